@@ -1,0 +1,23 @@
+# Everything that builds, runs and tests flowrun on the CPU. tools/run and tools/test create it on first use.
+name: flowrun
+channels:
+  - conda-forge
+dependencies:
+  - gxx_linux-64=14
+  - cmake>=3.28
+  - ninja
+  - ccache
+  - libtorch=2.10.0=cpu_mkl*
+  - libopencv=4.13.*=headless*
+  - tbb-devel
+  - libboost-devel
+  - tomlplusplus
+  - libjpeg-turbo=3
+  - libhwy
+  - pugixml
+  - zlib
+  - cli11
+  - nlohmann_json
+  - dlpack
+  - gtest
+  - gmock

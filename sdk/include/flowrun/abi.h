@@ -1,0 +1,351 @@
+/* The C interface between flowrun and its plugins. C++ authors use <flowrun/stage.hpp>, which wraps it.
+ *
+ * A plugin is a shared library that exports flowrun_plugin_entry and nothing else. The rules:
+ *  - A struct that starts with `size` only ever grows at its end. Whoever fills it in sets `size` to its sizeof, and
+ *    whoever reads it touches nothing past that. The other structs never change.
+ *  - No exception and no allocation crosses. Pointers are borrowed for the length of the call unless stated.
+ *  - Text is UTF-8 and ends with a NUL.
+ *  - A function that does not return FLOWRUN_OK says why: `return host->fail(FLOWRUN_FAILED, "...")`.
+ *  - Images are 8-bit RGB, [height, width, 3]. Pixel (i, j) covers the square from (i, j) to (i + 1, j + 1).
+ *
+ * docs/plugins.md lists the keys of the tables that are passed as flowrun_value. */
+#ifndef FLOWRUN_ABI_H
+#define FLOWRUN_ABI_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Goes up whenever this file gains something. A host loads plugins of its own version and of every older one. */
+#define FLOWRUN_ABI_VERSION 1
+
+#define FLOWRUN_EXPORT __attribute__((visibility("default")))
+
+typedef int32_t flowrun_status;
+enum {
+  FLOWRUN_OK = 0,
+  FLOWRUN_FAILED = 1,     /* the run stops, with exit status 1 */
+  FLOWRUN_REFUSED = 2,    /* bad parameters or data: the run stops, with exit status 2 */
+  FLOWRUN_UNREADABLE = 3, /* this sample is skipped, named and counted against `max_skipped` */
+  FLOWRUN_DROPPED = 4     /* this sample is filtered out on purpose, and counted */
+};
+
+/* ---- Values: schemas, parameters, stream descriptions and reports ------------------------------------------------ */
+
+enum { FLOWRUN_NULL, FLOWRUN_BOOLEAN, FLOWRUN_INTEGER, FLOWRUN_REAL, FLOWRUN_TEXT, FLOWRUN_LIST, FLOWRUN_TABLE };
+
+typedef struct flowrun_value {
+  int32_t type;
+  const char* key; /* for an item of a table */
+  int64_t integer; /* for a boolean too */
+  double real;
+  const char* text;
+  const struct flowrun_value* items;
+  size_t count; /* of items */
+} flowrun_value;
+
+/* How a function returns a value: it calls `put` at most once, and the receiver copies. */
+typedef struct flowrun_receiver {
+  void* self;
+  void (*put)(void* self, const flowrun_value* value);
+} flowrun_receiver;
+
+/* ---- Samples ----------------------------------------------------------------------------------------------------- */
+
+/* A key, named tensors (its fields) and named values (its attributes). Batches, reports and snapshots are samples
+ * too. One thread uses a sample at a time, except that several may open fields that are neither deferred nor shared. */
+typedef struct flowrun_sample flowrun_sample;
+
+/* One use of a plugin in a graph. It outlives the plugin's instance. */
+typedef struct flowrun_node flowrun_node;
+
+enum { FLOWRUN_INT = 0, FLOWRUN_UINT = 1, FLOWRUN_FLOAT = 2, FLOWRUN_BFLOAT = 4, FLOWRUN_BOOL = 6 };
+enum { FLOWRUN_DEVICE_CPU = 1 };
+
+typedef struct flowrun_dtype {
+  uint8_t code;
+  uint8_t bits;
+  uint16_t lanes;
+} flowrun_dtype;
+
+/* Has the layout and the codes of DLPack's DLTensor, so a pointer to one may be cast to the other. */
+typedef struct flowrun_tensor {
+  void* data;
+  int32_t device_type;
+  int32_t device_id;
+  int32_t ndim;
+  flowrun_dtype dtype;
+  const int64_t* shape;
+  const int64_t* strides; /* NULL: row-major and dense, as all fields are */
+  uint64_t byte_offset;
+} flowrun_tensor;
+
+/* What a field is. This decides how geometry moves it and how a batch pads it. */
+enum {
+  FLOWRUN_MEANING_DATA,      /* anything else; passes through */
+  FLOWRUN_MEANING_ENCODED,   /* uint8 [bytes]: the contents of an image file */
+  FLOWRUN_MEANING_IMAGE,     /* uint8 [H, W, 3]; in a batch, float32 [B, 3, H, W] */
+  FLOWRUN_MEANING_BOXES,     /* float32 [N, 4]: x0, y0, x1, y1 in pixels */
+  FLOWRUN_MEANING_LABELS,    /* int64 [N], one per box, or [] for the whole sample: indexes into the classes */
+  FLOWRUN_MEANING_ATTRIBUTE, /* [N, ...]: one row per box, such as `difficult` */
+  FLOWRUN_MEANING_POINTS,    /* float32 [N, 2]: x, y in pixels */
+  FLOWRUN_MEANING_MASK,      /* [H, W] of any type: never interpolated, and 0 where an image gets its fill */
+  FLOWRUN_MEANING_TOKENS     /* int64 [N] */
+};
+
+/* Valid until the sample is next changed. The caller sets `size`. */
+typedef struct flowrun_field {
+  size_t size;
+  const char* name;
+  int32_t meaning;
+  flowrun_tensor tensor;
+} flowrun_field;
+
+/* ---- Deferred images --------------------------------------------------------------------------------------------- */
+
+typedef struct flowrun_rect {
+  int32_t x, y, width, height;
+} flowrun_rect;
+
+typedef struct flowrun_decode_request {
+  size_t size;
+  int32_t shrink;      /* 1, 2, 4 or 8. Pixel i of the shrunk image stands for pixels i * shrink and up. */
+  flowrun_rect window; /* in pixels of the shrunk image, whose sides are rounded up */
+  void* scratch;
+  uint8_t* (*allocate)(void* scratch, size_t bytes); /* call it once at most; NULL when memory is out */
+  /* The answer: the window's first pixel, in that memory or in the source's own, and the bytes from row to row. */
+  const uint8_t* pixels;
+  ptrdiff_t stride;
+} flowrun_decode_request;
+
+/* Makes pixels on demand. Any thread may decode, several at once. */
+typedef struct flowrun_pixel_source {
+  size_t size;
+  void* self;
+  int32_t width, height;
+  int32_t max_shrink;
+  flowrun_status (*decode)(void* self, flowrun_decode_request* request);
+  void (*release)(void* self);
+} flowrun_pixel_source;
+
+typedef struct flowrun_warp {
+  size_t size;
+  double map[6];         /* old to new: x' = map[0] x + map[1] y + map[2], y' = map[3] x + map[4] y + map[5] */
+  int32_t width, height; /* of the new image */
+  const float* fill;     /* RGB for what the old image does not cover; NULL for the normalising mean */
+  const char* only;      /* one field to move; NULL for all that have geometry */
+} flowrun_warp;
+
+/* Each works on one pixel at a time, in levels of 255, and clamps its result to 0..255. */
+enum {
+  FLOWRUN_COLOR_MATRIX,     /* values: 3 rows of (r, g, b, offset) */
+  FLOWRUN_COLOR_SATURATION, /* values[0] multiplies the S of HSV */
+  FLOWRUN_COLOR_HUE         /* values[0] degrees are added to the H of HSV */
+};
+
+typedef struct flowrun_color_op {
+  int32_t kind;
+  float values[12];
+} flowrun_color_op;
+
+/* ---- What the host offers. Any thread may call these. ------------------------------------------------------------ */
+
+enum { FLOWRUN_NOTED, FLOWRUN_REPAIRED, FLOWRUN_SKIPPED };
+
+/* Something wrong with the user's data. Equal findings count once, however many epochs report them. */
+typedef struct flowrun_finding {
+  size_t size;
+  const char* kind; /* such as "box_without_area" */
+  int32_t action;
+  const char* file;
+  int64_t line; /* 0 if there is none */
+  const char* message;
+} flowrun_finding;
+
+typedef struct flowrun_host {
+  size_t size;
+  uint32_t abi_version;
+
+  flowrun_status (*fail)(flowrun_status status, const char* message); /* returns `status` */
+  const char* (*last_error)(void);                                    /* of this thread, until it next fails */
+
+  flowrun_status (*report)(flowrun_node* node, const flowrun_finding* finding);
+  /* The plugin behind a parameter of type "plugin": the table of the ability that was asked for, and its instance.
+   * It is set up before the node is, and destroyed after it. */
+  flowrun_status (*child)(flowrun_node* node, const char* parameter, const void** ability, void** instance);
+
+  flowrun_status (*create_sample)(flowrun_sample** sample);
+  void (*destroy_sample)(flowrun_sample* sample);
+  const char* (*key)(const flowrun_sample* sample);
+  const char* (*file)(const flowrun_sample* sample);
+  flowrun_status (*identify)(flowrun_sample* sample, const char* key, const char* file);
+  flowrun_status (*attributes)(const flowrun_sample* sample, flowrun_receiver table);
+  flowrun_status (*set_attribute)(flowrun_sample* sample, const char* name, const flowrun_value* value);
+
+  size_t (*field_count)(const flowrun_sample* sample);
+  /* Name, meaning, type and shape, at no cost. `data` is NULL. */
+  flowrun_status (*describe_field)(const flowrun_sample* sample, size_t index, flowrun_field* field);
+  /* With the data, which renders a deferred image or mask. Write to it only if `writable` was set. */
+  flowrun_status (*open_field)(flowrun_sample* sample, const char* name, int32_t writable, flowrun_field* field);
+  /* Takes name, meaning, type and shape from `field` and sets its `data`, which is not cleared. Replaces a namesake. */
+  flowrun_status (*add_field)(flowrun_sample* sample, flowrun_field* field);
+  flowrun_status (*remove_field)(flowrun_sample* sample, const char* name);
+  flowrun_status (*rename_field)(flowrun_sample* sample, const char* name, const char* new_name);
+
+  /* Makes `name` a deferred image. The field `encoded`, unless NULL, leaves the sample, and its data stays where it is
+   * for as long as the source lives. The host calls `release`, even if this fails. */
+  flowrun_status (*attach_source)(flowrun_sample* sample, const char* name, const flowrun_pixel_source* source,
+                                  const char* encoded);
+  flowrun_status (*image_size)(const flowrun_sample* sample, int32_t* width, int32_t* height);
+  /* Moves images, masks, points and boxes. Boxes are clipped, and those with no area left go, with their labels. */
+  flowrun_status (*warp)(flowrun_sample* sample, const flowrun_warp* warp);
+  flowrun_status (*recolor)(flowrun_sample* sample, const flowrun_color_op* op);
+  /* Says how levels become floats when the images are rendered into a batch: (level - mean) / deviation, as RGB. */
+  flowrun_status (*normalize)(flowrun_sample* sample, const float* mean, const float* deviation);
+  /* Keeps the boxes whose flag is not 0, with their labels and attributes. */
+  flowrun_status (*keep_boxes)(flowrun_sample* sample, const uint8_t* flags, size_t count);
+  /* Renders an image, normalised, into float32 [3, height, width]. */
+  flowrun_status (*render)(flowrun_sample* sample, const char* name, const flowrun_tensor* target);
+} flowrun_host;
+
+/* ---- Abilities: what a plugin can do, asked for by id ------------------------------------------------------------ */
+
+/* Shuffling, merging, slicing and resuming are the host's. `read` is called from any thread, several at once. */
+#define FLOWRUN_READER "reader"
+typedef struct flowrun_reader {
+  size_t size;
+  flowrun_status (*count)(void* instance, int64_t* count);
+  flowrun_status (*read)(void* instance, int64_t index, flowrun_sample* sample);
+} flowrun_reader;
+
+/* Called from any thread, several at once. All randomness must come from flowrun_random(random_key, 0, 1, 2...). */
+#define FLOWRUN_TRANSFORM "transform"
+typedef struct flowrun_transform {
+  size_t size;
+  flowrun_status (*apply)(void* instance, flowrun_sample* sample, uint64_t random_key);
+} flowrun_transform;
+
+/* Builds one replica's slice of a batch. `begin` gets whichever sample arrives first; `place` is then called for
+ * each, from several threads at once; `finish` gets them all, with NULL where one was skipped. None of the three is
+ * called for a slice that no sample reaches. */
+#define FLOWRUN_BATCHER "batcher"
+typedef struct flowrun_batcher {
+  size_t size;
+  flowrun_status (*batch_size)(void* instance, int64_t* size); /* over all replicas */
+  flowrun_status (*begin)(void* instance, flowrun_sample* batch, int64_t slots, flowrun_sample* example);
+  flowrun_status (*place)(void* instance, flowrun_sample* batch, int64_t slot, flowrun_sample* sample);
+  flowrun_status (*finish)(void* instance, flowrun_sample* batch, flowrun_sample* const* samples, int64_t slots);
+} flowrun_batcher;
+
+/* Every replica makes the same calls in the same order, from its own thread, and gets the same bits back. `abort`,
+ * from any thread, makes the calls that are waiting, and all later ones, fail. */
+#define FLOWRUN_COLLECTIVE "collective"
+typedef struct flowrun_collective {
+  size_t size;
+  flowrun_status (*sum)(void* instance, int32_t rank, const flowrun_tensor* tensor);
+  flowrun_status (*broadcast)(void* instance, int32_t rank, const flowrun_tensor* tensor); /* from rank 0 */
+  void (*abort)(void* instance);
+} flowrun_collective;
+
+typedef struct flowrun_replica {
+  size_t size;
+  int32_t rank, count;
+  int32_t threads;
+  const char* device;
+  const flowrun_collective* collective; /* NULL for a lone replica; both outlive the replica */
+  void* collective_instance;
+} flowrun_replica;
+
+/* All calls for one replica come from one thread of its own. A slice without samples has no fields; `train` is called
+ * for it all the same, `evaluate` is not. Replicas must not exchange anything in `evaluate` or `save`. */
+#define FLOWRUN_TRAINER "trainer"
+typedef struct flowrun_trainer {
+  size_t size;
+  flowrun_status (*open)(void* instance, const flowrun_replica* setup, void** replica);
+  void (*close)(void* replica);
+  flowrun_status (*train)(void* replica, flowrun_sample* batch, int64_t step, flowrun_receiver result); /* from 1 */
+  flowrun_status (*evaluate)(void* replica, flowrun_sample* batch); /* adds predictions and loss to the batch */
+  flowrun_status (*save)(void* replica, flowrun_sample* snapshot);
+  flowrun_status (*load)(void* replica, flowrun_sample* snapshot);
+} flowrun_trainer;
+
+/* One call at a time. `add` gets the evaluated slices of one pass in order; `finish` ends that pass. */
+#define FLOWRUN_EVALUATOR "evaluator"
+typedef struct flowrun_evaluator {
+  size_t size;
+  flowrun_status (*due)(void* instance, const flowrun_value* progress, int32_t* due);
+  flowrun_status (*add)(void* instance, flowrun_sample* batch);
+  flowrun_status (*finish)(void* instance, flowrun_receiver metrics);
+} flowrun_evaluator;
+
+/* `open` comes first. `review` runs between steps and holds training up: it may add attributes to the report and ask
+ * for a snapshot. `observe` gets each report in order, with a snapshot or NULL, on a thread of its own, so it may run
+ * while a later report is reviewed. It must change neither. */
+#define FLOWRUN_OBSERVER "observer"
+typedef struct flowrun_observer {
+  size_t size;
+  flowrun_status (*open)(void* instance, const char* run_folder);
+  flowrun_status (*review)(void* instance, flowrun_sample* report, int32_t* wants_snapshot);
+  flowrun_status (*observe)(void* instance, flowrun_sample* report, flowrun_sample* snapshot);
+} flowrun_observer;
+
+/* For an observer that keeps snapshots. Called once, after `open`. */
+#define FLOWRUN_STORE "store"
+typedef struct flowrun_store {
+  size_t size;
+  flowrun_status (*restore)(void* instance, flowrun_sample* snapshot, int32_t* found);
+} flowrun_store;
+
+/* Writes the generated data set `demo:NAME` into an empty folder. The plugin is called demo_NAME. */
+#define FLOWRUN_GENERATOR "generator"
+typedef struct flowrun_generator {
+  size_t size;
+  flowrun_status (*generate)(void* instance, const char* folder);
+} flowrun_generator;
+
+/* Draws the samples of some batches into a picture file. */
+#define FLOWRUN_PAINTER "painter"
+typedef struct flowrun_painter {
+  size_t size;
+  flowrun_status (*paint)(void* instance, flowrun_sample* const* batches, int64_t count, const char* file);
+} flowrun_painter;
+
+/* Its functions pass LibTorch's C++ types, so it is declared in <flowrun/torch/model.hpp>. */
+#define FLOWRUN_MODEL "model"
+
+/* ---- The plugin. These are called from one thread, before and after all the abilities. --------------------------- */
+
+typedef struct flowrun_plugin {
+  size_t size;
+  uint32_t abi_version;
+  const char* name;
+  const char* fingerprint; /* NULL, or how C++ types were built: a node and its children must agree on it */
+  flowrun_status (*describe)(flowrun_receiver schema);
+  const void* (*ability)(const char* id); /* NULL for one that it lacks */
+  /* The parameters have been checked against the schema, and hold its defaults. */
+  flowrun_status (*create)(flowrun_node* node, const flowrun_value* parameters, void** instance);
+  /* May be NULL. Gets the settings of the run and the description of the stream, and may return a changed stream. */
+  flowrun_status (*setup)(void* instance, const flowrun_value* run, const flowrun_value* stream,
+                          flowrun_receiver changed);
+  void (*destroy)(void* instance);
+} flowrun_plugin;
+
+/* Keep `host` and call nothing yet: the host may be older than the plugin, and finds that out from the answer. */
+FLOWRUN_EXPORT const flowrun_plugin* flowrun_plugin_entry(const flowrun_host* host);
+
+/* Draw number `counter` under `key`: the SplitMix64 sequence, which can be entered anywhere. */
+static inline uint64_t flowrun_random(uint64_t key, uint64_t counter) {
+  uint64_t bits = key + (counter + 1) * UINT64_C(0x9E3779B97F4A7C15);
+  bits = (bits ^ (bits >> 30)) * UINT64_C(0xBF58476D1CE4E5B9);
+  bits = (bits ^ (bits >> 27)) * UINT64_C(0x94D049BB133111EB);
+  return bits ^ (bits >> 31);
+}
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

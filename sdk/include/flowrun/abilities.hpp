@@ -1,0 +1,211 @@
+// Turns the methods of a stage's struct into the ability tables of abi.h. A stage has an ability if it has the method
+// that `find_ability` tests for, and must then have the ability's other methods too.
+#pragma once
+
+#include <flowrun/abi.h>
+
+#include <filesystem>
+#include <flowrun/random.hpp>
+#include <flowrun/replica.hpp>
+#include <flowrun/sample.hpp>
+#include <flowrun/setup.hpp>
+#include <optional>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+namespace flowrun::detail {
+
+template <class T>
+struct Instance {
+  T stage{};
+  Node node;
+};
+
+template <class T>
+T& stage_of(void* instance) {
+  return static_cast<Instance<T>*>(instance)->stage;
+}
+
+// For the calls that run on several threads at once.
+template <class T>
+const T& shared_stage_of(void* instance) {
+  return stage_of<T>(instance);
+}
+
+// Calls `body` with a Sample that it can take by reference.
+template <class Body>
+flowrun_status with_sample(flowrun_sample* handle, const Body& body) noexcept {
+  Sample sample(handle);
+  return guard([&] { body(sample); });
+}
+
+template <class T>
+inline constexpr flowrun_reader reader_of{
+    sizeof(flowrun_reader),
+    [](void* self, std::int64_t* count) { return guard([&] { *count = std::int64_t(stage_of<T>(self).count()); }); },
+    [](void* self, std::int64_t index, flowrun_sample* handle) {
+      return with_sample(handle, [&](Sample& sample) { shared_stage_of<T>(self).read(index, sample); });
+    }};
+
+// `apply` returns nothing, or false to drop the sample.
+template <class T>
+inline constexpr flowrun_transform transform_of{
+    sizeof(flowrun_transform), [](void* self, flowrun_sample* handle, std::uint64_t key) {
+      bool keep = true;
+      const flowrun_status status = with_sample(handle, [&](Sample& sample) {
+        Random random(key);
+        if constexpr (std::is_void_v<decltype(shared_stage_of<T>(self).apply(sample, random))>) {
+          shared_stage_of<T>(self).apply(sample, random);
+        } else {
+          keep = shared_stage_of<T>(self).apply(sample, random);
+        }
+      });
+      return keep ? status : host->fail(FLOWRUN_DROPPED, "dropped");
+    }};
+
+template <class T>
+inline constexpr flowrun_batcher batcher_of{
+    sizeof(flowrun_batcher),
+    [](void* self, std::int64_t* size) { return guard([&] { *size = stage_of<T>(self).batch_size(); }); },
+    [](void* self, flowrun_sample* handle, std::int64_t slots, flowrun_sample* example) {
+      return with_sample(handle, [&](Sample& batch) { shared_stage_of<T>(self).begin(batch, slots, Sample(example)); });
+    },
+    [](void* self, flowrun_sample* handle, std::int64_t slot, flowrun_sample* placed) {
+      Sample sample(placed);
+      return with_sample(handle, [&](Sample& batch) { shared_stage_of<T>(self).place(batch, slot, sample); });
+    },
+    [](void* self, flowrun_sample* handle, flowrun_sample* const* samples, std::int64_t count) {
+      return with_sample(handle, [&](Sample& batch) {
+        std::vector<std::optional<Sample>> slots(static_cast<std::size_t>(count));
+        for (std::size_t i = 0; i < slots.size(); ++i) {
+          if (samples[i] != nullptr) slots[i].emplace(samples[i]);
+        }
+        shared_stage_of<T>(self).finish(batch, slots);
+      });
+    }};
+
+template <class T>
+inline constexpr flowrun_collective collective_of{
+    sizeof(flowrun_collective),
+    [](void* self, std::int32_t rank, const flowrun_tensor* tensor) {
+      return guard([&] { stage_of<T>(self).sum(rank, Tensor::from(*tensor)); });
+    },
+    [](void* self, std::int32_t rank, const flowrun_tensor* tensor) {
+      return guard([&] { stage_of<T>(self).broadcast(rank, Tensor::from(*tensor)); });
+    },
+    [](void* self) noexcept { stage_of<T>(self).abort(); }};
+
+// `open_replica` returns a std::unique_ptr to a Worker with train, evaluate, save and load.
+template <class T, class Worker = typename decltype(std::declval<T>().open_replica(Replica{}))::element_type>
+inline constexpr flowrun_trainer trainer_of{
+    sizeof(flowrun_trainer),
+    [](void* self, const flowrun_replica* setup, void** worker) {
+      return guard([&] {
+        const Replica replica{setup->rank,   setup->count,      setup->threads,
+                              setup->device, setup->collective, setup->collective_instance};
+        *worker = shared_stage_of<T>(self).open_replica(replica).release();
+      });
+    },
+    [](void* worker) { delete static_cast<Worker*>(worker); },
+    [](void* worker, flowrun_sample* handle, std::int64_t step, flowrun_receiver result) {
+      return with_sample(handle, [&](Sample& batch) { static_cast<Worker*>(worker)->train(batch, step).send(result); });
+    },
+    [](void* worker, flowrun_sample* handle) {
+      return with_sample(handle, [&](Sample& batch) { static_cast<Worker*>(worker)->evaluate(batch); });
+    },
+    [](void* worker, flowrun_sample* handle) {
+      return with_sample(handle, [&](Sample& snapshot) { static_cast<Worker*>(worker)->save(snapshot); });
+    },
+    [](void* worker, flowrun_sample* handle) {
+      return with_sample(handle, [&](Sample& snapshot) { static_cast<Worker*>(worker)->load(snapshot); });
+    }};
+
+template <class T>
+inline constexpr flowrun_evaluator evaluator_of{
+    sizeof(flowrun_evaluator),
+    [](void* self, const flowrun_value* progress, std::int32_t* due) {
+      return guard([&] { *due = stage_of<T>(self).due(Value(*progress)); });
+    },
+    [](void* self, flowrun_sample* handle) {
+      return with_sample(handle, [&](Sample& batch) { stage_of<T>(self).add(batch); });
+    },
+    [](void* self, flowrun_receiver metrics) { return guard([&] { stage_of<T>(self).finish().send(metrics); }); }};
+
+// `open` and `review` may be left out.
+template <class T>
+inline constexpr flowrun_observer observer_of{
+    sizeof(flowrun_observer),
+    [](void* self, const char* folder) {
+      return guard([&] {
+        if constexpr (requires { &T::open; }) stage_of<T>(self).open(std::filesystem::path(folder));
+      });
+    },
+    [](void* self, flowrun_sample* handle, std::int32_t* wants_snapshot) {
+      *wants_snapshot = 0;
+      return with_sample(handle, [&]([[maybe_unused]] Sample& report) {
+        if constexpr (requires { &T::review; }) *wants_snapshot = stage_of<T>(self).review(report);
+      });
+    },
+    [](void* self, flowrun_sample* report, flowrun_sample* snapshot) {
+      return guard([&] {
+        stage_of<T>(self).observe(Sample(report), snapshot ? std::optional(Sample(snapshot)) : std::nullopt);
+      });
+    }};
+
+template <class T>
+inline constexpr flowrun_store store_of{
+    sizeof(flowrun_store), [](void* self, flowrun_sample* handle, std::int32_t* found) {
+      return with_sample(handle, [&](Sample& snapshot) { *found = stage_of<T>(self).restore(snapshot); });
+    }};
+
+template <class T>
+inline constexpr flowrun_generator generator_of{
+    sizeof(flowrun_generator), [](void* self, const char* folder) {
+      return guard([&] { stage_of<T>(self).generate(std::filesystem::path(folder)); });
+    }};
+
+template <class T>
+inline constexpr flowrun_painter painter_of{
+    sizeof(flowrun_painter), [](void* self, flowrun_sample* const* batches, std::int64_t count, const char* file) {
+      return guard(
+          [&] { stage_of<T>(self).paint(std::vector<Sample>(batches, batches + count), std::filesystem::path(file)); });
+    }};
+
+template <class T>
+const void* find_ability(const char* name) {
+  [[maybe_unused]] const std::string_view id = name;
+  if constexpr (requires { &T::read; }) {
+    if (id == FLOWRUN_READER) return &reader_of<T>;
+  }
+  if constexpr (requires { &T::apply; }) {
+    if (id == FLOWRUN_TRANSFORM) return &transform_of<T>;
+  }
+  if constexpr (requires { &T::place; }) {
+    if (id == FLOWRUN_BATCHER) return &batcher_of<T>;
+  }
+  if constexpr (requires { &T::sum; }) {
+    if (id == FLOWRUN_COLLECTIVE) return &collective_of<T>;
+  }
+  if constexpr (requires { &T::open_replica; }) {
+    if (id == FLOWRUN_TRAINER) return &trainer_of<T>;
+  }
+  if constexpr (requires { &T::due; }) {
+    if (id == FLOWRUN_EVALUATOR) return &evaluator_of<T>;
+  }
+  if constexpr (requires { &T::observe; }) {
+    if (id == FLOWRUN_OBSERVER) return &observer_of<T>;
+  }
+  if constexpr (requires { &T::restore; }) {
+    if (id == FLOWRUN_STORE) return &store_of<T>;
+  }
+  if constexpr (requires { &T::generate; }) {
+    if (id == FLOWRUN_GENERATOR) return &generator_of<T>;
+  }
+  if constexpr (requires { &T::paint; }) {
+    if (id == FLOWRUN_PAINTER) return &painter_of<T>;
+  }
+  return nullptr;
+}
+
+}  // namespace flowrun::detail

@@ -1,0 +1,192 @@
+// A stage's handle on a sample, a batch, a report or a snapshot. The host owns them all.
+#pragma once
+
+#include <flowrun/abi.h>
+
+#include <algorithm>
+#include <flowrun/color.hpp>
+#include <flowrun/error.hpp>
+#include <flowrun/geometry.hpp>
+#include <flowrun/meaning.hpp>
+#include <flowrun/tensor.hpp>
+#include <flowrun/value.hpp>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace flowrun {
+
+// Its data stays valid until the field is next changed, moved or removed.
+struct Field : Tensor {
+  std::string name;
+  Meaning meaning = Meaning::data;
+};
+
+class Sample {
+ public:
+  explicit Sample(flowrun_sample* handle) : handle_(handle) {}
+
+  flowrun_sample* handle() const { return handle_; }
+
+  std::string key() const { return host().key(handle_); }
+  std::string file() const { return host().file(handle_); }
+
+  // For readers: the key is unique in the data set, and the file is what messages name.
+  void identify(const std::string& key, const std::string& file = "") {
+    detail::check(host().identify(handle_, key.c_str(), file.c_str()));
+  }
+
+  Value attributes() const {
+    Value table;
+    detail::check(host().attributes(handle_, table.receiver()));
+    return table;
+  }
+
+  void set_attribute(const std::string& name, const Value& value) {
+    detail::check(host().set_attribute(handle_, name.c_str(), ValueView(value).get()));
+  }
+
+  // Descriptions without data, so nothing is rendered.
+  std::vector<Field> fields() const {
+    std::vector<Field> result(host().field_count(handle_));
+    for (std::size_t i = 0; i < result.size(); ++i) result[i] = describe(i);
+    return result;
+  }
+
+  // The first field of that name or meaning, without data.
+  std::optional<Field> find(std::string_view name) const {
+    return find_if([&](const Field& field) { return field.name == name; });
+  }
+  std::optional<Field> find(Meaning meaning) const {
+    return find_if([&](const Field& field) { return field.meaning == meaning; });
+  }
+
+  // Both render a deferred image. Write only to what `edit` returns: the data of `read` may be shared.
+  Field read(const std::string& name) const { return open(name, false); }
+  Field edit(const std::string& name) { return open(name, true); }
+
+  // The data is not cleared. A field of the same name is replaced.
+  Field add(const std::string& name, Meaning meaning, DType dtype, const Shape& shape) {
+    Field field{{nullptr, dtype, shape}, name, meaning};
+    flowrun_field raw{sizeof(flowrun_field), name.c_str(), std::int32_t(meaning), field.raw()};
+    detail::check(host().add_field(handle_, &raw));
+    field.data = raw.tensor.data;
+    return field;
+  }
+
+  template <class T>
+  std::span<T> add(const std::string& name, Meaning meaning, const Shape& shape) {
+    return add(name, meaning, DType::of<T>(), shape).template values<T>();
+  }
+
+  void remove(const std::string& name) { detail::check(host().remove_field(handle_, name.c_str())); }
+
+  void rename(const std::string& name, const std::string& new_name) {
+    detail::check(host().rename_field(handle_, name.c_str(), new_name.c_str()));
+  }
+
+  Size size() const {
+    Size size;
+    detail::check(host().image_size(handle_, &size.width, &size.height));
+    return size;
+  }
+  int width() const { return size().width; }
+  int height() const { return size().height; }
+
+  // Empty if the sample has no field of boxes.
+  std::span<const Box> boxes() const {
+    const std::optional<Field> field = find(Meaning::boxes);
+    if (!field) return {};
+    return {static_cast<const Box*>(read(field->name).data), std::size_t(field->shape[0])};
+  }
+
+  void set_boxes(std::span<const Box> boxes, const std::string& name = "boxes") {
+    const Field field = add(name, Meaning::boxes, DType::of<float>(), {std::int64_t(boxes.size()), 4});
+    std::copy(boxes.begin(), boxes.end(), static_cast<Box*>(field.data));
+  }
+
+  // Keeps the boxes for which `keep(box)` holds, with their labels and attributes.
+  template <class Predicate>
+  void keep_boxes(const Predicate& keep) {
+    std::vector<std::uint8_t> flags;
+    for (const Box& box : boxes()) flags.push_back(keep(box) ? 1 : 0);
+    detail::check(host().keep_boxes(handle_, flags.data(), flags.size()));
+  }
+
+  // The next five edit the plan and touch no pixel. `map` takes old coordinates to new ones, and moves boxes, points
+  // and masks too. What the old image does not cover gets `fill`, by default the normalising mean.
+  void warp(const Affine& map) { warp(map, size()); }
+  void warp(const Affine& map, Size size, const std::optional<Color>& fill = std::nullopt) {
+    move(nullptr, map, size, fill ? fill->rgb.data() : nullptr);
+  }
+  void crop(int x, int y, Size size) { warp(Affine::shift(-x, -y), size); }
+  void recolor(const ColorOp& op) { detail::check(host().recolor(handle_, &op)); }
+  void normalize(const Color& mean, const Color& deviation) {
+    detail::check(host().normalize(handle_, mean.rgb.data(), deviation.rgb.data()));
+  }
+
+  // Moves one field and leaves the others where they are.
+  void warp_only(const std::string& name, const Affine& map, Size size) { move(name.c_str(), map, size, nullptr); }
+
+  // Renders an image, normalised, into float32 [3, height, width].
+  void render(const std::string& name, const Tensor& target) const {
+    const flowrun_tensor raw = target.raw();
+    detail::check(host().render(handle_, name.c_str(), &raw));
+  }
+
+  // Makes `name` a deferred image. `Source` has size(), max_shrink() and decode(flowrun_decode_request&) const. It may
+  // point into the field `encoded`, which leaves the sample and lives as long as the source does.
+  template <class Source>
+  void attach(const std::string& name, std::unique_ptr<Source> source, const char* encoded = nullptr) {
+    const Size size = source->size();
+    const int max_shrink = source->max_shrink();
+    const flowrun_pixel_source raw{sizeof(flowrun_pixel_source),
+                                   source.release(),
+                                   size.width,
+                                   size.height,
+                                   max_shrink,
+                                   [](void* self, flowrun_decode_request* request) {
+                                     return detail::guard([&] { static_cast<const Source*>(self)->decode(*request); });
+                                   },
+                                   [](void* self) { delete static_cast<Source*>(self); }};
+    detail::check(host().attach_source(handle_, name.c_str(), &raw, encoded));
+  }
+
+ private:
+  static const flowrun_host& host() { return *detail::host; }
+
+  static flowrun_field blank() { return {sizeof(flowrun_field), nullptr, 0, {}}; }
+  static Field wrap(const flowrun_field& raw) { return {Tensor::from(raw.tensor), raw.name, Meaning(raw.meaning)}; }
+
+  Field describe(std::size_t index) const {
+    flowrun_field raw = blank();
+    detail::check(host().describe_field(handle_, index, &raw));
+    return wrap(raw);
+  }
+
+  Field open(const std::string& name, bool writable) const {
+    flowrun_field raw = blank();
+    detail::check(host().open_field(handle_, name.c_str(), writable ? 1 : 0, &raw));
+    return wrap(raw);
+  }
+
+  template <class Predicate>
+  std::optional<Field> find_if(const Predicate& wanted) const {
+    for (std::size_t i = 0, count = host().field_count(handle_); i < count; ++i) {
+      if (Field field = describe(i); wanted(field)) return field;
+    }
+    return std::nullopt;
+  }
+
+  void move(const char* only, const Affine& map, Size size, const float* fill) {
+    const flowrun_warp raw{
+        sizeof(flowrun_warp), {map.xx, map.xy, map.dx, map.yx, map.yy, map.dy}, size.width, size.height, fill, only};
+    detail::check(host().warp(handle_, &raw));
+  }
+
+  flowrun_sample* handle_;
+};
+
+}  // namespace flowrun

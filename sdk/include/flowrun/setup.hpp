@@ -1,0 +1,74 @@
+// What a stage learns before the first sample, and what it tells the stages after it.
+#pragma once
+
+#include <flowrun/abi.h>
+
+#include <cstdint>
+#include <flowrun/error.hpp>
+#include <flowrun/meaning.hpp>
+#include <flowrun/value.hpp>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace flowrun {
+
+enum class Action : std::uint8_t { noted = FLOWRUN_NOTED, repaired = FLOWRUN_REPAIRED, skipped = FLOWRUN_SKIPPED };
+
+// Something wrong with the user's data. Equal findings count once.
+struct Finding {
+  std::string kind;
+  Action action = Action::noted;
+  std::string file;
+  std::int64_t line = 0;
+  std::string message;
+
+  auto operator<=>(const Finding&) const = default;
+};
+
+// A stage may keep this, and use it from any thread.
+class Node {
+ public:
+  Node() = default;
+  explicit Node(flowrun_node* handle) : handle_(handle) {}
+
+  void report(const Finding& finding) const {
+    const flowrun_finding raw{sizeof(flowrun_finding), finding.kind.c_str(), std::int32_t(finding.action),
+                              finding.file.c_str(),    finding.line,         finding.message.c_str()};
+    detail::check(detail::host->report(handle_, &raw));
+  }
+
+  // The ability table and the instance of the plugin behind a Schema::plugin parameter.
+  template <class Ability>
+  std::pair<const Ability*, void*> child(const char* parameter) const {
+    const void* ability = nullptr;
+    void* instance = nullptr;
+    detail::check(detail::host->child(handle_, parameter, &ability, &instance));
+    return {static_cast<const Ability*>(ability), instance};
+  }
+
+ private:
+  flowrun_node* handle_ = nullptr;
+};
+
+// docs/plugins.md lists the keys of `run` and `stream`.
+struct Setup {
+  Node node;
+  Value run;
+  Value stream;  // already holds what the schema makes and removes
+
+  std::vector<std::string> classes() const { return stream["classes"].texts(); }
+
+  // For a reader: its labels index this list. The host renumbers them into the one table of the run.
+  void set_classes(const std::vector<std::string>& names) { stream.entry("classes") = Value::list(names); }
+
+  // Shown to the user before the run starts.
+  void warn(const std::string& message) { stream.entry("warnings").append(message); }
+
+  // For fields that depend on parameters or data, so that the schema cannot name them.
+  void add_field(const std::string& name, Meaning meaning) {
+    stream.entry("fields").entry(name) = Value::table({{"meaning", name_of(meaning)}});
+  }
+};
+
+}  // namespace flowrun

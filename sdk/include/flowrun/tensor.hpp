@@ -1,0 +1,129 @@
+// Element types, shapes, and views of dense tensors.
+#pragma once
+
+#include <flowrun/abi.h>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <flowrun/error.hpp>
+#include <initializer_list>
+#include <span>
+#include <string>
+#include <type_traits>
+
+namespace flowrun {
+
+struct DType {
+  std::uint8_t code = FLOWRUN_UINT;
+  std::uint8_t bits = 8;
+
+  template <class T>
+    requires std::is_arithmetic_v<T>
+  static constexpr DType of() {
+    if (std::is_same_v<T, bool>) return {FLOWRUN_BOOL, 8};
+    if (std::is_floating_point_v<T>) return {FLOWRUN_FLOAT, sizeof(T) * 8};
+    return {std::is_signed_v<T> ? FLOWRUN_INT : FLOWRUN_UINT, sizeof(T) * 8};
+  }
+
+  std::size_t bytes() const { return bits / 8U; }
+
+  std::string name() const {
+    if (code == FLOWRUN_BOOL) return "bool";
+    const char* family = code == FLOWRUN_INT ? "int" : code == FLOWRUN_UINT ? "uint" : "float";
+    return (code == FLOWRUN_BFLOAT ? "bfloat" : family) + std::to_string(bits);
+  }
+
+  bool operator==(const DType&) const = default;
+};
+
+// The sizes of up to eight axes, held without an allocation.
+class Shape {
+ public:
+  Shape() = default;
+  Shape(std::initializer_list<std::int64_t> sizes) : Shape(std::span(sizes.begin(), sizes.size())) {}
+
+  explicit Shape(std::span<const std::int64_t> sizes) {
+    for (const std::int64_t size : sizes) append(size);
+  }
+
+  void append(std::int64_t size) {
+    if (rank_ == sizes_.size()) throw Error("a tensor has at most 8 axes");
+    if (size < 0) throw Error("an axis of a tensor cannot have the size " + std::to_string(size));
+    sizes_[rank_++] = size;
+  }
+
+  std::size_t rank() const { return rank_; }
+  const std::int64_t* begin() const { return sizes_.data(); }
+  const std::int64_t* end() const { return sizes_.data() + rank_; }
+  std::int64_t operator[](std::size_t axis) const { return sizes_.at(axis); }
+  std::int64_t& operator[](std::size_t axis) { return sizes_.at(axis); }
+
+  // The product of the axes from `first` on.
+  std::size_t elements(std::size_t first = 0) const {
+    std::size_t count = 1;
+    for (std::size_t axis = first; axis < rank_; ++axis) {
+      if (__builtin_mul_overflow(count, sizes_[axis], &count) || count >> 56U != 0) {
+        throw Error("a tensor of shape " + text() + " is too large");
+      }
+    }
+    return count;
+  }
+
+  std::string text() const {
+    std::string result = "[";
+    for (std::size_t axis = 0; axis < rank_; ++axis) result += (axis > 0 ? ", " : "") + std::to_string(sizes_[axis]);
+    return result + "]";
+  }
+
+  bool operator==(const Shape&) const = default;
+
+ private:
+  std::array<std::int64_t, 8> sizes_{};
+  std::size_t rank_ = 0;
+};
+
+// Owns nothing.
+struct Tensor {
+  void* data = nullptr;
+  DType dtype;
+  Shape shape;
+
+  static Tensor from(const flowrun_tensor& raw) {
+    return {raw.data, {raw.dtype.code, raw.dtype.bits}, Shape(std::span(raw.shape, std::size_t(raw.ndim)))};
+  }
+
+  template <class T, std::size_t Extent>
+  static Tensor over(std::span<T, Extent> values) {
+    return {values.data(), DType::of<T>(), {std::int64_t(values.size())}};
+  }
+
+  // Points into this object.
+  flowrun_tensor raw() const {
+    return {
+        data, FLOWRUN_DEVICE_CPU, 0, std::int32_t(shape.rank()), {dtype.code, dtype.bits, 1}, shape.begin(), nullptr,
+        0};
+  }
+
+  std::span<std::byte> bytes() const { return {static_cast<std::byte*>(data), shape.elements() * dtype.bytes()}; }
+
+  template <class T>
+  std::span<T> values() const {
+    if (constexpr DType wanted = DType::of<std::remove_const_t<T>>(); dtype != wanted) {
+      throw Error("expected a tensor of " + wanted.name() + ", found one of " + dtype.name());
+    }
+    return {static_cast<T*>(data), shape.elements()};
+  }
+
+  // Entry `index` of the first axis.
+  Tensor row(std::int64_t index) const {
+    if (shape.rank() == 0 || index < 0 || index >= shape[0]) {
+      throw Error("a tensor of shape " + shape.text() + " has no row " + std::to_string(index));
+    }
+    return {static_cast<std::byte*>(data) + std::size_t(index) * shape.elements(1) * dtype.bytes(), dtype,
+            Shape(std::span(shape.begin() + 1, shape.end()))};
+  }
+};
+
+}  // namespace flowrun

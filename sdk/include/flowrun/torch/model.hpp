@@ -1,0 +1,105 @@
+// For models and trainers, which share LibTorch's C++ types. It is the only header of the SDK that needs LibTorch.
+//
+// A model is a stage with `std::shared_ptr<Network> build(TrainerServices&) const`, followed by
+// FLOWRUN_TORCH_STAGE("name", Struct).
+#pragma once
+
+#include <torch/nn/module.h>
+#include <torch/version.h>
+
+#include <flowrun/stage.hpp>
+#include <map>
+#include <memory>
+#include <string>
+
+namespace flowrun {
+
+// The fields of a batch, by name.
+using Tensors = std::map<std::string, at::Tensor>;
+
+// Sums over a replica's slice. The trainer divides by the count over all replicas, so that any number of them compute
+// the step that one would.
+struct Loss {
+  at::Tensor sum;
+  at::Tensor count;
+};
+
+struct Prediction {
+  Loss loss;
+  Tensors outputs;  // each [B, ...]; the evaluator finds them in the batch
+};
+
+struct BatchNormState {
+  at::Tensor weight, bias, running_mean, running_var, num_batches_tracked;
+  double momentum = 0.1;
+  double epsilon = 1e-5;
+};
+
+// What a trainer does for the layers that depend on the other replicas. It outlives the network.
+class TrainerServices {
+ public:
+  virtual ~TrainerServices() = default;
+
+  virtual at::Tensor batch_norm(const at::Tensor& input, const BatchNormState& state, bool training, bool relu) = 0;
+};
+
+// Use this in place of torch::nn::BatchNorm2d, whose statistics would depend on the number of replicas. Its tensors
+// have PyTorch's names. With `relu` it applies one, in the same pass over memory.
+class BatchNorm : public torch::nn::Module {
+ public:
+  BatchNorm(TrainerServices& services, std::int64_t channels, bool relu = false) : services_(&services), relu_(relu) {
+    state_.weight = register_parameter("weight", torch::ones({channels}));
+    state_.bias = register_parameter("bias", torch::zeros({channels}));
+    state_.running_mean = register_buffer("running_mean", torch::zeros({channels}));
+    state_.running_var = register_buffer("running_var", torch::ones({channels}));
+    state_.num_batches_tracked = register_buffer("num_batches_tracked", torch::zeros({}, torch::kInt64));
+  }
+
+  at::Tensor forward(const at::Tensor& input) { return services_->batch_norm(input, state_, is_training(), relu_); }
+
+ private:
+  TrainerServices* services_;
+  BatchNormState state_;
+  bool relu_;
+};
+
+// One per replica, used by that replica's thread alone.
+class Network : public torch::nn::Module {
+ public:
+  virtual Loss loss(const Tensors& batch) = 0;
+  virtual Prediction predict(const Tensors& batch) = 0;
+
+  // Any small valid batch. A replica with no sample runs it, to take part in the exchanges; it enters no result.
+  virtual Tensors dummy_batch() const = 0;
+};
+
+struct ModelAbility {
+  std::size_t size;
+  flowrun_status (*build)(void* instance, TrainerServices* services, std::shared_ptr<Network>* network);
+};
+
+namespace detail {
+
+template <class T>
+inline constexpr ModelAbility model_of{sizeof(ModelAbility),
+                                       [](void* self, TrainerServices* services, std::shared_ptr<Network>* network) {
+                                         return guard([&] { *network = shared_stage_of<T>(self).build(*services); });
+                                       }};
+
+template <class T>
+const void* find_torch_ability(const char* id) {
+  if constexpr (requires { &T::build; }) {
+    if (std::string_view(id) == FLOWRUN_MODEL) return &model_of<T>;
+  }
+  return find_ability<T>(id);
+}
+
+}  // namespace detail
+}  // namespace flowrun
+
+// Everything that the layout of the shared types depends on. The first number goes up when a class above changes.
+#define FLOWRUN_TORCH_FINGERPRINT \
+  "model interface 1, LibTorch " TORCH_VERSION ", C++11 ABI " C10_STRINGIZE(_GLIBCXX_USE_CXX11_ABI)
+
+#define FLOWRUN_TORCH_STAGE(name, Type) \
+  FLOWRUN_DETAIL_ENTRY(name, Type, FLOWRUN_TORCH_FINGERPRINT, ::flowrun::detail::find_torch_ability<Type>)
