@@ -1,0 +1,85 @@
+#include "formats/files.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <flowrun/error.hpp>
+#include <format>
+#include <system_error>
+#include <utility>
+
+namespace flowrun {
+
+File::File(std::filesystem::path path, int flags)
+    : path_(std::move(path)), descriptor_(::open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) fail("open");
+}
+
+File::~File() { ::close(descriptor_); }
+
+void File::fail(const char* verb) const {
+  throw Error(std::format("cannot {} {}: {}", verb, path_.string(), std::generic_category().message(errno)));
+}
+
+std::uint64_t File::size() const {
+  struct stat status{};
+  if (::fstat(descriptor_, &status) != 0) fail("read");
+  return std::uint64_t(status.st_size);
+}
+
+void File::read(std::span<std::byte> target, std::uint64_t offset) const {
+  while (!target.empty()) {
+    const ssize_t count = ::pread(descriptor_, target.data(), target.size(), off_t(offset));
+    if (count == 0) throw Error(std::format("cannot read {}: it ends early", path_.string()));
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail("read");
+    target = target.subspan(std::size_t(count));
+    offset += std::uint64_t(count);
+  }
+}
+
+void File::write(std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail("write");
+    bytes.remove_prefix(std::size_t(count));
+  }
+}
+
+void File::sync() const {
+  // Some network file systems cannot sync a folder, and say so with EINVAL.
+  if (::fsync(descriptor_) != 0 && errno != EINVAL) fail("write");
+}
+
+bool File::try_lock() const {
+  if (::flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return true;
+  if (errno != EWOULDBLOCK) fail("lock");
+  return false;
+}
+
+std::string read_file(const std::filesystem::path& path, std::uint64_t limit) {
+  const File file(path, O_RDONLY);
+  const std::uint64_t size = file.size();
+  if (size > limit) {
+    throw Refusal(std::format("{} has {} bytes, over the limit of {} MiB", path.string(), size, limit >> 20U));
+  }
+  std::string contents(size, '\0');
+  file.read(std::as_writable_bytes(std::span(contents)));
+  return contents;
+}
+
+void replace_file(const std::filesystem::path& path, std::string_view contents) {
+  const std::filesystem::path partial = path.string() + ".partial";
+  const File file(partial, O_WRONLY | O_CREAT | O_TRUNC);
+  file.write(contents);
+  file.sync();
+  std::filesystem::rename(partial, path);
+}
+
+void sync_folder(const std::filesystem::path& folder) { File(folder, O_RDONLY | O_DIRECTORY).sync(); }
+
+}  // namespace flowrun

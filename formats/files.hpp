@@ -1,0 +1,48 @@
+// Whole-file reads, and writes that survive a crash. Errors name the file and the system's reason.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace flowrun {
+
+// For annotations, graphs and the like.
+inline constexpr std::uint64_t text_file_limit = std::uint64_t{64} << 20U;
+
+class File {
+ public:
+  // `flags` are those of open(2).
+  File(std::filesystem::path path, int flags);
+  ~File();
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+
+  std::uint64_t size() const;
+  void read(std::span<std::byte> target, std::uint64_t offset = 0) const;
+  void write(std::string_view bytes) const;
+  void sync() const;
+
+  // False if another process holds the lock, which ends with this object or with the process.
+  bool try_lock() const;
+
+ private:
+  [[noreturn]] void fail(const char* verb) const;
+
+  std::filesystem::path path_;
+  int descriptor_;
+};
+
+// Refuses a file of more than `limit` bytes before reading it.
+std::string read_file(const std::filesystem::path& path, std::uint64_t limit = text_file_limit);
+
+// Readers see the old contents or the new, never a part.
+void replace_file(const std::filesystem::path& path, std::string_view contents);
+
+// Makes the folder's list of names durable.
+void sync_folder(const std::filesystem::path& folder);
+
+}  // namespace flowrun

@@ -1,0 +1,42 @@
+// Text as people save it and misspell it, and as messages show it.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace flowrun {
+
+// Drops a byte order mark, and converts UTF-16, with or without one. Other bytes stay as they are.
+std::string to_utf8(std::string bytes);
+
+bool is_utf8(std::string_view text);
+
+// Of white space, the no-break space included.
+std::string_view trim(std::string_view text);
+
+// Of ASCII letters.
+std::string lower(std::string_view text);
+
+std::vector<std::string> split(std::string_view text, char separator);
+std::string join(std::span<const std::string> parts, std::string_view separator = ", ");
+
+// The whole text as a finite number, whatever the locale.
+std::optional<double> parse_number(std::string_view text);
+
+// `did you mean "flip"? ` with its trailing space, or nothing if no candidate is close.
+std::string did_you_mean(std::string_view name, std::span<const std::string> candidates);
+
+// "9,600"
+std::string with_commas(std::int64_t number);
+
+// "1 sample", "9,600 samples"
+std::string counted(std::int64_t number, std::string_view noun);
+
+// With control characters other than line ends spelt out, so that a name in a user's file cannot steer the terminal.
+std::string printable(std::string_view text);
+
+}  // namespace flowrun

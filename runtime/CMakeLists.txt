@@ -1,0 +1,34 @@
+find_package(Boost CONFIG REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(TBB REQUIRED)
+find_package(Threads REQUIRED)
+find_package(tomlplusplus REQUIRED)
+
+add_library(flowrun_runtime STATIC
+  engine/dispatcher.cpp engine/evaluation.cpp engine/observers.cpp engine/pipeline.cpp engine/training.cpp
+  engine/work.cpp
+  graph/binder.cpp graph/document.cpp graph/graph.cpp graph/node_builder.cpp graph/override.cpp graph/setting.cpp
+  graph/toml.cpp graph/units.cpp graph/variables.cpp graph/wiring.cpp
+  image/kernels.cpp image/oblique.cpp image/plan.cpp image/render.cpp image/taps.cpp
+  loader/catalog.cpp loader/demo.cpp loader/host.cpp loader/locations.cpp loader/plugin.cpp loader/stage.cpp
+  observe/bottleneck.cpp observe/console.cpp observe/findings.cpp observe/metrics_log.cpp observe/progress.cpp
+  observe/run_folder.cpp
+  plan/assembly.cpp plan/budget.cpp plan/identity.cpp plan/planner.cpp plan/streams.cpp plan/training_plan.cpp
+  sample/buffer.cpp sample/concatenate.cpp sample/edits.cpp sample/record.cpp sample/sources.cpp)
+target_link_libraries(flowrun_runtime
+  PUBLIC flowrun_formats TBB::tbb Threads::Threads
+  PRIVATE Boost::headers hwy::hwy tomlplusplus::tomlplusplus ${CMAKE_DL_LIBS})
+target_compile_definitions(flowrun_runtime PRIVATE BOOST_DLL_USE_STD_FS)
+
+add_executable(flowrun
+  cli/batches.cpp cli/bench.cpp cli/draw.cpp cli/main.cpp cli/options.cpp cli/run.cpp cli/signals.cpp cli/stages.cpp)
+target_link_libraries(flowrun PRIVATE flowrun_runtime CLI11::CLI11)
+set_source_files_properties(cli/options.cpp PROPERTIES COMPILE_DEFINITIONS FLOWRUN_VERSION="${PROJECT_VERSION}")
+
+# The host behind <flowrun/testing.hpp>.
+add_library(flowrun_harness SHARED loader/harness.cpp)
+add_library(flowrun::harness ALIAS flowrun_harness)
+target_link_libraries(flowrun_harness PUBLIC flowrun::sdk PRIVATE flowrun_runtime)
+target_link_options(flowrun_harness PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/loader/harness.map")
+
+add_dependencies(product flowrun flowrun_harness)

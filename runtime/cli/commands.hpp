@@ -1,0 +1,26 @@
+// Each returns the exit status. Results go to standard output, and all else to standard error.
+#pragma once
+
+#include <flowrun/value.hpp>
+#include <string>
+#include <vector>
+
+#include "runtime/cli/options.hpp"
+#include "runtime/graph/graph.hpp"
+
+namespace flowrun::runtime {
+
+int run_command(const Options& options);
+int dump_command(const Options& options);
+int preview_command(const Options& options);
+int bench_command(const Options& options);
+int stages_command(const Options& options);
+int draw_command(const Options& options);
+
+// What `run` does with a graph that has no trainer: one epoch of its data, or as many steps as it asks for.
+int run_data_only(const Options& options, const Graph& graph);
+
+// Prints `json` under --json, and `lines` otherwise.
+void print_result(const Options& options, const Value& json, const std::vector<std::string>& lines);
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,52 @@
+#include <malloc.h>
+
+#include <cstdio>
+#include <map>
+
+#include "formats/json.hpp"
+#include "formats/text.hpp"
+#include "runtime/cli/commands.hpp"
+#include "runtime/observe/console.hpp"
+
+namespace flowrun::runtime {
+namespace {
+
+// By default glibc gives large blocks back to the system as they are freed, and a training step then pays a page
+// fault for every 4 KiB of its activations.
+void keep_freed_memory() {
+  ::mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  ::mallopt(M_TRIM_THRESHOLD, 1 << 30);
+  ::mallopt(M_TOP_PAD, 64 << 20);
+}
+
+int dispatch(std::vector<std::string> arguments) {
+  const std::optional<Options> options = parse_options(std::move(arguments));
+  if (!options) return 0;
+  const std::map<std::string, int (*)(const Options&)> commands{
+      {"run", run_command},         {"dump", dump_command},     {"bench", bench_command},
+      {"preview", preview_command}, {"stages", stages_command}, {"draw", draw_command}};
+  return commands.at(options->command)(*options);
+}
+
+}  // namespace
+
+void print_result(const Options& options, const Value& json, const std::vector<std::string>& lines) {
+  std::puts((options.json ? to_json(json, 2) : printable(join(lines, "\n"))).c_str());
+  if (std::fflush(stdout) != 0 && errno != EPIPE) throw Error("cannot write to standard output");
+}
+
+}  // namespace flowrun::runtime
+
+int main(int count, char** arguments) {
+  using namespace flowrun::runtime;
+  keep_freed_memory();
+  try {
+    return dispatch({arguments + 1, arguments + count});
+  } catch (const flowrun::Refusal& refusal) {
+    note(refusal.what());
+    return 2;
+  } catch (const std::exception& error) {
+    note(error.what());
+    return 1;
+  }
+}

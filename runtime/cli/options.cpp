@@ -1,0 +1,147 @@
+#include "runtime/cli/options.hpp"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <format>
+
+#include "formats/text.hpp"
+#include "runtime/graph/override.hpp"
+#include "runtime/loader/locations.hpp"
+
+namespace flowrun::runtime {
+namespace {
+
+void add_json(CLI::App& command, Options& options) {
+  command.add_flag("--json", options.json, "Print the result as JSON");
+}
+
+CLI::App& add_graph_command(CLI::App& app, Options& options, const std::string& name, const std::string& summary) {
+  CLI::App& command = *app.add_subcommand(name, summary);
+  command.add_option("GRAPH", options.graph, "A TOML file, or builtin:NAME")->required();
+  command.add_option("--set", options.sets, "Set a variable, a setting, a parameter or a node")
+      ->type_name("PATH=VALUE")
+      ->allow_extra_args(false);
+  command.add_option("--threads", options.threads, "Cores to use")->type_name("N");
+  command.add_option("--replicas", options.replicas, "Copies of the trainer, in all")->type_name("N");
+  command.add_option("--devices", options.devices, "auto or cpu");
+  return command;
+}
+
+CLI::App& add_data_command(CLI::App& app, Options& options, const std::string& name, const std::string& summary) {
+  CLI::App& command = add_graph_command(app, options, name, summary);
+  command.add_option("--chain", options.chain, "The chain to run; by default the trainer's");
+  add_json(command, options);
+  return command;
+}
+
+CLI::Option* add_out(CLI::App& command, Options& options, const std::string& type, const std::string& help) {
+  return command
+      .add_option_function<std::string>(
+          "--out", [&](const std::string& path) { options.out = expand_home(path); }, help)
+      ->type_name(type)
+      ->check([](const std::string& path) { return path.empty() ? "the path is empty" : ""; });
+}
+
+CLI::Validator above_zero() {
+  return {[](const std::string& text) {
+            return parse_number(text).value_or(0) > 0 ? "" : text + " is not a number above 0";
+          },
+          ""};
+}
+
+void add_commands(CLI::App& app, Options& options) {
+  CLI::App& run =
+      add_graph_command(app, options, "run", "Train; the same command again resumes. The word `run` may be left out");
+  add_out(run, options, "FOLDER", "The run folder; by default runs/GRAPH-HASH");
+  run.add_option("--stop-after", options.stop_after, "Save and stop after this step, leaving the schedule alone")
+      ->type_name("STEP")
+      ->check(above_zero());
+  CLI::Option* fresh = run.add_flag("--fresh", options.fresh, "Start again, in a new numbered folder");
+  run.add_flag("--resume", options.resume, "Continue the run in --out although the graph or the data differs")
+      ->excludes(fresh);
+  add_json(run, options);
+
+  CLI::App& dump = add_data_command(app, options, "dump", "Write the first batches as safetensors files");
+  dump.add_option("--batches", options.batches, "How many")->capture_default_str()->check(above_zero());
+  add_out(dump, options, "FOLDER", "Where to write them")->required();
+
+  CLI::App& bench = add_data_command(app, options, "bench", "Time the data path alone, up to finished batches");
+  bench.add_option("--seconds", options.seconds, "For how long")->capture_default_str()->check(above_zero());
+
+  CLI::App& preview = add_data_command(app, options, "preview", "Draw augmented samples with their labels into a PNG");
+  preview.add_option("--count", options.count, "How many samples")->capture_default_str()->check(CLI::Range(1, 400));
+  add_out(preview, options, "FILE", "The picture; by default preview.png");
+
+  CLI::App& stages = *app.add_subcommand("stages", "List the stages, or describe one");
+  stages.add_option("NAME", options.stage, "A stage");
+  add_json(stages, options);
+  stages.add_flag("--markdown", options.markdown, "Print the reference page")->excludes("--json");
+
+  CLI::App& draw = add_graph_command(app, options, "draw", "Print the graph as DOT or Mermaid");
+  draw.add_option("--format", options.format)->capture_default_str()->check(CLI::IsMember({"dot", "mermaid"}));
+}
+
+// `flowrun GRAPH` is `flowrun run GRAPH`.
+void supply_default_command(CLI::App& app, std::vector<std::string>& arguments) {
+  if (arguments.empty()) arguments.emplace_back("--help");
+  std::vector<std::string> commands;
+  for (const CLI::App* command : app.get_subcommands({})) commands.push_back(command->get_name());
+  const std::string first = arguments[0];
+  if (std::ranges::count(commands, first) > 0 || first == "--help" || first == "-h" || first == "--version") return;
+  if (first.find_first_of("./:") == std::string::npos && !first.starts_with('-') &&
+      !std::filesystem::is_regular_file(first)) {
+    throw Refusal(std::format("flowrun: \"{}\" is neither a command nor a graph file\n  {}the commands are: {}", first,
+                              did_you_mean(first, commands), join(commands)));
+  }
+  arguments.insert(arguments.begin(), "run");
+}
+
+// The flags that stand for a --set, as (flag, assignment).
+std::vector<std::pair<std::string, std::string>> flag_overrides(const Options& options) {
+  std::vector<std::pair<std::string, std::string>> result;
+  const auto add = [&](const char* name, const auto& value) {
+    if (value) result.emplace_back(std::format("--{} {}", name, *value), std::format("run.{}={}", name, *value));
+  };
+  add("threads", options.threads);
+  add("replicas", options.replicas);
+  add("devices", options.devices);
+  return result;
+}
+
+}  // namespace
+
+std::vector<std::string> Options::overrides() const {
+  std::vector<std::string> result = sets;
+  for (const auto& [flag, assignment] : flag_overrides(*this)) result.push_back(assignment);
+  return result;
+}
+
+Document Options::document() const {
+  Document result = Document::load(graph);
+  for (const std::string& assignment : sets) apply_assignment(result, assignment, "--set " + assignment);
+  for (const auto& [flag, assignment] : flag_overrides(*this)) apply_assignment(result, assignment, flag);
+  return result;
+}
+
+std::optional<Options> parse_options(std::vector<std::string> arguments) {
+  Options options;
+  CLI::App app("Trains neural networks from a TOML graph of loadable stages: flowrun GRAPH", "flowrun");
+  app.set_version_flag("--version", "flowrun " FLOWRUN_VERSION);
+  app.require_subcommand(1, 1);
+  add_commands(app, options);
+  supply_default_command(app, arguments);
+  options.command = arguments[0];
+  std::ranges::reverse(arguments);
+  try {
+    app.parse(arguments);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    throw Refusal(
+        std::format("flowrun {0}: {1}\n  `flowrun {0} --help` lists its flags", options.command, error.what()));
+  }
+  return options;
+}
+
+}  // namespace flowrun::runtime

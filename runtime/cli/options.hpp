@@ -1,0 +1,45 @@
+// The command line.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/graph/document.hpp"
+
+namespace flowrun::runtime {
+
+struct Options {
+  std::string command;
+  std::string graph;
+  std::vector<std::string> sets;
+  std::optional<int> threads;
+  std::optional<int> replicas;
+  std::optional<std::string> devices;
+  std::optional<std::filesystem::path> out;
+  std::string chain;
+  bool json = false;
+
+  std::optional<std::int64_t> stop_after;
+  bool fresh = false;
+  bool resume = false;
+  std::int64_t batches = 1;
+  double seconds = 5;
+  std::int64_t count = 16;
+  std::string format = "dot";
+  std::string stage;
+  bool markdown = false;
+
+  // Each --set, then the flags that stand for one, as PATH=VALUE.
+  std::vector<std::string> overrides() const;
+
+  // The graph with those applied.
+  Document document() const;
+};
+
+// Nothing if help or the version was asked for, and has been printed. Bad flags are refused.
+std::optional<Options> parse_options(std::vector<std::string> arguments);
+
+}  // namespace flowrun::runtime

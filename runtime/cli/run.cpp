@@ -1,0 +1,148 @@
+#include <algorithm>
+#include <format>
+
+#include "formats/text.hpp"
+#include "runtime/cli/commands.hpp"
+#include "runtime/cli/signals.hpp"
+#include "runtime/engine/training.hpp"
+#include "runtime/loader/locations.hpp"
+#include "runtime/observe/bottleneck.hpp"
+#include "runtime/observe/console.hpp"
+#include "runtime/observe/metrics_log.hpp"
+#include "runtime/observe/progress.hpp"
+#include "runtime/observe/run_folder.hpp"
+
+namespace flowrun::runtime {
+namespace {
+
+Value summarize(const char* status, const Options& options, TrainingPlan& plan, const Training& training,
+                const RunFolder& folder) {
+  const Value& report = training.report();
+  const TrainingTimes& times = training.times();
+  Value nodes = Value::list();
+  for (const DataPath& path : plan.assembly().paths()) {
+    const Value table = node_table(path);
+    for (const Value& node : table.items()) nodes.append(node);
+  }
+  const Budget& budget = plan.graph().budget();
+  return Value::table(
+      {{"format", run_format},
+       {"status", status},
+       {"folder", std::filesystem::absolute(folder.path()).lexically_normal().string()},
+       {"overrides", Value::list(options.overrides())},
+       {"step", report["step"]},
+       {"steps", plan.steps()},
+       {"samples", report["samples"]},
+       {"seconds", times.waiting + times.training + times.evaluating},
+       {"samples_per_second", times.samples > 0 ? double(times.samples) / (times.waiting + times.training) : 0.0},
+       {"threads", budget.threads},
+       {"replicas", budget.replicas},
+       {"metrics", report["metrics"]},
+       {"best", report["best"]},
+       {"bottleneck", find_bottleneck(plan, times)},
+       {"gradient_bytes_per_step", report["train"].contains("gradient_bytes") ? report["train"]["gradient_bytes"] : 0},
+       {"nodes", nodes},
+       {"findings", plan.assembly().findings().list()}});
+}
+
+std::vector<std::string> result_lines(const Value& summary, std::int64_t resumed_at) {
+  const std::int64_t step = summary["step"].integer();
+  std::string headline = summary["status"] == Value("done") ? counted(step, "step")
+                                                            : std::format("stopped after {} of {}", with_commas(step),
+                                                                          counted(summary["steps"].integer(), "step"));
+  headline +=
+      std::format(", {}{} in {} on {}", counted(summary["samples"].integer(), "sample"),
+                  resumed_at > 0 ? ", the last " + counted(step - resumed_at, "step") : "",
+                  duration_text(summary["seconds"].real()), counted(summary["threads"].integer(), "CPU thread"));
+  if (summary["metrics"].size() > 0) headline += "; " + metrics_text(summary["metrics"]);
+  if (!summary["best"].is_null()) headline += ", best at step " + with_commas(summary["best"]["step"].integer());
+  std::vector<std::string> lines{headline};
+  if (const Value& bottleneck = summary["bottleneck"]; !bottleneck.is_null()) {
+    lines.push_back(std::format("bottleneck: {}, {}", bottleneck["node"].text(), bottleneck["advice"].text()));
+  }
+  return lines;
+}
+
+void announce(const TrainingPlan& plan, const RunFolder& folder, std::int64_t resumed_at) {
+  const Budget& budget = plan.graph().budget();
+  for (const DataPath& path : plan.assembly().paths()) {
+    const bool generated = std::ranges::any_of(path.readers, [&](const PathReader& reader) {
+      return std::ranges::any_of(path.nodes[reader.node].node->parameters.items(), [](const Value& value) {
+        return value.type() == Value::Type::text && value.text().starts_with(demo_prefix);
+      });
+    });
+    note(std::format("{}: {} in batches of {}", path.batcher().chain,
+                     counted(path.planner.samples_per_epoch(), generated ? "generated sample" : "sample"),
+                     path.planner.batch_size()));
+  }
+  note(std::format("{} {} on the CPU, with {} and {}",
+                   resumed_at > 0 ? std::format("resuming after step {} in", with_commas(resumed_at)) : "training in",
+                   folder.path().string(), counted(budget.replicas, "replica"), counted(budget.threads, "thread")));
+  if (plan.store() == nullptr) warn("the graph has no checkpointer, so this run saves nothing");
+}
+
+int train(const Options& options, TrainingPlan& plan, RunFolder& folder) {
+  plan.assembly().findings().restore(folder.read_summary()["findings"]);
+  Training training(plan, folder.path());
+  const std::int64_t resumed_at = training.report()["step"].integer();
+  announce(plan, folder, resumed_at);
+  const auto write_summary = [&](const char* status) {
+    Value summary = summarize(status, options, plan, training, folder);
+    summary.entry("resumed_at") = resumed_at;
+    folder.write_summary(summary);
+    return summary;
+  };
+
+  catch_stop_signals();
+  try {
+    MetricsLog log(folder.path(), resumed_at);
+    Progress progress(training.report());
+    if (!folder.is_changed()) write_summary("running");
+    training.run({.stop_requested = [] { return stop_signal() != 0; },
+                  .stop_after = options.stop_after,
+                  .on_report =
+                      [&](const Value& report) {
+                        if (folder.is_changed() || report["evaluation"].size() > 0) write_summary("running");
+                        folder.accept_changes(resumed_at);
+                        log.append(report);
+                        progress.update(report);
+                      }});
+  } catch (const std::exception&) {
+    try {
+      if (!folder.is_changed()) write_summary("failed");
+    } catch (const std::exception& second) {
+      warn(second.what());
+    }
+    throw;
+  }
+
+  const bool done = training.report()["step"].integer() >= plan.steps();
+  const Value summary = write_summary(done ? "done" : "stopped");
+  std::vector<std::string> lines = result_lines(summary, resumed_at);
+  std::ranges::copy(loss_lines(plan.assembly()), std::back_inserter(lines));
+  const std::string where = folder.path().string();
+  const std::string next =
+      options.fresh ? std::format("; --out {} in place of --fresh resumes", where) : "; the same command resumes";
+  lines.push_back(plan.store() == nullptr ? "no weights were saved; the metrics are in " + where
+                                          : "saved in " + where + (done ? "" : next));
+  print_result(options, summary, lines);
+  return done ? 0 : stop_status();
+}
+
+}  // namespace
+
+int run_command(const Options& options) {
+  const Graph graph(options.document());
+  if (graph.active(Role::trainer).empty()) return run_data_only(options, graph);
+  TrainingPlan plan(graph);
+  RunFolder folder(
+      {graph.document().name, graph.document().to_toml(), plan.identity(), options.out, options.fresh, options.resume});
+  if (!folder.is_finished()) return train(options, plan, folder);
+
+  const Value summary = folder.read_summary();
+  note(std::format("{} is finished; --fresh trains again in a new folder", folder.path().string()));
+  print_result(options, summary, result_lines(summary, summary["resumed_at"].integer()));
+  return 0;
+}
+
+}  // namespace flowrun::runtime

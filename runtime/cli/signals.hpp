@@ -1,0 +1,14 @@
+// INT, TERM and USR1 ask a command to stop at the next step. A second INT, later, ends the process at once.
+#pragma once
+
+namespace flowrun::runtime {
+
+void catch_stop_signals();
+
+// The signal that has come, or 0.
+int stop_signal();
+
+// 128 plus that signal, or 0.
+int stop_status();
+
+}  // namespace flowrun::runtime

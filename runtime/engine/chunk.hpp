@@ -1,0 +1,52 @@
+// The messages of a pipeline.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "runtime/plan/planner.hpp"
+#include "runtime/sample/record.hpp"
+
+namespace flowrun::runtime {
+
+// One replica's part of a batch.
+struct Slice {
+  Position position;
+  Record batch;
+
+  std::vector<std::optional<Record>> placed;  // by slot; a skipped sample leaves a hole
+  std::atomic<std::size_t> outstanding = 0;   // samples still on their way
+  std::mutex beginning;
+  bool begun = false;     // under `beginning`
+  bool finished = false;  // under the pipeline's lock
+};
+
+struct Item {
+  Draw draw;
+  std::size_t slot = 0;
+  std::optional<Record> sample;  // empty once it is skipped; the item travels on, so that the batcher can count
+};
+
+// Samples of one slice and one reader.
+struct Chunk {
+  std::int64_t number = 0;  // in the order of entry; a fork's copies keep it
+  std::shared_ptr<Slice> slice;
+  std::vector<Item> items;
+  std::vector<std::shared_ptr<Chunk>> branches;  // at a join: the same chunk from the second input on
+  bool completes_slice = false;                  // set by the batcher
+};
+
+using ChunkPointer = std::shared_ptr<Chunk>;
+
+// What travels along the edges. A fork's further outputs each get one of the copies.
+struct Parcel {
+  std::size_t from = 0;
+  ChunkPointer chunk;
+  std::vector<ChunkPointer> copies;
+};
+
+}  // namespace flowrun::runtime

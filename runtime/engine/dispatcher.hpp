@@ -1,0 +1,57 @@
+// The bounded queues of a pipeline, and the choice of what runs next. TBB has no bounded queue node, and its rejecting
+// nodes lose messages, so the bound is kept with credits: a node starts a chunk only once it holds a place in the
+// queue of every node after it. The caller serialises all calls.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "runtime/engine/chunk.hpp"
+#include "runtime/plan/data_path.hpp"
+
+namespace flowrun::runtime {
+
+class Dispatcher {
+ public:
+  struct Start {
+    std::size_t node;
+    ChunkPointer chunk;
+  };
+
+  Dispatcher(const DataPath& path, int threads);
+
+  // For readers, which get their chunks from the planner.
+  bool has_room(std::size_t node) const;
+  void enter(std::size_t node, ChunkPointer chunk);
+
+  // A chunk that `from` has finished takes the place that was held for it at `to`.
+  void arrive(std::size_t from, std::size_t to, ChunkPointer chunk);
+  void finish(std::size_t node);
+
+  // Nodes nearer the batcher go first, and no more chunks run than there are threads. So batches finish in order
+  // rather than all together, and a sample's data is still in the cache when the next stage gets it.
+  std::optional<Start> next();
+
+  bool idle() const { return running_ == 0; }
+
+ private:
+  struct Station {
+    const PathNode* node;
+    std::size_t queue;
+    int concurrency;
+    std::deque<ChunkPointer> waiting;
+    std::size_t promised = 0;
+    int running = 0;
+    // Chunks that have come by some of a join's inputs. They hold no place, or two of them could block each other;
+    // the queues of the slower branch bound their number.
+    std::map<std::int64_t, std::vector<ChunkPointer>> partial;
+  };
+
+  std::vector<Station> stations_;
+  int threads_;
+  int running_ = 0;
+};
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,100 @@
+#include "runtime/engine/observers.hpp"
+
+#include <algorithm>
+#include <limits>
+
+namespace flowrun::runtime {
+namespace {
+
+// Reports are small, and training should go on for as long as a checkpoint takes to write.
+constexpr int default_queue = 1024;
+
+}  // namespace
+
+Observers::Observers(Engine& engine, const std::vector<ObserverNode>& nodes)
+    : engine_(engine), credits_(std::numeric_limits<int>::max()) {
+  for (const auto& [node, stage] : nodes) {
+    credits_ = std::min(credits_, node->keys.queue.value_or(default_queue));
+    Station* before = stations_.empty() ? nullptr : &stations_.back();
+    Station& station = stations_.emplace_back(Station{.stage = stage});
+    // The body is noexcept, so TBB runs it on the sender's thread, which keeps the reports in order.
+    station.node =
+        std::make_unique<AsyncNode>(engine.graph(), tbb::flow::unlimited,
+                                    [this, &station](const Message& message, AsyncNode::gateway_type&) noexcept {
+                                      const std::scoped_lock lock(mutex_);
+                                      station.waiting.push_back(message);
+                                      station.stage->load.note_depth(station.waiting.size());
+                                      changed_.notify_all();
+                                    });
+    if (before != nullptr) tbb::flow::make_edge(*before->node, *station.node);
+  }
+  for (Station& station : stations_) {
+    station.thread = std::jthread([this, &station](const std::stop_token& closing) { serve(station, closing); });
+  }
+}
+
+Observers::~Observers() {
+  drain();
+  for (Station& station : stations_) station.thread = {};
+  engine_.graph().wait_for_all();
+}
+
+// Goes on after a failure elsewhere, so that a checkpoint that was already taken is still written.
+void Observers::serve(Station& station, const std::stop_token& closing) {
+  Stage& stage = *station.stage;
+  bool healthy = true;
+  std::unique_lock lock(mutex_);
+  while (changed_.wait(lock, closing, [&] { return !station.waiting.empty(); })) {
+    const Message message = std::move(station.waiting.front());
+    station.waiting.pop_front();
+    lock.unlock();
+    engine_.attempt([&] {
+      if (!std::exchange(healthy, false)) return;
+      const BusyTimer timer(&stage.load);
+      flowrun_sample* snapshot = message->snapshot ? &*message->snapshot : nullptr;
+      stage.check(
+          stage.ability<flowrun_observer>(FLOWRUN_OBSERVER).observe(stage.instance(), &message->report, snapshot));
+      healthy = true;
+    });
+    const bool is_last = &station == &stations_.back();
+    const bool frees_snapshot = is_last && message->snapshot;
+    if (frees_snapshot) message->snapshot.reset();
+    if (!is_last) station.node->gateway().try_put(message);
+    lock.lock();
+    if (frees_snapshot) snapshot_in_flight_ = false;
+    if (is_last) --in_flight_;
+    changed_.notify_all();
+  }
+}
+
+bool Observers::review(Record& report) {
+  bool wanted = false;
+  for (const Station& station : stations_) {
+    const Stage& stage = *station.stage;
+    std::int32_t wants = 0;
+    stage.check(stage.ability<flowrun_observer>(FLOWRUN_OBSERVER).review(stage.instance(), &report, &wants));
+    wanted = wanted || wants != 0;
+  }
+  return wanted;
+}
+
+void Observers::publish(Record report, const std::function<Record()>& take_snapshot) {
+  if (stations_.empty()) return;
+  const auto message = std::make_shared<Notice>(Notice{std::move(report), {}});
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return in_flight_ < credits_ && !(take_snapshot && snapshot_in_flight_); });
+  lock.unlock();
+  if (take_snapshot) message->snapshot = take_snapshot();
+  lock.lock();
+  ++in_flight_;
+  if (take_snapshot) snapshot_in_flight_ = true;
+  lock.unlock();
+  stations_.front().node->try_put(message);
+}
+
+void Observers::drain() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return in_flight_ == 0; });
+}
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,68 @@
+// The nodes that receive each step's report. They may block on a disk, so each is an async_node with its own thread.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "runtime/engine/engine.hpp"
+#include "runtime/graph/graph.hpp"
+#include "runtime/loader/stage.hpp"
+#include "runtime/sample/record.hpp"
+
+namespace flowrun::runtime {
+
+struct ObserverNode {
+  const GraphNode* node;
+  Stage* stage;
+};
+
+class Observers {
+ public:
+  // Reports pass through `nodes` in their order.
+  Observers(Engine& engine, const std::vector<ObserverNode>& nodes);
+  ~Observers();
+  Observers(const Observers&) = delete;
+  Observers& operator=(const Observers&) = delete;
+
+  // Lets each add to the report. True if one wants a snapshot.
+  bool review(Record& report);
+
+  // Waits until every queue has room. `take_snapshot`, unless empty, is called once the snapshot before it is gone.
+  void publish(Record report, const std::function<Record()>& take_snapshot);
+
+  // Waits until all that was published has been observed.
+  void drain();
+
+ private:
+  struct Notice {
+    Record report;
+    std::optional<Record> snapshot;
+  };
+  using Message = std::shared_ptr<Notice>;
+  using AsyncNode = tbb::flow::async_node<Message, Message>;
+
+  struct Station {
+    Stage* stage;
+    std::deque<Message> waiting;
+    std::unique_ptr<AsyncNode> node;
+    std::jthread thread;
+  };
+
+  void serve(Station& station, const std::stop_token& closing);
+
+  Engine& engine_;
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  int credits_ = 0;  // reports that may be on their way at once: the shortest queue
+  int in_flight_ = 0;
+  bool snapshot_in_flight_ = false;
+  std::deque<Station> stations_;
+};
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,167 @@
+#include "runtime/engine/pipeline.hpp"
+
+#include <algorithm>
+
+#include "runtime/sample/concatenate.hpp"
+
+namespace flowrun::runtime {
+namespace {
+
+// Enough batches that every thread has a sample to work on while one finished batch waits.
+std::size_t default_depth(int threads, std::int64_t batch_size) { return 2 + std::size_t(threads / batch_size); }
+
+}  // namespace
+
+Pipeline::Pipeline(Engine& engine, const DataPath& path, const Budget& budget)
+    : engine_(engine),
+      path_(path),
+      replicas_(budget.replicas),
+      depth_(std::size_t(
+          path.batcher().keys.queue.value_or(int(default_depth(engine.threads(), path.planner.batch_size()))))),
+      pool_(std::make_shared<BufferPool>(budget.memory)),
+      work_(path),
+      dispatcher_(path, engine.threads()),
+      slices_(std::size_t(replicas_)) {
+  wire();
+}
+
+Pipeline::~Pipeline() {
+  {
+    const std::scoped_lock lock(mutex_);
+    closing_ = true;
+  }
+  engine_.graph().wait_for_all();
+}
+
+// Each stage is a worker node, and an inbox that queues what the edges bring. The last inbox is the replicas'.
+void Pipeline::wire() {
+  namespace flow = tbb::flow;
+  flow::graph& graph = engine_.graph();
+  for (std::size_t node = 0; node < path_.nodes.size(); ++node) {
+    workers_.emplace_back(graph, flow::unlimited,
+                          [this, node](const ChunkPointer& chunk) { return work_on(node, chunk); });
+    Inbox& inbox = inboxes_.emplace_back(graph, flow::unlimited, [this, node](const Parcel& parcel) noexcept {
+      receive(node, parcel);
+      return flow::continue_msg();
+    });
+    for (const std::size_t input : path_.nodes[node].inputs) flow::make_edge(workers_[input], inbox);
+  }
+  flow::make_edge(workers_.back(), inboxes_.emplace_back(graph, flow::unlimited, [this](const Parcel& parcel) noexcept {
+    deliver(parcel);
+    return flow::continue_msg();
+  }));
+}
+
+Parcel Pipeline::work_on(std::size_t node, const ChunkPointer& chunk) noexcept {
+  Parcel parcel{node, chunk, {}};
+  engine_.attempt([&] {
+    work_.process(node, *chunk);
+    for (std::size_t i = 1; i < path_.nodes[node].outputs.size(); ++i)
+      parcel.copies.push_back(std::make_shared<Chunk>(*chunk));
+  });
+  return parcel;
+}
+
+void Pipeline::receive(std::size_t node, const Parcel& parcel) noexcept {
+  if (engine_.has_failed()) return;
+  engine_.attempt([&] {
+    const std::vector<std::size_t>& outputs = path_.nodes[parcel.from].outputs;
+    const auto edge = std::size_t(std::ranges::find(outputs, node) - outputs.begin());
+    const std::scoped_lock lock(mutex_);
+    dispatcher_.arrive(parcel.from, node, edge == 0 ? parcel.chunk : parcel.copies[edge - 1]);
+    if (node == outputs.back()) dispatcher_.finish(parcel.from);
+    advance();
+  });
+}
+
+void Pipeline::deliver(const Parcel& parcel) noexcept {
+  if (engine_.has_failed()) return;
+  engine_.attempt([&] {
+    const std::scoped_lock lock(mutex_);
+    dispatcher_.finish(parcel.from);
+    if (parcel.chunk->completes_slice) parcel.chunk->slice->finished = true;
+    advance();
+  });
+  if (parcel.chunk->completes_slice) slice_finished_.notify_all();
+}
+
+void Pipeline::advance() {
+  while (!closing_) {
+    feed();
+    const std::optional<Dispatcher::Start> start = dispatcher_.next();
+    if (!start) return;
+    workers_[start->node].try_put(start->chunk);
+  }
+}
+
+void Pipeline::feed() {
+  while (!planned_.empty() || admit_slice()) {
+    if (planned_.empty()) continue;  // the slice has no sample
+    const std::size_t reader = path_.readers[planned_.front()->items[0].draw.reader].node;
+    if (!dispatcher_.has_room(reader)) return;
+    dispatcher_.enter(reader, std::move(planned_.front()));
+    planned_.pop_front();
+  }
+}
+
+// Slices enter in the order of the steps, each only once it has its place in the replica's queue. So whatever is
+// inside can always reach the end.
+bool Pipeline::admit_slice() {
+  std::deque<std::shared_ptr<Slice>>& queue = slices_[std::size_t(next_replica_)];
+  if (batches_left_ == 0 || queue.size() >= depth_) return false;
+  const std::vector<Draw> draws = path_.planner.slice(next_position_, next_replica_, replicas_);
+  const std::shared_ptr<Slice>& slice = queue.emplace_back(std::make_shared<Slice>());
+  slice->position = next_position_;
+  slice->batch.pool = pool_;
+  slice->placed.resize(draws.size());
+  slice->outstanding = draws.size();
+  slice->finished = draws.empty();
+  if (slice->finished) slice_finished_.notify_all();
+
+  std::vector<Chunk*> filling(path_.readers.size());
+  for (std::size_t slot = 0; slot < draws.size(); ++slot) {
+    Chunk*& chunk = filling[draws[slot].reader];
+    if (chunk == nullptr || std::ssize(chunk->items) >= path_.readers[draws[slot].reader].samples_per_chunk) {
+      chunk = planned_.emplace_back(std::make_shared<Chunk>(Chunk{.number = chunks_made_++, .slice = slice})).get();
+    }
+    chunk->items.push_back({draws[slot], slot, {}});
+  }
+
+  if (++next_replica_ == replicas_) {
+    next_replica_ = 0;
+    next_position_ = path_.planner.after(next_position_);
+    --batches_left_;
+  }
+  return true;
+}
+
+void Pipeline::start(Position from, std::int64_t batches) {
+  const std::scoped_lock lock(mutex_);
+  next_position_ = from;
+  batches_left_ = batches;
+  advance();
+}
+
+Delivery Pipeline::take(int replica) {
+  std::unique_lock lock(mutex_);
+  std::deque<std::shared_ptr<Slice>>& queue = slices_[std::size_t(replica)];
+  slice_finished_.wait(lock, engine_.failure(), [&] { return !queue.empty() && queue.front()->finished; });
+  engine_.rethrow();
+  Delivery delivery{queue.front()->position, std::move(queue.front()->batch)};
+  queue.pop_front();
+  advance();
+  return delivery;
+}
+
+Delivery Pipeline::take_batch() {
+  std::vector<Record> slices;
+  Position position;
+  for (int replica = 0; replica < replicas_; ++replica) {
+    Delivery delivery = take(replica);
+    position = delivery.position;
+    slices.push_back(std::move(delivery.batch));
+  }
+  return {position, concatenate(slices)};
+}
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,74 @@
+// Runs a data path as nodes of the engine's flow graph, and hands its slices to the replicas in order.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "runtime/engine/dispatcher.hpp"
+#include "runtime/engine/engine.hpp"
+#include "runtime/engine/work.hpp"
+#include "runtime/plan/budget.hpp"
+
+namespace flowrun::runtime {
+
+struct Delivery {
+  Position position;
+  Record batch;  // without fields if the slice has no sample
+};
+
+class Pipeline {
+ public:
+  Pipeline(Engine& engine, const DataPath& path, const Budget& budget);
+  ~Pipeline();
+  Pipeline(const Pipeline&) = delete;
+  Pipeline& operator=(const Pipeline&) = delete;
+
+  // Plans that many batches, across epochs if need be. All of an earlier call's must have been taken.
+  void start(Position from, std::int64_t batches);
+
+  // Waits for the replica's next slice. Throws the engine's error if there is one.
+  Delivery take(int replica);
+
+  // All replicas' next slices as one batch.
+  Delivery take_batch();
+
+ private:
+  using Inbox = tbb::flow::function_node<Parcel, tbb::flow::continue_msg, tbb::flow::lightweight>;
+  using Worker = tbb::flow::function_node<ChunkPointer, Parcel>;
+
+  void wire();
+  Parcel work_on(std::size_t node, const ChunkPointer& chunk) noexcept;
+  void receive(std::size_t node, const Parcel& parcel) noexcept;
+  void deliver(const Parcel& parcel) noexcept;
+
+  // These three run under the lock.
+  void advance();
+  void feed();
+  bool admit_slice();
+
+  Engine& engine_;
+  const DataPath& path_;
+  int replicas_;
+  std::size_t depth_;  // slices per replica, being made or finished
+  std::shared_ptr<BufferPool> pool_;
+  Work work_;
+
+  std::mutex mutex_;
+  std::condition_variable_any slice_finished_;
+  Dispatcher dispatcher_;
+  std::vector<std::deque<std::shared_ptr<Slice>>> slices_;  // by replica
+  std::deque<ChunkPointer> planned_;                        // of the newest slice, not yet at their readers
+  Position next_position_;
+  int next_replica_ = 0;
+  std::int64_t batches_left_ = 0;
+  std::int64_t chunks_made_ = 0;
+  bool closing_ = false;
+
+  std::deque<Worker> workers_;
+  std::deque<Inbox> inboxes_;
+};
+
+}  // namespace flowrun::runtime

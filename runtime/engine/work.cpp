@@ -1,0 +1,169 @@
+#include "runtime/engine/work.hpp"
+
+#include <algorithm>
+#include <format>
+
+#include "formats/text.hpp"
+#include "runtime/observe/console.hpp"
+#include "runtime/sample/status.hpp"
+
+namespace flowrun::runtime {
+namespace {
+
+constexpr std::size_t always_skippable = 3;
+
+void join_branches(const PathNode& at, Chunk& chunk) {
+  for (std::size_t input = 1; input < at.inputs.size(); ++input) {
+    for (std::size_t i = 0; i < chunk.items.size(); ++i) {
+      std::optional<Record>& joined = chunk.items[i].sample;
+      std::optional<Record>& other = chunk.branches[input - 1]->items[i].sample;
+      if (!other) joined.reset();
+      if (!joined || !other) continue;
+      for (StoredField& field : other->fields()) {
+        const auto chosen = at.input_of_field.find(field.name);
+        const bool declared = chosen != at.input_of_field.end();
+        if (declared ? chosen->second == input : joined->find(field.name) == nullptr) joined->insert(std::move(field));
+      }
+    }
+  }
+  chunk.branches.clear();
+}
+
+void renumber_labels(Record& sample, const std::vector<std::int64_t>& numbers) {
+  for (StoredField& field : sample.fields()) {
+    if (field.meaning != Meaning::labels) continue;
+    for (std::int64_t& label : sample.open(field.name, true).tensor().values<std::int64_t>()) {
+      if (label < 0 || label >= std::ssize(numbers)) {
+        throw Error(std::format("the label {} is not among the {} that the reader's `setup` named", label,
+                                counted(std::ssize(numbers), "class")));
+      }
+      label = numbers[std::size_t(label)];
+    }
+  }
+}
+
+}  // namespace
+
+Work::Work(const DataPath& path) : path_(path), skipped_(path.readers.size()) {
+  for (const PathNode& at : path.nodes) {
+    const void* ability = nullptr;
+    if (at.stage != nullptr) {
+      if (at.node->role == Role::reader) ability = &at.stage->ability<flowrun_reader>(FLOWRUN_READER);
+      if (at.node->role == Role::transform) ability = &at.stage->ability<flowrun_transform>(FLOWRUN_TRANSFORM);
+      if (at.node->role == Role::batcher) ability = &at.stage->ability<flowrun_batcher>(FLOWRUN_BATCHER);
+    }
+    abilities_.push_back(ability);
+  }
+}
+
+void Work::process(std::size_t node, Chunk& chunk) {
+  const PathNode& at = path_.nodes[node];
+  if (at.joins) join_branches(at, chunk);
+  if (at.stage == nullptr) return;
+  const BusyTimer timer(&at.stage->load);
+  const Role role = at.node->role;
+  for (Item& item : chunk.items) {
+    if (role == Role::reader) item.sample.emplace();
+    if (!item.sample) continue;
+    item.sample->default_fill = at.fill;
+    item.sample->load = &at.stage->load;
+    at.stage->load.samples.fetch_add(1, std::memory_order_relaxed);
+    if (role == Role::reader) read(at, item);
+    if (role == Role::transform) transform(at, chunk, item);
+    if (role == Role::batcher) place(at, *chunk.slice, item);
+  }
+  if (role == Role::batcher && chunk.slice->outstanding.fetch_sub(chunk.items.size()) == chunk.items.size()) {
+    finish(at, *chunk.slice);
+    chunk.completes_slice = true;
+  }
+}
+
+void Work::read(const PathNode& at, Item& item) {
+  const PathReader& reader = path_.readers[item.draw.reader];
+  Record& sample = item.sample.value();
+  const auto& ability = *static_cast<const flowrun_reader*>(abilities_[reader.node]);
+  flowrun_status status = ability.read(at.stage->instance(), item.draw.index, &sample);
+  if (sample.key.empty()) sample.key = std::to_string(item.draw.index);
+  sample.key.insert(0, reader.key_prefix);
+  if (status == FLOWRUN_OK) status = guard([&] { renumber_labels(sample, reader.class_numbers); });
+  survives(status, at, item);
+}
+
+void Work::transform(const PathNode& at, const Chunk& chunk, Item& item) {
+  Record& sample = item.sample.value();
+  const auto& ability = *static_cast<const flowrun_transform*>(abilities_[std::size_t(&at - path_.nodes.data())]);
+  const Random random =
+      at.random.keyed(std::uint64_t(chunk.slice->position.epoch)).keyed(std::uint64_t(item.draw.position));
+  flowrun_status status = ability.apply(at.stage->instance(), &sample, random.key());
+  if (status == FLOWRUN_OK && !path_.fuse) {
+    status = guard([&] { std::ranges::for_each(sample.fields(), &StoredField::render); });
+  }
+  survives(status, at, item);
+}
+
+void Work::place(const PathNode& at, Slice& slice, Item& item) {
+  Record& sample = item.sample.value();
+  const auto& ability = *static_cast<const flowrun_batcher*>(abilities_.back());
+  {
+    const std::scoped_lock lock(slice.beginning);
+    if (!slice.begun)
+      at.stage->check(ability.begin(at.stage->instance(), &slice.batch, std::ssize(slice.placed), &sample));
+    slice.begun = true;
+  }
+  if (survives(ability.place(at.stage->instance(), &slice.batch, std::int64_t(item.slot), &sample), at, item)) {
+    slice.placed[item.slot] = std::move(item.sample);
+  }
+}
+
+void Work::finish(const PathNode& at, Slice& slice) const {
+  std::vector<flowrun_sample*> samples;
+  Value keys = Value::list();
+  for (std::optional<Record>& sample : slice.placed) {
+    samples.push_back(sample ? &*sample : nullptr);
+    if (sample) keys.append(sample->key);
+  }
+  if (keys.size() == 0) {
+    slice.batch = Record();
+  } else {
+    const auto& ability = *static_cast<const flowrun_batcher*>(abilities_.back());
+    at.stage->check(ability.finish(at.stage->instance(), &slice.batch, samples.data(), std::ssize(samples)));
+  }
+  slice.batch.attributes.entry("keys") = std::move(keys);
+  slice.placed.clear();
+}
+
+bool Work::survives(flowrun_status status, const PathNode& at, Item& item) {
+  if (status == FLOWRUN_OK) return true;
+  const Record& sample = item.sample.value();
+  if (status == FLOWRUN_UNREADABLE) {
+    skip(item, std::exchange(last_failure, {}));
+  } else if (status == FLOWRUN_DROPPED) {
+    last_failure.clear();
+    ++at.stage->load.dropped;
+  } else {
+    at.stage->check(status, std::format("the sample \"{}\"", sample.key));
+  }
+  item.sample.reset();
+  return false;
+}
+
+void Work::skip(const Item& item, const std::string& reason) {
+  const Record& sample = item.sample.value();
+  const PathReader& reader = path_.readers[item.draw.reader];
+  const PathNode& at = path_.nodes[reader.node];
+  const std::string& file = sample.file.empty() ? sample.key : sample.file;
+  const std::scoped_lock lock(mutex_);
+  std::set<std::int64_t>& skipped = skipped_[item.draw.reader];
+  if (!skipped.insert(item.draw.index).second) return;
+  at.stage->findings().add({"unreadable_sample", Action::skipped, file, 0, reason});
+  if (skipped.size() <= always_skippable) warn(std::format("skipping {}: {}", file, reason));
+  const auto allowed = std::max(always_skippable, std::size_t(at.node->reader_keys.max_skipped * double(reader.count)));
+  if (skipped.size() > allowed || std::ssize(skipped) == reader.count) {
+    refuse(at.node->origin,
+           std::format("{} of the {} of {} are unreadable, such as {}: {}", skipped.size(),
+                       counted(reader.count, "sample"), at.node->id, file, reason),
+           std::format("mend or remove them, or raise {}.max_skipped", at.node->id));
+  }
+}
+
+}  // namespace flowrun::runtime

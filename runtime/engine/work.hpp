@@ -1,0 +1,38 @@
+// What each kind of node does with a chunk, and what becomes of a sample that cannot be read.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "runtime/engine/chunk.hpp"
+#include "runtime/plan/data_path.hpp"
+
+namespace flowrun::runtime {
+
+class Work {
+ public:
+  explicit Work(const DataPath& path);
+
+  // Any thread may call it, each with a chunk of its own.
+  void process(std::size_t node, Chunk& chunk);
+
+ private:
+  void read(const PathNode& at, Item& item);
+  void transform(const PathNode& at, const Chunk& chunk, Item& item);
+  void place(const PathNode& at, Slice& slice, Item& item);
+  void finish(const PathNode& at, Slice& slice) const;
+
+  // False if the sample is gone. Any other failure is thrown.
+  bool survives(flowrun_status status, const PathNode& at, Item& item);
+  void skip(const Item& item, const std::string& reason);
+
+  const DataPath& path_;
+  std::vector<const void*> abilities_;  // by node
+  std::mutex mutex_;
+  std::vector<std::set<std::int64_t>> skipped_;  // by reader
+};
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,134 @@
+#include "runtime/graph/document.hpp"
+
+#include <algorithm>
+#include <format>
+
+#include "formats/files.hpp"
+#include "formats/text.hpp"
+#include "runtime/graph/override.hpp"
+#include "runtime/graph/toml.hpp"
+#include "runtime/loader/locations.hpp"
+
+namespace flowrun::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view builtin_prefix = "builtin:";
+
+// The file, and its name in messages. `asker` is where it was named.
+std::pair<fs::path, std::string> locate(const std::string& graph, const Origin& asker) {
+  if (graph.starts_with(builtin_prefix)) {
+    const std::string name = graph.substr(builtin_prefix.size());
+    const std::vector<std::string> shipped = names_in(builtin_graph_folder(), ".toml");
+    if (std::ranges::count(shipped, name) == 0) {
+      refuse(asker, std::format("there is no shipped graph \"{}\"", name),
+             did_you_mean(name, shipped) + "the shipped graphs are: " + join(shipped));
+    }
+    return {builtin_graph_folder() / (name + ".toml"), graph};
+  }
+  const fs::path file = asker.folder / expand_home(graph);
+  if (!fs::is_regular_file(file)) {
+    refuse(asker, std::format("there is no graph file {}", file.string()),
+           did_you_mean(file.filename().stem().string(), names_in(file.parent_path(), ".toml")) +
+               "name a TOML file, or a shipped graph such as builtin:ssd_voc");
+  }
+  return {file, asker.line > 0 ? file.lexically_proximate(fs::current_path()).string() : graph};
+}
+
+void check_chain(const Setting& chain) {
+  if (!chain.is_list() || !std::ranges::all_of(chain.items, &Setting::is_table)) {
+    const std::vector<std::string> known{"vars", "run", "set", "extends"};
+    refuse(chain.origin,
+           std::format("\"{}\" is {}, which is neither a chain nor a known key", chain.key, chain.described()),
+           did_you_mean(chain.key, known) + "a graph holds extends, [vars], [run], [set] and nodes under [[CHAIN]]");
+  }
+  if (chain.key.empty() || chain.key.find('.') != std::string::npos) {
+    refuse(chain.origin, std::format("a chain cannot be called \"{}\"", chain.key), "use a name without dots");
+  }
+  for (const Setting& node : chain.items) node_name(node);
+}
+
+void apply_file(Document& document, const Setting& file) {
+  for (const Setting& section : file.items) {
+    const bool reserved = section.key == "vars" || section.key == "run" || section.key == "set";
+    if (reserved && !section.is_table()) {
+      refuse(section.origin, std::format("{} is {}, but must be a table", section.key, section.described()),
+             std::format("write [{}], with single brackets", section.key));
+    }
+    if (section.key == "vars") {
+      for (const Setting& variable : section.items) merge(document.vars, variable);
+    } else if (section.key == "run") {
+      if (section.find("steps") != nullptr && section.find("epochs") != nullptr) {
+        refuse(section.find("epochs")->origin, "[run] has both steps and epochs", "keep one of them");
+      }
+      for (const Setting& setting : section.items) apply_override(document, {"run", setting.key}, setting);
+    } else if (!reserved && section.key != "extends") {
+      check_chain(section);
+      document.chains.put(section);
+    }
+  }
+  if (const Setting* overrides = file.find("set")) apply_overrides(document, *overrides);
+}
+
+Document load_with_parents(const std::string& graph, const Origin& asker, std::vector<fs::path> children) {
+  const auto [path, label] = locate(graph, asker);
+  if (std::ranges::count(children, fs::canonical(path)) > 0) {
+    refuse(asker, std::format("{} extends itself", label), "remove one `extends` of the circle");
+  }
+  children.push_back(fs::canonical(path));
+  const Origin origin{label, 0, fs::canonical(path.parent_path())};
+  const Setting file = parse_toml(to_utf8(read_file(path)), origin);
+
+  Document document;
+  if (const Setting* parent = file.find("extends")) {
+    if (!parent->is_text()) {
+      refuse(parent->origin, "extends is " + parent->described(), "expected one file, as in extends = \"base.toml\"");
+    }
+    document = load_with_parents(parent->scalar.text(), parent->origin, children);
+  }
+  document.name = path.stem().string();
+  document.origin = origin;
+  apply_file(document, file);
+  return document;
+}
+
+void write_entries(std::string& text, const Setting& table) {
+  for (const Setting& item : table.items) text += std::format("{} = {}\n", toml_key(item.key), to_toml(item));
+}
+
+}  // namespace
+
+Document Document::load(const std::string& graph) {
+  return load_with_parents(graph, {"flowrun", 0, fs::current_path()}, {});
+}
+
+std::string Document::to_toml() const {
+  std::string text = "[vars]\n";
+  write_entries(text, vars);
+  text += "\n[run]\n";
+  write_entries(text, run);
+  for (const Setting& chain : chains.items) {
+    for (const Setting& node : chain.items) {
+      text += std::format("\n[[{}]]\n", toml_key(chain.key));
+      write_entries(text, node);
+    }
+  }
+  return text;
+}
+
+std::string node_name(const Setting& node) {
+  const Setting* stage = node.find("stage");
+  if (stage == nullptr) {
+    refuse(node.origin, "this node has no `stage`", "add one, as in stage = \"flip\"; `flowrun stages` lists them all");
+  }
+  const Setting* given = node.find("name");
+  const Setting& name = given != nullptr ? *given : *stage;
+  if (!name.is_text() || name.scalar.text().empty() || name.scalar.text().find_first_of(".$=/") != std::string::npos) {
+    refuse(name.origin, std::format("a node cannot be named by {}", name.described()),
+           "give it a `name` of plain text, without . $ = or /");
+  }
+  return name.scalar.text();
+}
+
+}  // namespace flowrun::runtime

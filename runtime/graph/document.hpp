@@ -1,0 +1,28 @@
+// A graph file with its parents and overrides applied. Variables are still unresolved, and no stage is known yet.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runtime/graph/setting.hpp"
+
+namespace flowrun::runtime {
+
+struct Document {
+  std::string name;  // the file's, without folder or extension
+  Origin origin;
+  Setting vars;
+  Setting run;
+  Setting chains;  // a list of node tables under each chain's name
+
+  // `graph` is a path or "builtin:NAME".
+  static Document load(const std::string& graph);
+
+  // Runs again as it is.
+  std::string to_toml() const;
+};
+
+// Its `name`, or else its `stage`.
+std::string node_name(const Setting& node);
+
+}  // namespace flowrun::runtime

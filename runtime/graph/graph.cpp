@@ -1,0 +1,87 @@
+#include "runtime/graph/graph.hpp"
+
+#include <algorithm>
+#include <array>
+#include <format>
+
+#include "formats/text.hpp"
+#include "runtime/graph/binder.hpp"
+#include "runtime/graph/node_builder.hpp"
+#include "runtime/graph/wiring.hpp"
+
+namespace flowrun::runtime {
+namespace {
+
+Origin origin_of(const Document& document, const char* run_key) {
+  const Setting* setting = document.run.find(run_key);
+  return setting != nullptr ? setting->origin : document.origin;
+}
+
+RunKeys bind_run(Document& document, Variables& variables) {
+  const Value declarations = declarations_of<RunKeys>();
+  std::vector<std::string> names;
+  for (const Value& declaration : declarations.items()) names.push_back(declaration["name"].text());
+  Catalog unused;
+  auto run = keys_from<RunKeys>(
+      Binder(variables, unused).bind_table(declarations, document.run, "run", "[run] takes: " + join(names)));
+
+  for (const std::filesystem::path& folder : run.plugin_path) {
+    if (!std::filesystem::is_directory(folder)) {
+      refuse(origin_of(document, "plugin_path"),
+             std::format("run.plugin_path names {}, which is not a folder", folder.string()),
+             "name the folder that holds the plugin's .so file");
+    }
+  }
+  if (run.devices.starts_with("cuda")) {
+    refuse(origin_of(document, "devices"), "this build of flowrun has no CUDA support", "use --devices cpu");
+  }
+  if (run.devices != "auto" && run.devices != "cpu") {
+    refuse(origin_of(document, "devices"), std::format("run.devices is \"{}\"", run.devices),
+           "expected auto, cpu, cuda, or a list such as cuda:0,cuda:2");
+  }
+  return run;
+}
+
+}  // namespace
+
+const char* name_of(Role role) {
+  constexpr std::array names{FLOWRUN_READER,     FLOWRUN_TRANSFORM, FLOWRUN_BATCHER, FLOWRUN_TRAINER,
+                             FLOWRUN_COLLECTIVE, FLOWRUN_EVALUATOR, FLOWRUN_OBSERVER};
+  return names.at(std::size_t(role));
+}
+
+Graph::Graph(Document document, bool data_only) : document_(std::move(document)) {
+  Variables variables(document_.vars);
+  run_ = bind_run(document_, variables);
+  budget_ = make_budget(run_);
+  announce_to_libraries(budget_);
+  catalog_ = std::make_unique<Catalog>(run_.plugin_path);
+
+  Binder binder(variables, *catalog_);
+  sorted_ = build_nodes(document_, binder, data_only, nodes_);
+  variables.pin_paths();
+  check_wiring(*this);
+}
+
+std::vector<const GraphNode*> Graph::active(Role role) const {
+  std::vector<const GraphNode*> result;
+  for (const GraphNode* node : sorted_) {
+    if (node->role == role && node->active()) result.push_back(node);
+  }
+  return result;
+}
+
+const GraphNode& Graph::batcher(const std::string& chain) const {
+  const std::vector<const GraphNode*> batchers = active(Role::batcher);
+  if (const auto trainers = active(Role::trainer); chain.empty() && !trainers.empty()) return *trainers[0]->inputs[0];
+  std::vector<std::string> chains;
+  for (const GraphNode* node : batchers) {
+    if (node->chain == (chain.empty() ? "train" : chain) || node->id == chain) return *node;
+    chains.push_back(node->chain);
+  }
+  if (chain.empty()) return *batchers.at(0);
+  refuse({"--chain " + chain, 0, {}}, std::format("there is no chain \"{}\" with a batcher", chain),
+         did_you_mean(chain, chains) + "those with one are: " + join(chains));
+}
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,71 @@
+// A checked graph: its plugins are loaded, its parameters bound and its edges known. No data has been touched.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/graph/document.hpp"
+#include "runtime/graph/keys.hpp"
+#include "runtime/loader/catalog.hpp"
+#include "runtime/plan/budget.hpp"
+
+namespace flowrun::runtime {
+
+// Follows from a plugin's abilities.
+enum class Role : std::uint8_t { reader, transform, batcher, trainer, collective, evaluator, observer };
+
+const char* name_of(Role role);
+
+struct GraphNode {
+  std::string chain;
+  std::string name;
+  std::string id;  // CHAIN.NAME
+  Origin origin;
+  const Plugin* plugin = nullptr;
+  Role role = Role::transform;
+  Value parameters;  // the stage's own
+  NodeKeys keys;
+  ReaderKeys reader_keys;
+
+  // A node that no sample can reach, behind a disabled reader or trainer, is not live and has no edges.
+  bool live = true;
+  std::vector<GraphNode*> inputs;
+  std::vector<GraphNode*> outputs;
+  std::vector<double> shares;  // one per input, or none
+
+  bool active() const { return live && keys.enabled; }
+};
+
+// A copy would point into the original.
+class Graph {
+ public:
+  // `data_only` leaves out all that follows a batcher, so that no trainer's libraries are loaded.
+  explicit Graph(Document document, bool data_only = false);
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+
+  const Document& document() const { return document_; }
+  const RunKeys& run() const { return run_; }
+  const Budget& budget() const { return budget_; }
+  Catalog& catalog() const { return *catalog_; }
+
+  // Each after its inputs, and otherwise in the order of the file.
+  const std::vector<GraphNode*>& nodes() const { return sorted_; }
+  std::vector<const GraphNode*> active(Role role) const;
+
+  // The batcher of that chain. With no chain given, the one that feeds the trainer, or else the first.
+  const GraphNode& batcher(const std::string& chain = "") const;
+
+ private:
+  Document document_;
+  RunKeys run_;
+  Budget budget_;
+  std::unique_ptr<Catalog> catalog_;
+  std::deque<GraphNode> nodes_;
+  std::vector<GraphNode*> sorted_;
+};
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,92 @@
+// The keys of a graph that belong to the runtime rather than to a stage. They are declared as a stage's are.
+#pragma once
+
+#include <filesystem>
+#include <flowrun/schema.hpp>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace flowrun::runtime {
+
+struct RunKeys {
+  std::int64_t seed = 0;
+  std::optional<std::int64_t> steps;
+  std::optional<std::int64_t> epochs;
+  std::string devices = "auto";
+  std::optional<int> replicas;
+  std::optional<int> threads;
+  std::optional<Bytes> memory;
+  bool fuse = true;
+  std::vector<std::filesystem::path> plugin_path;
+
+  void describe(Schema& schema) {
+    schema.param("seed", seed, "Decides the order of the samples, the augmentation and the first weights.");
+    schema.param("steps", steps, "Optimizer updates to train for. Clears `epochs`.").between(1, 1e12);
+    schema.param("epochs", epochs, "Passes over the training data. Clears `steps`.").between(1, 1e6);
+    schema.param("devices", devices, "`auto` or `cpu`. This build has no CUDA, and refuses `cuda`.").operational();
+    schema.param("replicas", replicas, "Copies of the trainer, in all. One per device if not set.")
+        .between(1, 1024)
+        .operational();
+    schema.param("threads", threads, "Cores to use. All that the process may run on if not set.")
+        .between(1, 4096)
+        .operational();
+    schema.param("memory", memory, "The most that each chain's batches in flight may take.").operational();
+    schema.param("fuse", fuse, "Make pixels once, at the end. `false` renders after every stage.");
+    schema.param("plugin_path", plugin_path, "Folders to search for stages before the built-in one.").operational();
+  }
+};
+
+struct NodeKeys {
+  std::string stage;
+  std::optional<std::string> name;
+  bool enabled = true;
+  std::vector<std::string> from;
+  std::vector<double> shares;
+  std::optional<int> queue;
+  std::optional<int> concurrency;
+
+  void describe(Schema& schema) {
+    schema.param("stage", stage, "The plugin that does the work.").required();
+    schema.param("name", name, "Unique within the chain. The stage's name if not set.");
+    schema.param("enabled", enabled, "Off: samples pass through, and a reader gives none.");
+    schema.param("from", from, "The nodes to read from. The one above if not set.");
+    schema.param("shares", shares, "With several readers in `from`: how much of an epoch each gives.")
+        .between(1e-9, 1e9);
+    schema.param("queue", queue, "Chunks that may wait here; at a batcher, batches ahead of the trainer.")
+        .between(1, 1e6);
+    schema.param("concurrency", concurrency, "The most threads in this node at once. All if not set.").between(1, 4096);
+  }
+};
+
+struct ReaderKeys {
+  bool shuffle = false;
+  double max_skipped = 0.05;
+
+  void describe(Schema& schema) {
+    schema.param("shuffle", shuffle, "A new order every epoch.");
+    schema.param("max_skipped", max_skipped, "The share of samples that may be unreadable; 3 always may.")
+        .between(0, 1)
+        .operational();
+  }
+};
+
+// The declarations of a struct with `describe`.
+template <class Keys>
+Value declarations_of() {
+  Keys keys;
+  Schema schema;
+  keys.describe(schema);
+  return schema.description()["parameters"];
+}
+
+template <class Keys>
+Keys keys_from(const Value& values) {
+  Keys keys;
+  Schema schema;
+  keys.describe(schema);
+  schema.assign(values);
+  return keys;
+}
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,15 @@
+// From a document's chains to nodes with plugins, parameters and edges.
+#pragma once
+
+#include <deque>
+#include <vector>
+
+#include "runtime/graph/binder.hpp"
+#include "runtime/graph/graph.hpp"
+
+namespace flowrun::runtime {
+
+// Fills `storage`, and returns the nodes with each after its inputs.
+std::vector<GraphNode*> build_nodes(Document& document, Binder& binder, bool data_only, std::deque<GraphNode>& storage);
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,141 @@
+#include "runtime/graph/wiring.hpp"
+
+#include <algorithm>
+#include <format>
+#include <map>
+
+namespace flowrun::runtime {
+namespace {
+
+using Nodes = std::set<const GraphNode*>;
+
+Nodes readers_of(const GraphNode& node) {
+  Nodes readers = ancestry(node);
+  std::erase_if(readers, [](const GraphNode* other) { return other->role != Role::reader; });
+  return readers;
+}
+
+bool gives_samples(const GraphNode& node) { return node.role == Role::reader || node.role == Role::transform; }
+
+// Null if `node` may follow `input`, and otherwise where it belongs.
+const char* misplacement(const GraphNode& node, const GraphNode& input) {
+  if (node.role == Role::transform || node.role == Role::batcher) {
+    return gives_samples(input) ? nullptr : "it works on single samples, so it belongs before the batcher";
+  }
+  if (node.role == Role::trainer || node.role == Role::evaluator) {
+    return input.role == Role::batcher ? nullptr : "it belongs right after a batcher";
+  }
+  if (node.role == Role::collective)
+    return input.role == Role::trainer ? nullptr : "it belongs right after the trainer";
+  return gives_samples(input) || input.role == Role::batcher ? "it belongs after the trainer" : nullptr;
+}
+
+void check_inputs(const GraphNode& node) {
+  for (const GraphNode* input : node.inputs) {
+    if (const char* remedy = misplacement(node, *input)) {
+      refuse(node.origin, std::format("{} cannot read from {}", node.id, input->id), remedy);
+    }
+  }
+  if (node.inputs.size() < 2) return;
+  if (!gives_samples(*node.inputs[0])) {
+    refuse(node.origin, std::format("{} has several inputs", node.id),
+           "branches can only meet before or at the batcher");
+  }
+  std::size_t total = 0;
+  bool all_alike = true;
+  for (const GraphNode* input : node.inputs) {
+    total += readers_of(*input).size();
+    all_alike = all_alike && readers_of(*input) == readers_of(node);
+  }
+  if (!all_alike && total != readers_of(node).size()) {
+    refuse(node.origin, std::format("the inputs of {} share some of their readers but not all", node.id),
+           "rejoin the branches of a fork first, and merge readers in another node");
+  }
+  if (all_alike && !node.shares.empty()) {
+    refuse(node.origin, std::format("{} rejoins branches of the same samples, so it takes no `shares`", node.id),
+           "remove them");
+  }
+}
+
+void check_outputs(const GraphNode& node) {
+  if (gives_samples(node) && node.outputs.empty()) {
+    refuse(node.origin, std::format("nothing reads from {}", node.id),
+           "end its chain with a batcher, name it in another node's `from`, or remove it");
+  }
+  if (node.role != Role::batcher) return;
+  if (!node.keys.enabled)
+    refuse(node.origin, node.id + " cannot be switched off", "for single samples, set its size to 1");
+  if (std::ranges::count_if(node.outputs, &GraphNode::active) > 1) {
+    refuse(node.origin, node.id + " feeds several nodes", "give each trainer and evaluator a chain of its own");
+  }
+}
+
+void check_chains_are_apart(const Graph& graph) {
+  std::map<const GraphNode*, const GraphNode*> batcher_of;
+  for (const GraphNode* batcher : graph.active(Role::batcher)) {
+    for (const GraphNode* node : ancestry(*batcher)) {
+      if (const auto [first, is_new] = batcher_of.emplace(node, batcher); !is_new) {
+        refuse(batcher->origin, std::format("{} and {} are both fed by {}", first->second->id, batcher->id, node->id),
+               "give each batcher a reader of its own, since they take samples at different times");
+      }
+    }
+  }
+  if (batcher_of.empty()) {
+    refuse(graph.document().origin, "the graph makes no batches",
+           "it needs a chain from an enabled reader to a batcher");
+  }
+}
+
+void refuse_second(const std::vector<const GraphNode*>& nodes, const std::string& what) {
+  if (nodes.size() > 1)
+    refuse(nodes[1]->origin, std::format("{} is a second {}", nodes[1]->id, what), "keep one of them");
+}
+
+void check_training(const Graph& graph) {
+  const std::vector<const GraphNode*> trainers = graph.active(Role::trainer);
+  refuse_second(trainers, "trainer");
+  refuse_second(graph.active(Role::collective), "exchange of gradients");
+  std::vector<const GraphNode*> stores = graph.active(Role::observer);
+  std::erase_if(stores, [](const GraphNode* node) { return !node->plugin->has(FLOWRUN_STORE); });
+  refuse_second(stores, "keeper of checkpoints");
+  std::map<std::string, std::vector<const GraphNode*>> evaluators;
+  for (const GraphNode* node : graph.active(Role::evaluator)) evaluators[node->chain].push_back(node);
+  for (const auto& [chain, nodes] : evaluators) refuse_second(nodes, "evaluator in the chain " + chain);
+
+  if (!trainers.empty() && graph.budget().replicas > 1 && graph.active(Role::collective).empty()) {
+    const GraphNode& trainer = *trainers[0];
+    refuse(trainer.origin,
+           std::format("{} replicas of {} would never share their gradients", graph.budget().replicas, trainer.id),
+           std::format("add an all_reduce node after it: --set '{}.all_reduce={{stage=\"all_reduce\", after=\"{}\"}}'",
+                       trainer.chain, trainer.name));
+  }
+}
+
+}  // namespace
+
+Nodes ancestry(const GraphNode& node) {
+  Nodes found{&node};
+  for (std::vector<const GraphNode*> open{&node}; !open.empty();) {
+    const GraphNode* next = open.back();
+    open.pop_back();
+    for (const GraphNode* input : next->inputs) {
+      if (found.insert(input).second) open.push_back(input);
+    }
+  }
+  return found;
+}
+
+bool is_join(const GraphNode& node) {
+  return node.inputs.size() > 1 && readers_of(*node.inputs[0]) == readers_of(node);
+}
+
+void check_wiring(const Graph& graph) {
+  for (const GraphNode* node : graph.nodes()) check_inputs(*node);
+  for (const GraphNode* node : graph.nodes()) {
+    if (node->live) check_outputs(*node);
+  }
+  check_chains_are_apart(graph);
+  check_training(graph);
+}
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,204 @@
+#include "runtime/image/render.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <vector>
+
+#include "runtime/image/kernels.hpp"
+#include "runtime/image/oblique.hpp"
+
+namespace flowrun::runtime {
+namespace {
+
+// A decoder shrinks with a box filter, which lets some fine patterns through. Leaving at least this factor to our own
+// filter removes most of what it does.
+constexpr double least_own_shrink = 1.25;
+
+struct Workspace {
+  Scratch decoded;
+  Scratch transposed;
+  Taps columns;
+  Taps rows;
+  std::vector<float> blended;
+  std::vector<float> planes;
+  std::vector<float> coverage;
+};
+
+// The decoded pixels, and the plan's geometry in their coordinates.
+struct Window {
+  Pixels pixels;
+  Affine to_source;
+  Region visible;
+};
+
+int choose_shrink(const Affine& to_source, int max_shrink) {
+  const double finest = std::min(std::hypot(to_source.xx, to_source.yx), std::hypot(to_source.xy, to_source.yy));
+  int shrink = 1;
+  while (2 * shrink <= max_shrink && 2 * shrink * least_own_shrink <= finest) shrink *= 2;
+  return shrink;
+}
+
+Window decode_window(const ImagePlan& plan, const PixelSource& source, Scratch& scratch) {
+  const int shrink = choose_shrink(plan.to_source, source.max_shrink());
+  const Affine scale = Affine::scale(1.0 / shrink, 1.0 / shrink);
+  const Region region = plan.window.mapped(scale);
+  constexpr double slack = 1e-8;
+  const auto x = int(region.x0 + slack);
+  const auto y = int(region.y0 + slack);
+  const flowrun_rect rect{x, y, int(std::ceil(region.x1 - slack)) - x, int(std::ceil(region.y1 - slack)) - y};
+  const Affine into_window = scale.then(Affine::shift(-x, -y));
+  return {source.decode(shrink, rect, scratch), plan.to_source.then(into_window), plan.window.mapped(into_window)};
+}
+
+Window transposed(const Window& window, Scratch& scratch) {
+  const auto [width, height] = window.pixels.size;
+  const std::ptrdiff_t stride = std::ptrdiff_t{3} * height;
+  std::uint8_t* target = scratch.reserve(std::size_t(stride * width));
+  constexpr int band = 16;  // rows, so that both sides are walked in whole cache lines
+  for (int top = 0; top < height; top += band) {
+    for (std::ptrdiff_t x = 0; x < width; ++x) {
+      for (int y = top; y < std::min(top + band, height); ++y) {
+        std::memcpy(target + x * stride + std::ptrdiff_t{3} * y, window.pixels.row(y) + 3 * x, 3);
+      }
+    }
+  }
+  const Affine swap = Affine::transpose();
+  return {{target, stride, {height, width}}, window.to_source.then(swap), window.visible.mapped(swap)};
+}
+
+class RowMaker {
+ public:
+  RowMaker(const ImagePlan& plan, const PixelSource& source, Workspace& workspace)
+      : plan_(plan), workspace_(workspace), fill_(plan.fill.value_or(Color{})) {
+    const std::size_t pitch = std::size_t(plan.size.width) + row_padding;
+    workspace.planes.assign(3 * pitch, 0);
+    row_ = {workspace.planes.data(), workspace.planes.data() + pitch, workspace.planes.data() + 2 * pitch};
+    if (plan.window.empty()) return;
+
+    window_ = decode_window(plan, source, workspace.decoded);
+    if (swaps_axes(window_.to_source)) window_ = transposed(window_, workspace.transposed);
+    const auto& [pixels, map, visible] = window_;
+    if (keeps_axes(map)) {
+      compute_taps({map.xx, map.dx, visible.x0, visible.x1, pixels.size.width, plan.size.width}, workspace.columns);
+      compute_taps({map.yy, map.dy, visible.y0, visible.y1, pixels.size.height, plan.size.height}, workspace.rows);
+      workspace.blended.assign(3 * std::size_t(pixels.size.width) + row_padding, 0);
+    } else {
+      workspace.coverage.resize(pitch);
+    }
+  }
+
+  // In levels of 255. Valid until the next call.
+  const Planes& make(int y) {
+    if (window_.pixels.data == nullptr) {
+      fill_row();
+    } else if (keeps_axes(window_.to_source)) {
+      make_upright(y);
+    } else {
+      make_oblique(y);
+    }
+    return row_;
+  }
+
+ private:
+  void make_upright(int y) {
+    const Taps& rows = workspace_.rows;
+    const Taps& columns = workspace_.columns;
+    if (y < rows.begin || y >= rows.end || columns.size() == 0) return fill_row();
+    const auto index = std::size_t(y - rows.begin);
+    const auto count = std::size_t(rows.count);
+    const Planes inner{row_[0] + columns.begin, row_[1] + columns.begin, row_[2] + columns.begin};
+    blend_rows(window_.pixels, rows.first[index], {rows.weights.data() + index * count, count},
+               workspace_.blended.data());
+    resample_row(workspace_.blended.data(), columns, inner);
+    recolor_row(plan_.colors, inner, std::size_t(columns.size()));
+    if (!plan_.fill) return;
+
+    fill_between(0, columns.begin);
+    fill_between(columns.end, plan_.size.width);
+    // Only the pixels at the window's edge are part image and part fill.
+    const int stride = rows.coverage[index] < 1 ? 1 : std::max(1, columns.size() - 1);
+    for (int x = 0; x < columns.size(); x += stride) {
+      cover(columns.begin + x, rows.coverage[index] * columns.coverage[std::size_t(x)]);
+    }
+    row_is_fill_ = false;
+  }
+
+  void make_oblique(int y) {
+    const int width = plan_.size.width;
+    resample_oblique_row(window_.pixels, window_.to_source, window_.visible, y, width, row_,
+                         workspace_.coverage.data());
+    recolor_row(plan_.colors, row_, std::size_t(width));
+    if (!plan_.fill) return;
+    for (int x = 0; x < width; ++x) cover(x, workspace_.coverage[std::size_t(x)]);
+  }
+
+  void cover(int x, float coverage) {
+    for (std::size_t channel = 0; channel < 3; ++channel) {
+      row_[channel][x] = row_[channel][x] * coverage + fill_.rgb[channel] * (1 - coverage);
+    }
+  }
+
+  void fill_between(int begin, int end) {
+    for (std::size_t channel = 0; channel < 3; ++channel) {
+      std::fill(row_[channel] + begin, row_[channel] + end, fill_.rgb[channel]);
+    }
+  }
+
+  void fill_row() {
+    if (!row_is_fill_) fill_between(0, plan_.size.width);
+    row_is_fill_ = true;
+  }
+
+  const ImagePlan& plan_;
+  Workspace& workspace_;
+  Color fill_;
+  Window window_;
+  Planes row_{};
+  bool row_is_fill_ = false;
+};
+
+Workspace& thread_workspace() {
+  thread_local Workspace workspace;
+  return workspace;
+}
+
+}  // namespace
+
+void render(const ImagePlan& plan, const PixelSource& source, const Normalization& normalization, float* target) {
+  Scaling scaling;
+  for (std::size_t channel = 0; channel < 3; ++channel) {
+    scaling.gain[channel] = 1 / normalization.deviation.rgb[channel];
+    scaling.offset[channel] = -normalization.mean.rgb[channel] * scaling.gain[channel];
+  }
+  const auto width = std::size_t(plan.size.width);
+  const std::size_t plane = width * std::size_t(plan.size.height);
+  RowMaker rows(plan, source, thread_workspace());
+  for (int y = 0; y < plan.size.height; ++y, target += width) {
+    store_floats(rows.make(y), width, scaling, {target, target + plane, target + 2 * plane});
+  }
+}
+
+void render(const ImagePlan& plan, const PixelSource& source, std::uint8_t* target) {
+  const auto width = std::size_t(plan.size.width);
+  RowMaker rows(plan, source, thread_workspace());
+  for (int y = 0; y < plan.size.height; ++y, target += 3 * width) store_bytes(rows.make(y), width, target);
+}
+
+void render_nearest(const ImagePlan& plan, const Tensor& source, const Tensor& target) {
+  const std::size_t element = source.dtype.bytes();
+  const Region& window = plan.window;
+  std::ranges::fill(target.bytes(), std::byte{0});
+  std::byte* to = target.bytes().data();
+  const std::byte* from = source.bytes().data();
+  for (int y = 0; y < plan.size.height; ++y) {
+    for (int x = 0; x < plan.size.width; ++x, to += element) {
+      const Point at = plan.to_source({x + 0.5, y + 0.5});
+      if (at.x < window.x0 || at.y < window.y0 || at.x >= window.x1 || at.y >= window.y1) continue;
+      const std::size_t index = std::size_t(at.y) * std::size_t(plan.source_size.width) + std::size_t(at.x);
+      std::memcpy(to, from + index * element, element);
+    }
+  }
+}
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,35 @@
+// The antialiasing filter along one axis: a triangle as wide as two output pixels, and never narrower than two source
+// pixels. Shrinking so matches Pillow's and torchvision's antialiased bilinear, and enlarging is plain bilinear.
+#pragma once
+
+#include <vector>
+
+namespace flowrun::runtime {
+
+// Output position p lies at `step * p + origin` in the decoded window, which has `source_length` pixels. Of those,
+// the stretch from `low` to `high` is visible.
+struct Axis {
+  double step = 1;
+  double origin = 0;
+  double low = 0;
+  double high = 0;
+  int source_length = 0;
+  int length = 0;
+};
+
+// For each output pixel from `begin` to `end`; the others show nothing but fill.
+struct Taps {
+  int begin = 0;
+  int end = 0;
+  int count = 0;                // per pixel, the same for all
+  std::vector<int> first;       // source pixel
+  std::vector<float> weights;   // `count` per pixel, with a sum of 1
+  std::vector<float> coverage;  // the share of the pixel that is image rather than fill
+
+  int size() const { return end - begin; }
+};
+
+// Reuses the memory of `taps`.
+void compute_taps(const Axis& axis, Taps& taps);
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,31 @@
+// Finds plugins by name, and loads each when it is first asked for.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "runtime/loader/plugin.hpp"
+
+namespace flowrun::runtime {
+
+class Catalog {
+ public:
+  // Searches `folders`, then FLOWRUN_PLUGIN_PATH, then the built-in folder, for NAME.so or libNAME.so.
+  explicit Catalog(std::vector<std::filesystem::path> folders = {});
+
+  const Plugin& load(const std::string& name);
+
+  // Of all that could be loaded, sorted.
+  std::vector<std::string> names() const;
+
+ private:
+  std::vector<std::filesystem::path> folders_;
+  std::map<std::string, Plugin> loaded_;
+};
+
+// The plugin that a library's file name stands for.
+std::string plugin_name(const std::filesystem::path& file);
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,73 @@
+#include "runtime/loader/plugin.hpp"
+
+#include <dlfcn.h>
+
+#include <boost/dll/shared_library.hpp>
+#include <format>
+
+#include "runtime/loader/host.hpp"
+#include "runtime/loader/locations.hpp"
+#include "runtime/sample/status.hpp"
+
+namespace flowrun::runtime {
+namespace {
+
+void check_declarations(const Value& declarations) {
+  for (const Value& declaration : declarations.items()) {
+    for (const char* key : {"name", "type", "doc"}) {
+      if (declaration[key].type() != Value::Type::text)
+        throw Error(std::format("a parameter of its schema has no `{}`", key));
+    }
+    check_declarations(declaration["parameters"]);
+  }
+}
+
+}  // namespace
+
+Plugin::Plugin(std::string name, std::filesystem::path file) : name_(std::move(name)), file_(std::move(file)) {
+  try {
+    open();
+    read_schema();
+  } catch (const std::exception& error) {
+    throw Refusal(std::format("cannot use the plugin \"{}\" ({}): {}", name_, file_.string(), error.what()));
+  }
+}
+
+void Plugin::open() {
+  namespace dll = boost::dll;
+  const dll::shared_library library(
+      file_, dll::load_mode::rtld_now | dll::load_mode::rtld_local | dll::load_mode::type(RTLD_NODELETE));
+  constexpr const char* entry = "flowrun_plugin_entry";
+  if (!library.has(entry)) {
+    throw Error(std::format("it does not export {}\n  end its source with FLOWRUN_STAGE(\"{}\", ...)", entry, name_));
+  }
+  functions_ = library.get<decltype(flowrun_plugin_entry)>(entry)(&host_functions());
+  if (functions_ == nullptr) throw Error(std::format("its {} returned nothing", entry));
+  if (functions_->abi_version > FLOWRUN_ABI_VERSION) {
+    throw Error(
+        std::format("it was built for interface version {}, and this flowrun has version {}\n"
+                    "  upgrade flowrun, or rebuild the plugin with this version's SDK",
+                    functions_->abi_version, FLOWRUN_ABI_VERSION));
+  }
+  if (functions_->size < sizeof(flowrun_plugin) || functions_->name == nullptr || functions_->describe == nullptr ||
+      functions_->ability == nullptr || functions_->create == nullptr || functions_->destroy == nullptr) {
+    throw Error(
+        "its flowrun_plugin is incomplete\n  set `size`, `name`, `describe`, `ability`, `create` and `destroy`");
+  }
+  if (name_ != functions_->name) {
+    throw Error(std::format("it calls itself \"{0}\"\n  rename the file to {0}.so, or change the name in its source",
+                            functions_->name));
+  }
+}
+
+void Plugin::read_schema() {
+  check(functions_->describe(schema_.receiver()));
+  check_declarations(schema_["parameters"]);
+}
+
+bool Plugin::is_builtin() const {
+  std::error_code absent;
+  return std::filesystem::equivalent(file_.parent_path(), builtin_plugin_folder(), absent);
+}
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,35 @@
+// One loaded library. It is never unloaded, since threads and exit handlers of its dependencies may outlive it.
+#pragma once
+
+#include <flowrun/abi.h>
+
+#include <filesystem>
+#include <flowrun/value.hpp>
+#include <string>
+
+namespace flowrun::runtime {
+
+class Plugin {
+ public:
+  // Refuses a library that is no plugin, is too new, or is not the plugin `name`.
+  Plugin(std::string name, std::filesystem::path file);
+
+  const std::string& name() const { return name_; }
+  const std::filesystem::path& file() const { return file_; }
+  const Value& schema() const { return schema_; }
+  const flowrun_plugin& functions() const { return *functions_; }
+
+  bool has(const std::string& ability) const { return functions_->ability(ability.c_str()) != nullptr; }
+  bool is_builtin() const;
+
+ private:
+  void open();
+  void read_schema();
+
+  std::string name_;
+  std::filesystem::path file_;
+  const flowrun_plugin* functions_ = nullptr;
+  Value schema_;
+};
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,90 @@
+#include "runtime/loader/stage.hpp"
+
+#include <format>
+
+#include "runtime/graph/binder.hpp"
+#include "runtime/loader/demo.hpp"
+#include "runtime/loader/locations.hpp"
+#include "runtime/sample/status.hpp"
+
+namespace flowrun::runtime {
+namespace {
+
+void check_fingerprints(const Plugin& parent, const Plugin& child, const std::string& label) {
+  const auto fingerprint = [](const Plugin& plugin) -> std::string {
+    return plugin.functions().fingerprint != nullptr ? plugin.functions().fingerprint : "";
+  };
+  if (fingerprint(parent) == fingerprint(child)) return;
+  throw Refusal(std::format(
+      "{}: the plugin \"{}\" was built for \"{}\", but \"{}\" for \"{}\"\n  rebuild {} as flowrun was built", label,
+      child.name(), fingerprint(child), parent.name(), fingerprint(parent), child.file().string()));
+}
+
+}  // namespace
+
+Stage::Stage(const Plugin& plugin, Value parameters, std::string label, Catalog& catalog, Findings& findings)
+    : plugin_(plugin), label_(std::move(label)), findings_(findings) {
+  for (const Value& declaration : plugin.schema()["parameters"].items()) {
+    const std::string& name = declaration["name"].text();
+    if (!parameters.contains(name)) continue;
+    Value& value = parameters.entry(name);
+    if (declaration["type"].text() == "path" && value.text().starts_with(demo_prefix)) {
+      value = demo_path(value.text(), label_, catalog).string();
+    }
+    if (declaration["type"].text() == "plugin") {
+      const Plugin& inner = catalog.load(value["type"].text());
+      check_fingerprints(plugin, inner, label_);
+      Value own = value;
+      own.erase("type");
+      children_[name] = {declaration["ability"].text(),
+                         std::make_unique<Stage>(inner, own, std::format("{}, {} \"{}\"", label_, name, inner.name()),
+                                                 catalog, findings)};
+    }
+  }
+  check(plugin.functions().create(this, ValueView(parameters).get(), &instance_));
+}
+
+Stage::~Stage() { plugin_.functions().destroy(instance_); }
+
+Value Stage::setup(const Value& run, Value stream) {
+  const Value& schema = plugin_.schema();
+  Value& fields = stream.entry("fields");
+  if (fields.is_null()) fields = Value::table();
+  for (const std::string& name : schema["removes"].texts()) fields.erase(name);
+  for (const std::string& name : schema["makes"].keys())
+    fields.entry(name) = Value::table({{"meaning", schema["makes"][name]}});
+  for (auto& [parameter, child] : children_) stream = child.stage->setup(run, std::move(stream));
+  if (plugin_.functions().setup == nullptr) return stream;
+  Value changed = stream;
+  check(plugin_.functions().setup(instance_, ValueView(run).get(), ValueView(stream).get(), changed.receiver()));
+  return changed;
+}
+
+const void* Stage::ability(const char* id, std::size_t least_size) const {
+  const void* table = plugin_.functions().ability(id);
+  if (table == nullptr) throw Refusal(std::format("{}: the plugin \"{}\" is not a {}", label_, plugin_.name(), id));
+  if (*static_cast<const std::size_t*>(table) < least_size) {
+    throw Refusal(std::format("{}: the plugin's flowrun_{} is incomplete\n  set its `size` to its sizeof", label_, id));
+  }
+  return table;
+}
+
+void Stage::check(flowrun_status status, const std::string& subject) const {
+  try {
+    runtime::check(status);
+  } catch (const Error& error) {
+    // Outside a sample's path there is nothing to skip: unreadable data is refused.
+    detail::raise(status == FLOWRUN_REFUSED || status == FLOWRUN_UNREADABLE ? FLOWRUN_REFUSED : FLOWRUN_FAILED,
+                  std::format("{}{}{}: {}", label_, subject.empty() ? "" : ", at ", subject, error.what()));
+  }
+}
+
+std::unique_ptr<Stage> create_with_defaults(const std::string& name, Catalog& catalog, Findings& findings) {
+  const Plugin& plugin = catalog.load(name);
+  Setting nothing{.origin = {name, 0, {}}};
+  Variables variables(nothing);
+  const Value parameters = Binder(variables, catalog).bind_table(plugin.schema()["parameters"], nothing, name, "");
+  return std::make_unique<Stage>(plugin, parameters, name, catalog, findings);
+}
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,61 @@
+// One instance of a plugin, with the instances of the plugins that its parameters name.
+#pragma once
+
+#include <flowrun/abi.h>
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "runtime/loader/catalog.hpp"
+#include "runtime/observe/findings.hpp"
+#include "runtime/observe/load.hpp"
+
+struct flowrun_node {};
+
+namespace flowrun::runtime {
+
+class Stage : public flowrun_node {
+ public:
+  struct Child {
+    std::string ability;
+    std::unique_ptr<Stage> stage;
+  };
+
+  // `label` starts every message about it, as in "graph.toml:31: train.flip".
+  Stage(const Plugin& plugin, Value parameters, std::string label, Catalog& catalog, Findings& findings);
+  ~Stage();
+  Stage(const Stage&) = delete;
+  Stage& operator=(const Stage&) = delete;
+
+  // Returns the stream as the stage's schema, its children and then the stage itself have changed it.
+  Value setup(const Value& run, Value stream);
+
+  template <class Ability>
+  const Ability& ability(const char* id) const {
+    return *static_cast<const Ability*>(ability(id, sizeof(Ability)));
+  }
+  const void* ability(const char* id, std::size_t least_size) const;
+
+  void* instance() const { return instance_; }
+  const Plugin& plugin() const { return plugin_; }
+  const std::map<std::string, Child>& children() const { return children_; }
+  Findings& findings() const { return findings_; }
+
+  // Throws a failure with this stage's label before it, and `subject`, such as a sample, if there is one.
+  void check(flowrun_status status, const std::string& subject = "") const;
+
+  NodeLoad load;
+
+ private:
+  const Plugin& plugin_;
+  std::string label_;
+  Findings& findings_;
+  std::map<std::string, Child> children_;  // by parameter
+  void* instance_ = nullptr;
+};
+
+// Creates a plugin that is not part of a graph, with its default parameters.
+std::unique_ptr<Stage> create_with_defaults(const std::string& name, Catalog& catalog, Findings& findings);
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,17 @@
+// Standard error: notes, warnings, and a progress bar that stays below them.
+#pragma once
+
+#include <string_view>
+
+namespace flowrun::runtime {
+
+// Any thread may call these. Control characters in the text are spelt out.
+void note(std::string_view message);
+void warn(std::string_view message);
+
+bool console_is_terminal();
+
+// Replaces the terminal's last line, cut to its width. Empty text removes it.
+void show_status(std::string_view text);
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,61 @@
+#include "runtime/observe/findings.hpp"
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <format>
+
+#include "formats/text.hpp"
+
+namespace flowrun::runtime {
+namespace {
+
+constexpr std::array<const char*, 3> action_names{"noted", "repaired", "skipped"};
+
+}  // namespace
+
+bool Findings::add(const Finding& finding) {
+  if (std::size_t(finding.action) >= action_names.size()) throw Error("a finding has an unknown action");
+  const std::scoped_lock lock(mutex_);
+  return findings_.insert(finding).second;
+}
+
+void Findings::restore(const Value& list) {
+  for (const Value& item : list.items()) {
+    // If the data has moved, its findings come again under the new name.
+    if (!std::filesystem::exists(item["file"].text())) continue;
+    const auto action = Action(std::ranges::find(action_names, item["action"].text()) - action_names.begin());
+    add({item["kind"].text(), action, item["file"].text(), item["line"].integer(), item["message"].text()});
+  }
+}
+
+Value Findings::list() const {
+  const std::scoped_lock lock(mutex_);
+  Value result = Value::list();
+  for (const Finding& finding : findings_) {
+    result.append(Value::table({{"kind", finding.kind},
+                                {"action", action_names.at(std::size_t(finding.action))},
+                                {"file", finding.file},
+                                {"line", finding.line},
+                                {"message", finding.message}}));
+  }
+  return result;
+}
+
+std::vector<std::string> Findings::lines() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::string> result;
+  for (auto first = findings_.begin(); first != findings_.end();) {
+    const auto end = std::find_if(first, findings_.end(), [&](const Finding& finding) {
+      return finding.kind != first->kind || finding.action != first->action;
+    });
+    const std::ptrdiff_t count = std::distance(first, end);
+    const std::string place = first->line > 0 ? std::format("{}:{}", first->file, first->line) : first->file;
+    result.push_back(std::format("{} {} ({}){} {}: {}", action_names.at(std::size_t(first->action)), with_commas(count),
+                                 first->kind, count > 1 ? ", such as" : ":", place, first->message));
+    first = end;
+  }
+  return result;
+}
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,61 @@
+#include "runtime/observe/progress.hpp"
+
+#include <cmath>
+#include <format>
+
+#include "formats/text.hpp"
+#include "runtime/observe/console.hpp"
+
+namespace flowrun::runtime {
+
+Progress::Progress(const Value& start)
+    : first_step_(start["step"].integer()), first_samples_(start["samples"].integer()) {}
+
+Progress::~Progress() { show_status(""); }
+
+void Progress::update(const Value& report) {
+  const std::int64_t step = report["step"].integer();
+  const std::int64_t steps = report["steps"].integer();
+  if (const Value& loss = report["train"]["loss"]; loss.is_number())
+    loss_ = 0.9 * loss_.value_or(loss.real()) + 0.1 * loss.real();
+  const bool evaluated = report["evaluation"].size() > 0;
+  if (evaluated) note(std::format("step {}: {}", with_commas(step), metrics_text(report["evaluation"])));
+
+  const bool terminal = console_is_terminal();
+  const bool too_soon = shown_ && seconds_since(*shown_) < (terminal ? 0.1 : 10);
+  if (step == first_step_ || report["final"].flag() || (too_soon && !(terminal && evaluated))) return;
+  shown_ = Clock::now();
+  const double seconds = report["seconds"].real();
+  const std::string figures = std::format("{}/{}{}, {:.0f} samples/s, {} left", with_commas(step), with_commas(steps),
+                                          loss_ ? std::format(", loss {:.4g}", *loss_) : "",
+                                          double(report["samples"].integer() - first_samples_) / seconds,
+                                          duration_text(seconds * double(steps - step) / double(step - first_step_)));
+  if (!terminal) return note("step " + figures);
+  constexpr std::int64_t width = 20;
+  show_status(std::format("[{:<{}}] {}", std::string(std::size_t(width * step / steps), '='), width, figures));
+}
+
+std::string duration_text(double seconds) {
+  const std::int64_t whole = std::llround(seconds);
+  if (seconds < 10) return std::format("{:.1f} s", seconds);
+  if (whole < 60) return std::format("{} s", whole);
+  if (whole < 3600) return std::format("{} min {} s", whole / 60, whole % 60);
+  return std::format("{} h {} min", whole / 3600, whole % 3600 / 60);
+}
+
+std::string metrics_text(const Value& by_chain) {
+  std::vector<std::string> chains;
+  for (const std::string& chain : by_chain.keys()) {
+    std::vector<std::string> parts;
+    for (const std::string& name : by_chain[chain].keys()) {
+      const Value& value = by_chain[chain][name];
+      if (!value.is_number() || name == "map50_11point") continue;
+      parts.push_back(name == "map50" ? std::format("mAP@0.5 {:.3f} (all-point)", value.real())
+                                      : std::format("{} {:.4g}", name, value.real()));
+    }
+    chains.push_back(std::format("{} {}", chain, join(parts)));
+  }
+  return join(chains, "; ");
+}
+
+}  // namespace flowrun::runtime

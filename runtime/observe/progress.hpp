@@ -1,0 +1,35 @@
+// A bar with rate, loss and time left on a terminal, and plain lines at intervals anywhere else.
+#pragma once
+
+#include <flowrun/value.hpp>
+#include <optional>
+#include <string>
+
+#include "runtime/observe/load.hpp"
+
+namespace flowrun::runtime {
+
+class Progress {
+ public:
+  // `start` is the report that the run continues from.
+  explicit Progress(const Value& start);
+  ~Progress();
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+
+  void update(const Value& report);
+
+ private:
+  std::int64_t first_step_;
+  std::int64_t first_samples_;
+  std::optional<double> loss_;  // smoothed
+  std::optional<Clock::time_point> shown_;
+};
+
+// "12 s", "1 min 12 s", "3 h 5 min"
+std::string duration_text(double seconds);
+
+// "val: mAP@0.5 0.890 (all-point), loss 2.31", for each chain of a table of metrics.
+std::string metrics_text(const Value& by_chain);
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,103 @@
+#include "runtime/observe/run_folder.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <format>
+
+#include "formats/json.hpp"
+#include "formats/text.hpp"
+#include "runtime/plan/identity.hpp"
+
+namespace flowrun::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* fresh_hint = "--fresh starts again in a new folder";
+
+fs::path create_folder(const fs::path& wanted, bool fresh) {
+  try {
+    if (wanted.has_parent_path()) fs::create_directories(wanted.parent_path());
+    fs::path folder = wanted;
+    for (int number = 2; !fs::create_directory(folder) && fresh; ++number)
+      folder = std::format("{}-{}", wanted.string(), number);
+    return folder;
+  } catch (const fs::filesystem_error& error) {
+    throw Refusal(std::format("cannot create the run folder {}: {}\n  choose another with --out", wanted.string(),
+                              error.code().message()));
+  }
+}
+
+// A start that was cut off leaves nothing else before run.json exists.
+bool is_unused(const fs::path& folder) {
+  return std::all_of(fs::directory_iterator(folder), {}, [](const fs::directory_entry& entry) {
+    return entry.path().filename() == ".lock" || entry.path().filename() == "run.json.partial";
+  });
+}
+
+}  // namespace
+
+RunFolder::RunFolder(Request request) : request_(std::move(request)) {
+  fs::path wanted =
+      request_.out.value_or(fs::path("runs") / (request_.graph_name + "-" + short_hash(request_.identity)));
+  if (!wanted.has_filename()) wanted = wanted.parent_path();
+  // The hash is part of the default folder's name, so a changed run would quietly start anew.
+  if (request_.resume && !request_.out && !fs::exists(wanted)) {
+    throw Refusal(
+        std::format("--resume finds no run in {}\n  name the run to continue with --out FOLDER", wanted.string()));
+  }
+  path_ = create_folder(wanted, request_.fresh);
+  if (!is_unused(path_) && !fs::exists(path_ / "run.json")) {
+    throw Refusal(
+        std::format("{} holds files, but no run\n  choose an empty or new folder with --out", path_.string()));
+  }
+  lock();
+  if (fs::exists(path_ / "run.json")) {
+    check_identity();
+  } else {
+    description_ = Value::table({{"format", run_format}, {"identity", request_.identity}, {"changes", Value::list()}});
+    replace_file(path_ / "run.json", to_json(description_, 2) + "\n");
+  }
+  if (!fs::exists(path_ / "graph.toml")) replace_file(path_ / "graph.toml", request_.graph_text);
+}
+
+void RunFolder::lock() {
+  lock_ = std::make_unique<File>(path_ / ".lock", O_RDWR | O_CREAT);
+  if (!lock_->try_lock()) {
+    throw Refusal(
+        std::format("{} is in use by another flowrun\n  wait for it or stop it; {}", path_.string(), fresh_hint));
+  }
+}
+
+void RunFolder::check_identity() {
+  description_ = read_versioned_json(path_ / "run.json", run_format);
+  changes_ = differences(description_["identity"], request_.identity);
+  if (changes_.empty() || request_.resume) return;
+  throw Refusal(std::format("{} holds a different run:\n    {}\n  --resume continues it with these changes; {}",
+                            path_.string(), join(changes_, "\n    "), fresh_hint));
+}
+
+Value RunFolder::read_summary() const {
+  return fs::exists(path_ / "summary.json") ? read_versioned_json(path_ / "summary.json", run_format) : Value();
+}
+
+bool RunFolder::is_finished() const { return changes_.empty() && read_summary()["status"] == Value("done"); }
+
+void RunFolder::accept_changes(std::int64_t step) {
+  if (changes_.empty()) return;
+  const std::string earlier = std::format("graph-{}.toml", description_["changes"].size() + 1);
+  if (!fs::exists(path_ / earlier)) replace_file(path_ / earlier, read_file(path_ / "graph.toml"));
+  replace_file(path_ / "graph.toml", request_.graph_text);
+  description_.entry("identity") = request_.identity;
+  description_.entry("changes").append(
+      Value::table({{"step", step}, {"graph_before", earlier}, {"differences", Value::list(changes_)}}));
+  replace_file(path_ / "run.json", to_json(description_, 2) + "\n");
+  changes_.clear();
+}
+
+void RunFolder::write_summary(const Value& summary) const {
+  replace_file(path_ / "summary.json", to_json(summary, 2) + "\n");
+}
+
+}  // namespace flowrun::runtime

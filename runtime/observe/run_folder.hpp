@@ -1,0 +1,57 @@
+// The folder of a run: which one it is, whether it may be used, and the files that say what it holds.
+#pragma once
+
+#include <filesystem>
+#include <flowrun/value.hpp>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "formats/files.hpp"
+
+namespace flowrun::runtime {
+
+// Of run.json, and with it of the folder's layout, metrics.jsonl and summary.json.
+inline constexpr int run_format = 1;
+
+class RunFolder {
+ public:
+  struct Request {
+    std::string graph_name;
+    std::string graph_text;
+    Value identity;
+    std::optional<std::filesystem::path> out;
+    bool fresh = false;   // take a new numbered folder
+    bool resume = false;  // accept a folder that holds a different run
+  };
+
+  // Creates or reopens the folder, and holds its lock. Refuses one that is in use, or holds anything but this run.
+  explicit RunFolder(Request request);
+
+  const std::filesystem::path& path() const { return path_; }
+
+  // Null if there is none.
+  Value read_summary() const;
+
+  // Whether the run is done, and nothing has been changed since.
+  bool is_finished() const;
+
+  // Whether --resume brought differences that are not recorded yet. They are once a step has shown that the
+  // checkpoint of `step` fits; until then the folder stays the earlier run's.
+  bool is_changed() const { return !changes_.empty(); }
+  void accept_changes(std::int64_t step);
+
+  void write_summary(const Value& summary) const;
+
+ private:
+  void lock();
+  void check_identity();
+
+  Request request_;
+  std::filesystem::path path_;
+  std::unique_ptr<File> lock_;
+  Value description_;  // run.json
+  std::vector<std::string> changes_;
+};
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,165 @@
+#include "runtime/plan/assembly.hpp"
+
+#include <algorithm>
+#include <format>
+
+#include "formats/text.hpp"
+#include "runtime/graph/wiring.hpp"
+#include "runtime/observe/console.hpp"
+
+namespace flowrun::runtime {
+namespace {
+
+std::vector<PathNode> nodes_up_to(const Graph& graph, const GraphNode& batcher) {
+  const std::set<const GraphNode*> members = ancestry(batcher);
+  std::vector<PathNode> nodes;
+  for (const GraphNode* node : graph.nodes()) {
+    if (!members.contains(node)) continue;
+    PathNode added{
+        .node = node, .joins = is_join(*node), .random = Random(std::uint64_t(graph.run().seed)).keyed(node->id)};
+    for (const GraphNode* input : node->inputs) {
+      const auto index = std::size_t(std::ranges::find(nodes, input, &PathNode::node) - nodes.begin());
+      added.inputs.push_back(index);
+      nodes[index].outputs.push_back(nodes.size());
+    }
+    nodes.push_back(std::move(added));
+  }
+  return nodes;
+}
+
+// Adds the names that `table` lacks, and returns where each of `names` stands in it. Case does not tell classes apart.
+std::vector<std::int64_t> unite(std::vector<std::string>& table, const std::vector<std::string>& names) {
+  std::map<std::string, std::int64_t> earlier;
+  for (std::size_t i = 0; i < table.size(); ++i) earlier.emplace(lower(table[i]), i);
+  for (std::size_t i = 0; i < table.size(); ++i) earlier[table[i]] = std::int64_t(i);
+  std::vector<std::int64_t> numbers;
+  for (const std::string& name : names) {
+    auto known = earlier.find(name);
+    if (known == earlier.end()) known = earlier.find(lower(name));
+    numbers.push_back(known != earlier.end() ? known->second : std::ssize(table));
+    if (known == earlier.end()) table.push_back(name);
+  }
+  return numbers;
+}
+
+void choose_key_prefixes(DataPath& path) {
+  if (path.readers.size() < 2) return;
+  const auto name_of_reader = [&](const PathReader& reader) { return path.nodes[reader.node].node->name; };
+  for (PathReader& reader : path.readers) {
+    const GraphNode& node = *path.nodes[reader.node].node;
+    reader.key_prefix = (std::ranges::count(path.readers, node.name, name_of_reader) > 1 ? node.id : node.name) + "/";
+  }
+}
+
+Mixture mixture_at(const DataPath& path, std::size_t index) {
+  const PathNode& at = path.nodes[index];
+  if (at.inputs.empty()) {
+    const auto reader = std::ranges::find(path.readers, index, &PathReader::node);
+    return {.reader = std::size_t(reader - path.readers.begin()), .count = reader->count};
+  }
+  std::vector<Mixture> parts;
+  parts.reserve(at.inputs.size());
+  for (const std::size_t input : at.inputs) parts.push_back(mixture_at(path, input));
+  if (at.joins && std::ranges::count(parts, parts[0]) != std::ssize(parts)) {
+    refuse(at.node->origin,
+           std::format("the branches that meet at {} merge their readers in different ways", at.node->id),
+           "merge the readers once, before the fork");
+  }
+  if (at.joins || parts.size() == 1) return parts[0];
+  Mixture mixture = Mixture::of(std::move(parts), at.node->shares);
+  if (const auto none = std::ranges::find(mixture.quotas, 0); none != mixture.quotas.end()) {
+    refuse(at.node->origin,
+           std::format("the share of {} comes to no sample in an epoch of {}",
+                       at.node->inputs[std::size_t(none - mixture.quotas.begin())]->id, mixture.count),
+           "raise it, or switch that reader off");
+  }
+  return mixture;
+}
+
+}  // namespace
+
+Assembly::Assembly(const Graph& graph, const std::vector<const GraphNode*>& batchers) : graph_(graph) {
+  for (const GraphNode* batcher : batchers) open_readers(paths_.emplace_back(), *batcher);
+  for (DataPath& path : paths_) {
+    open_rest(path);
+    plan(path);
+  }
+}
+
+Stage& Assembly::add(const GraphNode& node, const Value& run, const Value& stream) {
+  check_needs(node, *node.plugin, stream);
+  const std::string label =
+      std::format("{}: {}{}", node.origin.text(), node.id,
+                  node.name == node.plugin->name() ? "" : " (stage \"" + node.plugin->name() + "\")");
+  Stage& stage =
+      *(stages_[&node] = std::make_unique<Stage>(*node.plugin, node.parameters, label, graph_.catalog(), findings_));
+  for (const auto& [parameter, child] : stage.children()) check_needs(node, child.stage->plugin(), stream);
+
+  Value settings = run;
+  settings.entry("node") = node.id;
+  settings.entry("seed") = graph_.run().seed;
+  settings.entry("threads") = graph_.budget().threads;
+  settings.entry("replicas") = graph_.budget().replicas;
+  Value& changed = streams_[&node] = stage.setup(settings, stream);
+  for (const std::string& warning : changed["warnings"].texts()) warn(std::format("{}: {}", label, warning));
+  changed.erase("warnings");
+  mark_changes(node, changed);
+  return stage;
+}
+
+void Assembly::open_readers(DataPath& path, const GraphNode& batcher) {
+  path.nodes = nodes_up_to(graph_, batcher);
+  path.fuse = graph_.run().fuse;
+  for (std::size_t i = 0; i < path.nodes.size(); ++i) {
+    const GraphNode& node = *path.nodes[i].node;
+    if (node.role != Role::reader) continue;
+    Stage& stage = *(path.nodes[i].stage = &add(node, {}, Value::table()));
+    PathReader reader{.node = i, .class_numbers = unite(classes_, stream(node)["classes"].texts())};
+    stage.check(stage.ability<flowrun_reader>(FLOWRUN_READER).count(stage.instance(), &reader.count));
+    if (reader.count < 1) refuse(node.origin, node.id + " has no samples", "point it at some data, or switch it off");
+    if (const Value& hint = stream(node)["samples_per_chunk"]; !hint.is_null()) {
+      reader.samples_per_chunk = std::max<std::int64_t>(1, hint.integer());
+    }
+    path.readers.push_back(std::move(reader));
+  }
+  choose_key_prefixes(path);
+}
+
+void Assembly::open_rest(DataPath& path) {
+  for (PathNode& at : path.nodes) {
+    const GraphNode& node = *at.node;
+    if (node.role == Role::reader) {
+      streams_[&node].entry("classes") = Value::list(classes_);
+      continue;
+    }
+    Inflow inflow = gather_inputs(node, streams_);
+    at.input_of_field = std::move(inflow.input_of_field);
+    if (node.keys.enabled) {
+      at.stage = &add(node, {}, inflow.stream);
+    } else {
+      streams_[&node] = inflow.stream;
+    }
+  }
+  path.stream = stream(path.batcher());
+
+  for (auto at = path.nodes.rbegin(); at != path.nodes.rend(); ++at) {
+    if (const Value normalization = normalization_of(stream(*at->node)); !normalization.is_null()) {
+      detail::assign(at->fill, normalization["mean"]);
+    } else if (!at->outputs.empty()) {
+      at->fill = path.nodes[at->outputs[0]].fill;
+    }
+  }
+}
+
+void Assembly::plan(DataPath& path) const {
+  const Stage& batcher = *path.nodes.back().stage;
+  std::int64_t size = 0;
+  batcher.check(batcher.ability<flowrun_batcher>(FLOWRUN_BATCHER).batch_size(batcher.instance(), &size));
+  if (size < 1) refuse(path.batcher().origin, path.batcher().id + " has a batch size below 1", "raise it");
+  const bool shuffle = std::ranges::any_of(
+      path.nodes, [](const PathNode& at) { return at.node->reader_keys.shuffle || at.node->shares.size() > 1; });
+  path.planner = Planner(mixture_at(path, path.nodes.size() - 1), shuffle,
+                         Random(std::uint64_t(graph_.run().seed)).keyed(path.batcher().chain), size);
+}
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,23 @@
+// The cores and memory of a run, and each replica's share.
+#pragma once
+
+#include <cstddef>
+
+#include "runtime/graph/keys.hpp"
+
+namespace flowrun::runtime {
+
+struct Budget {
+  int threads = 1;
+  int replicas = 1;
+  std::size_t memory = 0;  // 0: no limit
+
+  int threads_per_replica() const { return threads > replicas ? threads / replicas : 1; }
+};
+
+Budget make_budget(const RunKeys& run);
+
+// OpenMP, MKL and OpenCV size their pools from the environment as they load, so this comes before any plugin.
+void announce_to_libraries(const Budget& budget);
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,44 @@
+// Everything from some readers to one batcher, set up and ready to run.
+#pragma once
+
+#include <flowrun/color.hpp>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "runtime/graph/graph.hpp"
+#include "runtime/loader/stage.hpp"
+#include "runtime/plan/planner.hpp"
+
+namespace flowrun::runtime {
+
+struct PathNode {
+  const GraphNode* node = nullptr;
+  Stage* stage = nullptr;  // null if the node is switched off
+  std::vector<std::size_t> inputs;
+  std::vector<std::size_t> outputs;
+  bool joins = false;
+  std::map<std::string, std::size_t> input_of_field;  // if it joins
+  Color fill;                                         // the mean that its images will be normalised by
+  Random random{0};
+};
+
+struct PathReader {
+  std::size_t node = 0;
+  std::int64_t count = 0;
+  std::int64_t samples_per_chunk = 1;
+  std::string key_prefix;
+  std::vector<std::int64_t> class_numbers;  // from the reader's labels to the run's
+};
+
+struct DataPath {
+  std::vector<PathNode> nodes;  // each after its inputs, so the batcher is last
+  std::vector<PathReader> readers;
+  Planner planner;
+  Value stream;  // of the batches
+  bool fuse = true;
+
+  const GraphNode& batcher() const { return *nodes.back().node; }
+};
+
+}  // namespace flowrun::runtime

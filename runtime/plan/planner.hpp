@@ -1,0 +1,59 @@
+// Which samples make each batch, and each replica's slice of it. It is a pure function of the seed and the readers'
+// counts, so shuffling, merging, splitting and resuming hold no state.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <flowrun/random.hpp>
+#include <vector>
+
+namespace flowrun::runtime {
+
+struct Position {
+  std::int64_t epoch = 0;
+  std::int64_t batch = 0;
+
+  bool operator==(const Position&) const = default;
+};
+
+// One reader, or several mixtures one after the other. An epoch is as long as all the readers together. With shares,
+// each part fills its share of that: a small one repeats, and a large one goes on in the next epoch.
+struct Mixture {
+  std::size_t reader = 0;
+  std::int64_t count = 0;
+  std::vector<Mixture> parts;
+  std::vector<std::int64_t> quotas;  // per part, if there are shares
+
+  static Mixture of(std::vector<Mixture> parts, const std::vector<double>& shares = {});
+
+  bool operator==(const Mixture&) const = default;
+};
+
+struct Draw {
+  std::size_t reader = 0;
+  std::int64_t index = 0;     // in that reader
+  std::int64_t position = 0;  // in the epoch
+};
+
+class Planner {
+ public:
+  Planner() = default;
+  Planner(Mixture mixture, bool shuffle, const Random& key, std::int64_t batch_size);
+
+  std::int64_t samples_per_epoch() const { return mixture_.count; }
+  std::int64_t batch_size() const { return batch_size_; }
+  std::int64_t batches_per_epoch() const { return (mixture_.count + batch_size_ - 1) / batch_size_; }
+
+  Position after(Position position) const;
+
+  // Contiguous, and as even as can be: the first replicas get one more. It may be empty.
+  std::vector<Draw> slice(Position position, int replica, int replicas) const;
+
+ private:
+  Mixture mixture_;
+  bool shuffle_ = false;
+  Random key_{0};
+  std::int64_t batch_size_ = 1;
+};
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,34 @@
+// The description of the samples on each edge: what a node may rely on, and what happens where branches meet.
+// Each field's entry has its `meaning`, and `changed_by`, the last node that may have changed it.
+#pragma once
+
+#include <flowrun/color.hpp>
+#include <flowrun/value.hpp>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "runtime/graph/graph.hpp"
+
+namespace flowrun::runtime {
+
+// What leaves each node.
+using Streams = std::map<const GraphNode*, Value>;
+
+struct Inflow {
+  Value stream;
+  std::map<std::string, std::size_t> input_of_field;  // at a join: whose version of each field goes on
+};
+
+// Refuses merged readers with different fields, and branches that both changed a field.
+Inflow gather_inputs(const GraphNode& node, const Streams& streams);
+
+void check_needs(const GraphNode& node, const Plugin& plugin, const Value& stream);
+
+// Marks the fields that the node has made or may have changed.
+void mark_changes(const GraphNode& node, Value& stream);
+
+// That of the stream's first normalised image, as a table of `mean` and `std`, or null.
+Value normalization_of(const Value& stream);
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,87 @@
+#include "runtime/plan/training_plan.hpp"
+
+#include <algorithm>
+#include <format>
+
+#include "formats/json.hpp"
+#include "runtime/observe/console.hpp"
+#include "runtime/plan/identity.hpp"
+
+namespace flowrun::runtime {
+namespace {
+
+std::vector<const GraphNode*> batchers_in_use(const Graph& graph) {
+  if (!graph.run().steps && !graph.run().epochs) {
+    refuse(graph.document().origin, "the graph does not say how long to train",
+           "set steps or epochs under [run], or pass --set run.epochs=10");
+  }
+  std::vector<const GraphNode*> batchers{&graph.batcher()};
+  for (const GraphNode* evaluator : graph.active(Role::evaluator)) batchers.push_back(evaluator->inputs[0]);
+  for (const GraphNode* batcher : graph.active(Role::batcher)) {
+    if (batcher->outputs.empty()) {
+      warn(std::format("{}: no trainer or evaluator reads from {}, so that chain does not run", batcher->origin.text(),
+                       batcher->id));
+    }
+  }
+  return batchers;
+}
+
+}  // namespace
+
+std::optional<std::int64_t> planned_steps(const RunKeys& run, const Planner& planner) {
+  return run.epochs ? *run.epochs * planner.batches_per_epoch() : run.steps;
+}
+
+TrainingPlan::TrainingPlan(const Graph& graph)
+    : trainer_(graph.active(Role::trainer).at(0)),
+      assembly_(graph, batchers_in_use(graph)),
+      steps_(planned_steps(graph.run(), data().planner).value_or(0)) {
+  Value run = Value::table({{"steps", steps_}, {"steps_per_epoch", data().planner.batches_per_epoch()}});
+  assembly_.add(*trainer_, run, data().stream);
+  const Value trained = assembly_.stream(*trainer_);
+  for (const GraphNode* node : graph.active(Role::collective)) collective_ = &assembly_.add(*node, run, trained);
+  add_evaluators(run);
+
+  run.entry("metrics") = Value::table();
+  for (const Validation& validation : validations_) {
+    const Value& metrics = assembly_.stream(*validation.evaluator)["metrics"];
+    for (const std::string& name : metrics.keys())
+      run.entry("metrics").entry(validation.evaluator->chain + "." + name) = metrics[name];
+  }
+  for (const GraphNode* node : graph.active(Role::observer)) {
+    Stage& stage = assembly_.add(*node, run, trained);
+    if (node->plugin->has(FLOWRUN_STORE)) store_ = &stage;
+  }
+}
+
+void TrainingPlan::add_evaluators(const Value& run) {
+  const Value& trained = assembly_.stream(*trainer_);
+  for (const GraphNode* evaluator : graph().active(Role::evaluator)) {
+    const DataPath& path = assembly_.paths()[validations_.size() + 1];
+    for (const auto& [parameter, child] : assembly_.stage(*trainer_).children())
+      check_needs(*evaluator, child.stage->plugin(), path.stream);
+    if (path.stream["classes"] != data().stream["classes"]) {
+      refuse(evaluator->origin, std::format("{} gets other classes than {}", evaluator->id, trainer_->id),
+             "a stage that changes the classes must be in both chains");
+    }
+    if (normalization_of(path.stream) != normalization_of(trained)) {
+      const auto shown = [](const Value& value) { return value.is_null() ? "not at all" : to_json(value); };
+      warn(std::format(
+          "{}: {} and {} normalise differently, so the metrics will mislead\n  training: {}\n  validation: {}",
+          evaluator->origin.text(), trainer_->chain, evaluator->chain, shown(normalization_of(trained)),
+          shown(normalization_of(path.stream))));
+    }
+    Value stream = path.stream;
+    stream.entry("task") = trained["task"];
+    assembly_.add(*evaluator, run, stream);
+    validations_.push_back({evaluator, &path});
+  }
+}
+
+Value TrainingPlan::identity() const {
+  std::vector<const GraphNode*> others{trainer_};
+  for (const Validation& validation : validations_) others.push_back(validation.evaluator);
+  return identity_of(assembly_, others);
+}
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,56 @@
+#include "runtime/sample/buffer.hpp"
+
+#include <flowrun/error.hpp>
+#include <format>
+#include <new>
+#include <utility>
+
+namespace flowrun::runtime {
+namespace {
+
+constexpr std::size_t large = std::size_t{64} << 10U;
+
+// DLPack asks for this alignment. Small fields make do with malloc's, which is much cheaper to get.
+constexpr std::align_val_t alignment{256};
+
+}  // namespace
+
+Buffer allocate_buffer(std::size_t bytes) {
+  if (bytes >= large) {
+    return {static_cast<std::byte*>(::operator new(bytes, alignment)),
+            [](std::byte* memory) { ::operator delete(memory, alignment); }};
+  }
+  const auto block = std::make_shared_for_overwrite<std::max_align_t[]>(bytes / sizeof(std::max_align_t) + 1);
+  return {block, reinterpret_cast<std::byte*>(block.get())};
+}
+
+Buffer BufferPool::acquire(std::size_t bytes) {
+  if (bytes < large) return allocate_buffer(bytes);
+  const std::scoped_lock lock(mutex_);
+  std::size_t capacity = bytes;
+  Buffer buffer;
+  if (const auto fit = idle_.lower_bound(bytes); fit != idle_.end() && fit->first / 2 <= bytes) {
+    capacity = fit->first;
+    buffer = std::move(idle_.extract(fit).mapped());
+  } else {
+    // A new buffer takes the place of the smallest idle one, so the count never exceeds the most in use at once.
+    const auto over_limit = [&] { return limit_ > 0 && allocated_ + bytes > limit_; };
+    for (bool first = true; !idle_.empty() && (first || over_limit()); first = false) {
+      allocated_ -= idle_.extract(idle_.begin()).key();
+    }
+    if (over_limit()) {
+      throw Refusal(
+          std::format("the batches in flight need more than run.memory, which is {} MiB\n"
+                      "  raise run.memory, or lower the batcher's `queue` or `size`",
+                      limit_ >> 20U));
+    }
+    buffer = allocate_buffer(bytes);
+    allocated_ += bytes;
+  }
+  return {buffer.get(), [pool = shared_from_this(), capacity, buffer](std::byte*) mutable {
+            const std::scoped_lock returning(pool->mutex_);
+            pool->idle_.emplace(capacity, std::move(buffer));
+          }};
+}
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,32 @@
+// The memory behind fields. Copies of a sample share it until one of them writes.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <mutex>
+
+namespace flowrun::runtime {
+
+using Buffer = std::shared_ptr<std::byte>;
+
+// Not cleared.
+Buffer allocate_buffer(std::size_t bytes);
+
+// Hands the large buffers of batches out again, since fresh ones cost a page fault for every 4 KiB. A buffer keeps
+// its pool alive, and returns to it only when its last holder lets go.
+class BufferPool : public std::enable_shared_from_this<BufferPool> {
+ public:
+  // `limit` bounds the bytes in use and idle together; 0 means no bound.
+  explicit BufferPool(std::size_t limit) : limit_(limit) {}
+
+  Buffer acquire(std::size_t bytes);
+
+ private:
+  std::mutex mutex_;
+  std::multimap<std::size_t, Buffer> idle_;  // by capacity
+  std::size_t limit_;
+  std::size_t allocated_ = 0;
+};
+
+}  // namespace flowrun::runtime

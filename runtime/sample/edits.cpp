@@ -1,0 +1,138 @@
+#include "runtime/sample/edits.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <format>
+#include <vector>
+
+namespace flowrun::runtime {
+namespace {
+
+constexpr int longest_side = 1 << 20;
+
+void warp_pixels(StoredField& field, const Affine& map, Size size, const Color& fill) {
+  if (!field.defer().can_warp(map, size)) field.render();
+  field.defer().warp(map, size, fill);
+  field.shape[0] = size.height;
+  field.shape[1] = size.width;
+}
+
+void warp_points(std::span<float> values, const Affine& map) {
+  for (std::size_t i = 0; i < values.size(); i += 2) {
+    const Point moved = map({values[i], values[i + 1]});
+    values[i] = float(moved.x);
+    values[i + 1] = float(moved.y);
+  }
+}
+
+// Returns whether each box still has an area.
+std::vector<std::uint8_t> warp_boxes(const Tensor& tensor, const Affine& map, Size size) {
+  std::vector<std::uint8_t> visible;
+  visible.reserve(std::size_t(tensor.shape[0]));
+  for (Box& box : std::span(static_cast<Box*>(tensor.data), std::size_t(tensor.shape[0]))) {
+    const Region moved = Region{box.x0, box.y0, box.x1, box.y1}.mapped(map).within(Region::of(size));
+    box = {float(moved.x0), float(moved.y0), float(moved.x1), float(moved.y1)};
+    visible.push_back(box.area() > 0 && !moved.empty() ? 1 : 0);
+  }
+  return visible;
+}
+
+bool has_row_per_box(const StoredField& field) {
+  return field.meaning == Meaning::boxes || field.meaning == Meaning::attribute ||
+         (field.meaning == Meaning::labels && field.shape.rank() > 0);
+}
+
+void require_an_image(const Record& sample) {
+  if (std::ranges::none_of(sample.fields(), &StoredField::is_picture)) throw Error("the sample has no image");
+}
+
+}  // namespace
+
+Size image_size(const Record& sample) {
+  const StoredField* first = nullptr;
+  for (const StoredField& field : sample.fields()) {
+    if (!field.has_pixels()) continue;
+    if (first == nullptr) first = &field;
+    if (field.size() != first->size()) {
+      throw Refusal(
+          std::format("\"{}\" is {} and \"{}\" is {}, so they cannot move together\n  give them one size first",
+                      first->name, first->shape.text(), field.name, field.shape.text()));
+    }
+  }
+  if (first == nullptr) throw Error("the sample has no image");
+  return first->size();
+}
+
+void warp(Record& sample, const flowrun_warp& request) {
+  const Affine map{request.map[0], request.map[1], request.map[2], request.map[3], request.map[4], request.map[5]};
+  const Size size{request.width, request.height};
+  if (!std::isnormal(map.determinant()) || !std::isfinite(map.dx + map.dy))
+    throw Error("the map of a warp has no inverse");
+  if (std::min(size.width, size.height) < 1 || std::max(size.width, size.height) > longest_side) {
+    throw Error(std::format("an image cannot be {} by {} pixels", size.width, size.height));
+  }
+  const StoredField* only = request.only != nullptr ? &sample.at(request.only) : nullptr;
+  if (only == nullptr) image_size(sample);
+  Color fill = sample.default_fill;
+  if (request.fill != nullptr) std::copy_n(request.fill, 3, fill.rgb.begin());
+
+  std::vector<std::uint8_t> visible;
+  int box_fields = 0;
+  for (StoredField& field : sample.fields()) {
+    if (only != nullptr && &field != only) continue;
+    if (field.has_pixels()) warp_pixels(field, map, size, fill);
+    if (field.meaning == Meaning::points) warp_points(sample.open(field.name, true).tensor().values<float>(), map);
+    if (field.meaning == Meaning::boxes) {
+      visible = warp_boxes(sample.open(field.name, true).tensor(), map, size);
+      ++box_fields;
+    }
+  }
+  if (box_fields > 1) throw Error("the sample has several fields of boxes, so it is unclear whose labels are whose");
+  if (std::ranges::count(visible, 0) > 0) keep_boxes(sample, visible);
+}
+
+void recolor(Record& sample, const ColorOp& op) {
+  if (op.kind < FLOWRUN_COLOR_MATRIX || op.kind > FLOWRUN_COLOR_HUE ||
+      !std::ranges::all_of(op.values, [](float value) { return std::isfinite(value); })) {
+    throw Error("a colour operation needs a known kind and finite values");
+  }
+  require_an_image(sample);
+  for (StoredField& field : sample.fields()) {
+    if (field.is_picture()) field.defer().recolor(op);
+  }
+}
+
+void normalize(Record& sample, const Normalization& normalization) {
+  require_an_image(sample);
+  for (StoredField& field : sample.fields()) {
+    if (field.is_picture()) field.normalization = normalization;
+  }
+}
+
+void keep_boxes(Record& sample, std::span<const std::uint8_t> flags) {
+  for (StoredField& field : sample.fields()) {
+    if (!has_row_per_box(field)) continue;
+    if (std::cmp_not_equal(field.shape[0], flags.size())) {
+      throw Error(std::format("the field \"{}\" has {} rows for {} boxes", field.name, field.shape[0], flags.size()));
+    }
+    std::byte* rows = sample.open(field.name, true).buffer.get();
+    const std::size_t bytes = field.shape.elements(1) * field.dtype.bytes();
+    std::size_t kept = 0;
+    for (std::size_t i = 0; i < flags.size(); ++i) {
+      if (flags[i] != 0) std::memmove(rows + bytes * kept++, rows + bytes * i, bytes);
+    }
+    field.shape[0] = std::int64_t(kept);
+  }
+}
+
+void render(Record& sample, std::string_view name, const Tensor& target) {
+  StoredField& field = sample.at(name);
+  if (!field.is_picture() || target.shape != Shape{3, field.shape[0], field.shape[1]}) {
+    throw Error(std::format("cannot render \"{}\", {}, into {}", name, field.shape.text(), target.shape.text()));
+  }
+  const ImagePlan& plan = field.defer();
+  render(plan, *field.source, field.normalization, target.values<float>().data());
+}
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,21 @@
+// What augmenters ask of the host. Each edit is applied here, once, to every field that it concerns.
+#pragma once
+
+#include <flowrun/abi.h>
+
+#include <cstdint>
+#include <span>
+
+#include "runtime/sample/record.hpp"
+
+namespace flowrun::runtime {
+
+// abi.h describes each of these, under the same name.
+Size image_size(const Record& sample);
+void warp(Record& sample, const flowrun_warp& request);
+void recolor(Record& sample, const ColorOp& op);
+void normalize(Record& sample, const Normalization& normalization);
+void keep_boxes(Record& sample, std::span<const std::uint8_t> flags);
+void render(Record& sample, std::string_view name, const Tensor& target);
+
+}  // namespace flowrun::runtime

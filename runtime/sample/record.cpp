@@ -1,0 +1,123 @@
+#include "runtime/sample/record.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <format>
+
+#include "formats/text.hpp"
+#include "runtime/sample/sources.hpp"
+
+namespace flowrun::runtime {
+namespace {
+
+// The host reads such fields itself, so a wrong type or shape would be a wrong result or a stray access. A batch adds
+// an axis in front.
+void check_layout(const std::string& name, Meaning meaning, DType dtype, const Shape& shape) {
+  const auto require = [&](bool holds, const char* layout) {
+    if (holds) return;
+    throw Error(std::format("the field \"{}\" is {} {}, but the meaning \"{}\" calls for {}", name, dtype.name(),
+                            shape.text(), name_of(meaning), layout));
+  };
+  const std::size_t rank = shape.rank();
+  const bool floats = dtype == DType::of<float>();
+  if (std::size_t(meaning) >= meaning_names.size())
+    throw Error(std::format("the field \"{}\" has no known meaning", name));
+  if (dtype.bits == 0 || dtype.bits % 8 != 0) throw Error(std::format("the field \"{}\" is not of whole bytes", name));
+  if (meaning == Meaning::image) {
+    require((rank == 4 && floats) ||
+                (rank == 3 && dtype == DType::of<std::uint8_t>() && shape[2] == 3 && shape.elements() > 0),
+            "uint8 [H, W, 3]");
+  }
+  if (meaning == Meaning::boxes) require(floats && rank >= 2 && shape[rank - 1] == 4, "float32 [N, 4]");
+  if (meaning == Meaning::points) require(floats && rank >= 2 && shape[rank - 1] == 2, "float32 [N, 2]");
+  if (meaning == Meaning::labels || meaning == Meaning::tokens) require(dtype == DType::of<std::int64_t>(), "int64");
+  if (meaning == Meaning::attribute) require(rank >= 1, "one row per box");
+  if (meaning == Meaning::mask) require(rank == 2 || rank == 3, "[H, W]");
+}
+
+}  // namespace
+
+ImagePlan& StoredField::defer() {
+  if (plan) return *plan;
+  if (meaning == Meaning::image) source = memory_source(std::move(buffer), size());
+  return plan.emplace(size());
+}
+
+void StoredField::render() {
+  if (!plan) return;
+  Buffer pixels = allocate_buffer(tensor().bytes().size());
+  if (source) {
+    runtime::render(*plan, *source, reinterpret_cast<std::uint8_t*>(pixels.get()));
+  } else {
+    render_nearest(*plan, tensor(), {pixels.get(), dtype, shape});
+  }
+  buffer = std::move(pixels);
+  plan.reset();
+  source.reset();
+}
+
+StoredField* Record::find(std::string_view name) {
+  const auto found = std::ranges::find(fields_, name, &StoredField::name);
+  return found == fields_.end() ? nullptr : &*found;
+}
+
+StoredField& Record::at(std::string_view name) {
+  if (StoredField* field = find(name)) return *field;
+  std::vector<std::string> names;
+  names.reserve(fields_.size());
+  for (const StoredField& field : fields_) names.push_back(field.name);
+  throw Error(
+      std::format("there is no field \"{}\"; {}the fields are: {}", name, did_you_mean(name, names), join(names)));
+}
+
+StoredField& Record::open(std::string_view name, bool writable) {
+  StoredField& field = at(name);
+  field.render();
+  if (writable && field.buffer.use_count() > 1) {
+    const std::span<const std::byte> shared = field.tensor().bytes();
+    Buffer own = allocate_buffer(shared.size());
+    std::ranges::copy(shared, own.get());
+    field.buffer = std::move(own);
+  }
+  // use_count() orders nothing: whoever shared the data until a moment ago must be done reading it.
+  std::atomic_thread_fence(std::memory_order_acquire);
+  return field;
+}
+
+StoredField& Record::add(const std::string& name, Meaning meaning, DType dtype, const Shape& shape) {
+  check_layout(name, meaning, dtype, shape);
+  const std::size_t bytes = shape.elements() * dtype.bytes();
+  StoredField field{.name = name, .meaning = meaning, .dtype = dtype, .shape = shape};
+  field.buffer = pool ? pool->acquire(bytes) : allocate_buffer(bytes);
+  if (const StoredField* old = find(name)) field.normalization = old->normalization;
+  return insert(std::move(field));
+}
+
+StoredField& Record::insert(StoredField field) {
+  if (StoredField* old = find(field.name)) return *old = std::move(field);
+  if (fields_.empty()) fields_.reserve(6);
+  return fields_.emplace_back(std::move(field));
+}
+
+void Record::remove(std::string_view name) { fields_.erase(fields_.begin() + (&at(name) - fields_.data())); }
+
+void Record::rename(std::string_view name, const std::string& new_name) {
+  if (name != new_name && find(new_name) != nullptr)
+    throw Error(std::format("there already is a field \"{}\"", new_name));
+  at(name).name = new_name;
+}
+
+void Record::attach(const std::string& name, const flowrun_pixel_source& source, const char* encoded) {
+  const auto owned = std::make_shared<PluginSource>(source, load);
+  StoredField field{.name = name, .meaning = Meaning::image, .shape = {source.height, source.width, 3}};
+  check_layout(name, field.meaning, field.dtype, field.shape);
+  if (encoded != nullptr) {
+    owned->keep(at(encoded).buffer);
+    remove(encoded);
+  }
+  field.plan.emplace(field.size());
+  field.source = owned;
+  insert(std::move(field));
+}
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,85 @@
+// What stands behind a flowrun_sample: a sample, a batch, a report or a snapshot.
+#pragma once
+
+#include <flowrun/abi.h>
+
+#include <flowrun/meaning.hpp>
+#include <flowrun/tensor.hpp>
+#include <flowrun/value.hpp>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/image/render.hpp"
+#include "runtime/observe/load.hpp"
+#include "runtime/sample/buffer.hpp"
+
+struct flowrun_sample {};
+
+namespace flowrun::runtime {
+
+struct StoredField {
+  std::string name;
+  Meaning meaning = Meaning::data;
+  DType dtype;
+  Shape shape;
+  Buffer buffer;  // of a deferred mask, its pixels before the plan
+
+  std::optional<ImagePlan> plan;              // set while an image or a mask is deferred
+  std::shared_ptr<const PixelSource> source;  // of a deferred image
+  Normalization normalization;
+
+  Tensor tensor() const { return {buffer.get(), dtype, shape}; }
+
+  // False for the images of a batch, which are finished floats.
+  bool is_picture() const { return meaning == Meaning::image && shape.rank() == 3; }
+  bool has_pixels() const { return is_picture() || (meaning == Meaning::mask && shape.rank() == 2); }
+  Size size() const { return {int(shape[1]), int(shape[0])}; }
+
+  // Starts a plan from the present pixels, unless there is one.
+  ImagePlan& defer();
+  void render();
+};
+
+// Copies share their data until one of them writes.
+class Record : public flowrun_sample {
+ public:
+  std::string key;
+  std::string file;
+  Value attributes = Value::table();
+  std::shared_ptr<BufferPool> pool;  // for the fields of a batch
+
+  // Of the node that holds the sample now.
+  Color default_fill;
+  NodeLoad* load = nullptr;
+
+  static Record& from(flowrun_sample* handle) { return *static_cast<Record*>(handle); }
+  static const Record& from(const flowrun_sample* handle) { return *static_cast<const Record*>(handle); }
+
+  std::span<StoredField> fields() { return fields_; }
+  std::span<const StoredField> fields() const { return fields_; }
+
+  StoredField* find(std::string_view name);
+  StoredField& at(std::string_view name);
+
+  // Renders the field if it is deferred. If `writable`, no other record shares its data afterwards.
+  StoredField& open(std::string_view name, bool writable = false);
+
+  // Both replace a field of the same name.
+  StoredField& add(const std::string& name, Meaning meaning, DType dtype, const Shape& shape);
+  StoredField& insert(StoredField field);
+
+  void remove(std::string_view name);
+  void rename(std::string_view name, const std::string& new_name);
+
+  // Makes `name` a deferred image whose decoding time is charged to the present node.
+  void attach(const std::string& name, const flowrun_pixel_source& source, const char* encoded);
+
+ private:
+  std::vector<StoredField> fields_;
+};
+
+}  // namespace flowrun::runtime
