@@ -1,0 +1,62 @@
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(pugixml REQUIRED)
+
+# A built-in stage is built as anyone's is, and lands where the program looks.
+function(builtin_stage name)
+  flowrun_add_stage(${name} DIRECTORY "${FLOWRUN_PLUGIN_FOLDER}" ${ARGN})
+  target_include_directories(${name}_stage PRIVATE "${PROJECT_SOURCE_DIR}")
+  add_dependencies(product ${name}_stage)
+endfunction()
+
+# Code that stages share, or that tests reach without loading a stage.
+function(stage_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 LIBRARY "" "" "SOURCES;LIBRARIES")
+  add_library(${name} STATIC ${LIBRARY_SOURCES})
+  target_link_libraries(${name} PUBLIC flowrun_formats ${LIBRARY_LIBRARIES})
+endfunction()
+
+stage_library(flowrun_read SOURCES read/folder.cpp read/objects.cpp)
+builtin_stage(voc_reader SOURCES read/voc_annotation.cpp read/voc_layout.cpp read/voc_reader.cpp
+              LIBRARIES flowrun_read pugixml::pugixml)
+builtin_stage(demo_shapes SOURCES read/demo_shapes.cpp LIBRARIES opencv_imgcodecs opencv_imgproc)
+
+builtin_stage(decoder SOURCES decode/decoder.cpp decode/jpeg_header.cpp decode/jpeg_source.cpp
+              LIBRARIES JPEG::JPEG opencv_imgcodecs)
+
+foreach(name center_crop color_jitter expand flip iou_crop normalize random_crop resize rotate)
+  builtin_stage(${name} SOURCES augment/${name}.cpp)
+endforeach()
+builtin_stage(blur SOURCES augment/blur.cpp LIBRARIES opencv_imgproc)
+builtin_stage(select SOURCES augment/select.cpp LIBRARIES flowrun_formats)
+
+builtin_stage(batcher SOURCES batch/batcher.cpp)
+
+builtin_stage(all_reduce SOURCES reduce/all_reduce.cpp)
+builtin_stage(shared_memory SOURCES reduce/shared_memory.cpp)
+
+stage_library(flowrun_metrics SOURCES output/average_precision.cpp)
+builtin_stage(evaluator SOURCES output/evaluator.cpp LIBRARIES flowrun_metrics)
+builtin_stage(checkpointer SOURCES output/checkpoint_store.cpp output/checkpointer.cpp LIBRARIES flowrun_formats)
+builtin_stage(contact_sheet SOURCES output/contact_sheet.cpp LIBRARIES opencv_imgcodecs opencv_imgproc)
+
+# LibTorch's headers cost 20 s a file, so all that include them are objects of one target, which precompiles them.
+# at::parallel_for runs on one thread unless its caller is compiled with OpenMP.
+add_library(flowrun_torch_objects OBJECT
+  models/multibox_loss.cpp models/ssd.cpp
+  train/batch_norm.cpp train/optimizer.cpp train/tensors.cpp train/trainer.cpp train/worker.cpp)
+target_link_libraries(flowrun_torch_objects PUBLIC flowrun_formats torch OpenMP::OpenMP_CXX)
+target_precompile_headers(flowrun_torch_objects PRIVATE
+  <torch/csrc/autograd/custom_function.h> <torch/nn/module.h> <torch/nn/modules/conv.h> <format>)
+
+# The objects of flowrun_torch_objects whose path matches `pattern`.
+function(torch_objects variable pattern)
+  set(${variable} "$<FILTER:$<TARGET_OBJECTS:flowrun_torch_objects>,INCLUDE,${pattern}>" PARENT_SCOPE)
+endfunction()
+
+stage_library(flowrun_norm_kernels SOURCES train/batch_norm_kernels.cpp LIBRARIES OpenMP::OpenMP_CXX)
+torch_objects(objects "dir/[./]*train/")
+builtin_stage(trainer SOURCES ${objects} LIBRARIES flowrun_norm_kernels torch)
+
+stage_library(flowrun_priors SOURCES models/detect.cpp models/priors.cpp)
+torch_objects(objects "dir/[./]*models/")
+builtin_stage(ssd SOURCES ${objects} LIBRARIES flowrun_priors torch OpenMP::OpenMP_CXX)

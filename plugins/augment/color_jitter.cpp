@@ -1,0 +1,35 @@
+#include <flowrun/stage.hpp>
+
+struct ColorJitter {
+  static constexpr flowrun::Range unchanged{1, 1};
+
+  double probability = 0.5;
+  double brightness = 0;
+  flowrun::Range contrast = unchanged;
+  flowrun::Range saturation = unchanged;
+  double hue = 0;
+
+  void describe(flowrun::Schema& schema) {
+    schema.summary("Change brightness, contrast, saturation and hue at random. They act in this order.")
+        .needs(flowrun::Meaning::image)
+        .keeps_geometry();
+    schema.param("probability", probability, "Chance of each of the four.").between(0, 1);
+    schema.param("brightness", brightness, "The most levels to add or take away.").between(0, 255);
+    schema.param("contrast", contrast, "A factor for all levels.").between(0, 100);
+    schema.param("saturation", saturation, "A factor for the S of HSV.").between(0, 100);
+    schema.param("hue", hue, "The most degrees to turn the H of HSV, either way.").between(0, 180);
+  }
+
+  void apply(flowrun::Sample& sample, flowrun::Random& random) const {
+    using flowrun::ColorOp;
+    if (brightness > 0 && random.chance(probability))
+      sample.recolor(ColorOp::linear(1, random.uniform(-brightness, brightness)));
+    if (contrast != unchanged && random.chance(probability))
+      sample.recolor(ColorOp::linear(random.uniform(contrast), 0));
+    if (saturation != unchanged && random.chance(probability))
+      sample.recolor(ColorOp::saturation(random.uniform(saturation)));
+    if (hue > 0 && random.chance(probability)) sample.recolor(ColorOp::hue(random.uniform(-hue, hue)));
+  }
+};
+
+FLOWRUN_STAGE("color_jitter", ColorJitter)

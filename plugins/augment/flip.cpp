@@ -1,0 +1,20 @@
+#include <flowrun/stage.hpp>
+
+struct Flip {
+  double probability = 0.5;
+  std::string direction = "horizontal";
+
+  void describe(flowrun::Schema& schema) {
+    schema.summary("Mirror the image.").needs(flowrun::Meaning::image);
+    schema.param("probability", probability, "Chance of a flip.").between(0, 1);
+    schema.param("direction", direction, "Left to right, or top to bottom.").one_of({"horizontal", "vertical"});
+  }
+
+  void apply(flowrun::Sample& sample, flowrun::Random& random) const {
+    if (!random.chance(probability)) return;
+    sample.warp(direction == "horizontal" ? flowrun::Affine::mirror_x(sample.width())
+                                          : flowrun::Affine::mirror_y(sample.height()));
+  }
+};
+
+FLOWRUN_STAGE("flip", Flip)

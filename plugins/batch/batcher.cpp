@@ -1,0 +1,110 @@
+#include <algorithm>
+#include <flowrun/stage.hpp>
+#include <format>
+
+namespace flowrun::batch {
+namespace {
+
+using Slots = std::vector<std::optional<Sample>>;
+
+Shape with_leading_axis(std::int64_t length, const Shape& rest) {
+  Shape shape{length};
+  for (const std::int64_t size : rest) shape.append(size);
+  return shape;
+}
+
+// Skipped samples are rare, so their holes are closed by a copy.
+void close_holes(Sample& batch, const std::string& name, const Slots& slots, std::int64_t count) {
+  const std::string spare = name + " with holes";
+  batch.rename(name, spare);
+  const Field old = batch.read(spare);
+  Shape shape = old.shape;
+  shape[0] = count;
+  const Field dense = batch.add(name, old.meaning, old.dtype, shape);
+  std::int64_t row = 0;
+  for (std::size_t slot = 0; slot < slots.size(); ++slot) {
+    if (slots[slot]) std::ranges::copy(old.row(std::int64_t(slot)).bytes(), dense.row(row++).bytes().begin());
+  }
+  batch.remove(spare);
+}
+
+void stack(Sample& batch, const Field& first, const std::vector<Sample>& samples) {
+  const bool ragged = is_ragged(first.meaning) && first.shape.rank() > 0;
+  std::vector<Field> parts;
+  Shape longest = first.shape;
+  for (const Sample& sample : samples) {
+    const Field& part = parts.emplace_back(sample.read(first.name));
+    Shape padded = part.shape;
+    if (ragged && padded.rank() > 0) padded[0] = longest[0] = std::max(longest[0], padded[0]);
+    if (padded != longest || part.dtype != first.dtype) {
+      throw Refusal(std::format(
+          "\"{}\" is {} {} in the sample \"{}\", but {} {} in \"{}\"\n  give it one shape, or drop it with `select`",
+          first.name, part.dtype.name(), part.shape.text(), sample.key(), first.dtype.name(), first.shape.text(),
+          samples[0].key()));
+    }
+  }
+  const Field stacked =
+      batch.add(first.name, first.meaning, first.dtype, with_leading_axis(std::ssize(samples), longest));
+  if (ragged) std::ranges::fill(stacked.bytes(), padding_of(first.meaning));
+  for (std::size_t i = 0; i < parts.size(); ++i)
+    std::ranges::copy(parts[i].bytes(), stacked.row(std::int64_t(i)).bytes().begin());
+}
+
+struct Batcher {
+  std::int64_t size = 0;
+
+  void describe(Schema& schema) {
+    schema.summary(
+        "Gather samples into batches, and make their pixels. Images become float32 [B, 3, H, W]. Fields with a row per "
+        "object are padded to the longest: labels with -1, the others with 0.");
+    schema.param("size", size, "Samples in a batch, over all replicas together.").between(1, 1e7).required();
+  }
+
+  std::int64_t batch_size() const { return size; }
+
+  static void begin(Sample& batch, std::int64_t slots, const Sample& example) {
+    for (const Field& field : example.fields()) {
+      if (field.meaning == Meaning::image)
+        batch.add<float>(field.name, Meaning::image, {slots, 3, field.shape[0], field.shape[1]});
+    }
+  }
+
+  static void place(Sample& batch, std::int64_t slot, Sample& sample) {
+    for (const Field& field : sample.fields()) {
+      if (field.meaning != Meaning::image) continue;
+      const Tensor target = batch.edit(field.name).row(slot);
+      if (target.shape != Shape{3, field.shape[0], field.shape[1]}) {
+        throw Refusal(
+            std::format("its image is {} by {}, and another in the batch {} by {}\n  add a `resize` before the batcher",
+                        field.shape[1], field.shape[0], target.shape[2], target.shape[1]));
+      }
+      sample.render(field.name, target);
+      sample.remove(field.name);  // frees the compressed bytes
+    }
+  }
+
+  static void finish(Sample& batch, const Slots& slots) {
+    std::vector<Sample> samples;
+    for (const std::optional<Sample>& sample : slots) {
+      if (sample) samples.push_back(*sample);
+    }
+    if (samples.size() < slots.size()) {
+      for (const Field& images : batch.fields()) close_holes(batch, images.name, slots, std::ssize(samples));
+    }
+    const std::vector<Field> fields = samples.at(0).fields();
+    for (const Sample& sample : samples) {
+      if (sample.fields().size() != fields.size()) {
+        throw Refusal(
+            std::format("the samples \"{}\" and \"{}\" have different fields\n  a stage must make a field for all "
+                        "samples or for none",
+                        samples[0].key(), sample.key()));
+      }
+    }
+    for (const Field& field : fields) stack(batch, field, samples);
+  }
+};
+
+}  // namespace
+}  // namespace flowrun::batch
+
+FLOWRUN_STAGE("batcher", flowrun::batch::Batcher)

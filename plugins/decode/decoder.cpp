@@ -1,0 +1,127 @@
+#include <algorithm>
+#include <flowrun/stage.hpp>
+#include <format>
+#include <opencv2/core/utils/logger.hpp>
+#include <opencv2/imgcodecs.hpp>
+
+#include "plugins/decode/jpeg_source.hpp"
+
+namespace flowrun::decode {
+namespace {
+
+// From the image as it is stored to the image upright.
+Affine upright_map(int orientation, Size stored) {
+  const bool sideways = orientation >= 5;
+  const Size upright = sideways ? Size{stored.height, stored.width} : stored;
+  Affine map = sideways ? Affine::transpose() : Affine{};
+  const int mirrors = (orientation - 1) % 4;
+  if (mirrors == 1 || mirrors == 2) map = map.then(Affine::mirror_x(upright.width));
+  if (mirrors >= 2) map = map.then(Affine::mirror_y(upright.height));
+  return map;
+}
+
+// Zero for another format.
+Size png_size(Bytes file) {
+  if (file.size() < 24 || !std::ranges::equal(file.subspan(1, 3), std::string_view("PNG"))) return {};
+  const auto length = [&](std::size_t at) {
+    return (file[at] & 0x7F) << 24 | file[at + 1] << 16 | file[at + 2] << 8 | file[at + 3];
+  };
+  return {length(16), length(20)};
+}
+
+class Decoder {
+ public:
+  void describe(Schema& schema) {
+    schema
+        .summary(
+            "Turn a file's bytes into an upright RGB image. The content decides the format. A JPEG is only checked "
+            "here, and "
+            "later decoded as far as it is seen; other formats are decoded at once, by OpenCV. Boxes are clipped to "
+            "the image.")
+        .needs(Meaning::encoded)
+        .removes("encoded")
+        .makes("image", Meaning::image);
+    schema.param("max_megapixels", max_megapixels_, "A larger image is refused.").above(0).operational();
+  }
+
+  void setup(Setup& setup) {
+    node_ = setup.node;
+    cv::utils::logging::setLogLevel(cv::utils::logging::LOG_LEVEL_SILENT);
+  }
+
+  void apply(Sample& sample, Random& /*random*/) const {
+    const Bytes file = sample.read("encoded").values<const std::uint8_t>();
+    if (file.empty()) throw Unreadable("the file is empty");
+    if (is_jpeg(file)) {
+      attach_jpeg(sample, file);
+    } else {
+      decode_now(sample, file);
+    }
+    clip_boxes(sample);
+  }
+
+ private:
+  void check_size(const Sample& sample, Size size) const {
+    if (double(size.width) * size.height <= max_megapixels_ * 1e6) return;
+    throw Refusal(
+        std::format("{} is {} by {} pixels, over the limit of {} megapixels\n  shrink it, or raise max_megapixels",
+                    sample.file(), size.width, size.height, max_megapixels_));
+  }
+
+  void attach_jpeg(Sample& sample, Bytes file) const {
+    const auto [stored, orientation] = read_jpeg_header(file);
+    check_size(sample, stored);
+    sample.attach("image", std::make_unique<JpegSource>(file, stored), "encoded");
+    if (orientation == 1) return;
+    const Size upright = orientation >= 5 ? Size{stored.height, stored.width} : stored;
+    if (upright != stored && sample.attributes()["stated_size"] == Value::list({stored.width, stored.height})) {
+      node_.report({"boxes_turned", Action::repaired, sample.file(), 0,
+                    "its boxes were drawn before its EXIF rotation, and are turned with it"});
+      clip_boxes(sample);
+      sample.warp(upright_map(orientation, stored), upright);
+    } else {
+      sample.warp_only("image", upright_map(orientation, stored), upright);
+    }
+  }
+
+  void decode_now(Sample& sample, Bytes file) const {
+    check_size(sample, png_size(file));
+    cv::Mat image;
+    try {
+      image = cv::imdecode(cv::_InputArray(file.data(), int(file.size())), cv::IMREAD_COLOR_RGB);
+    } catch (const cv::Exception& error) {
+      throw Unreadable("the image is damaged: " + error.err);
+    }
+    if (image.empty())
+      throw Unreadable(file[0] == '<' ? "it is a web page, not an image" : "it is damaged, or not an image");
+    check_size(sample, {image.cols, image.rows});
+    sample.remove("encoded");
+    const auto pixels = sample.add<std::uint8_t>("image", Meaning::image, {image.rows, image.cols, 3});
+    image.copyTo(cv::Mat(image.size(), CV_8UC3, pixels.data()));
+  }
+
+  void clip_boxes(Sample& sample) const {
+    const Size size = sample.size();
+    const Box whole{0, 0, float(size.width), float(size.height)};
+    bool any = false;
+    for (const Box& box : sample.boxes()) {
+      const Box inside = intersection(box, whole);
+      if (inside == box) continue;
+      any = true;
+      const bool lost = inside.area() == 0;
+      node_.report({lost ? "box_outside_image" : "box_clipped", lost ? Action::skipped : Action::repaired,
+                    sample.file(), 0,
+                    std::format("the box ({}, {}, {}, {}) {} the image of {} by {}", box.x0, box.y0, box.x1, box.y1,
+                                lost ? "lies outside" : "reaches past", size.width, size.height)});
+    }
+    if (any) sample.warp(Affine{});
+  }
+
+  double max_megapixels_ = 256;
+  Node node_;
+};
+
+}  // namespace
+}  // namespace flowrun::decode
+
+FLOWRUN_STAGE("decoder", flowrun::decode::Decoder)

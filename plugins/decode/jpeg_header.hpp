@@ -1,0 +1,22 @@
+// What a JPEG file says about itself, without decoding it.
+#pragma once
+
+#include <cstdint>
+#include <flowrun/geometry.hpp>
+#include <span>
+
+namespace flowrun::decode {
+
+using Bytes = std::span<const std::uint8_t>;
+
+struct JpegHeader {
+  Size size;
+  int orientation = 1;  // EXIF's, from 1 to 8
+};
+
+inline bool is_jpeg(Bytes file) { return file.size() >= 3 && file[0] == 0xFF && file[1] == 0xD8 && file[2] == 0xFF; }
+
+// Throws Unreadable if the file is cut short or has no image.
+JpegHeader read_jpeg_header(Bytes file);
+
+}  // namespace flowrun::decode

@@ -1,0 +1,106 @@
+#include "plugins/decode/jpeg_source.hpp"
+
+#include <algorithm>
+#include <array>
+#include <csetjmp>
+#include <cstdio>
+#include <flowrun/error.hpp>
+#include <string>
+
+// These two need <cstdio> first, and this order.
+// clang-format off
+#include <jpeglib.h>
+#include <jerror.h>
+// clang-format on
+
+namespace flowrun::decode {
+namespace {
+
+// libjpeg reports an error by calling a function that must not return, and exceptions may not unwind its C frames.
+struct Decompressor {
+  jpeg_decompress_struct state{};
+  jpeg_error_mgr errors{};
+  std::jmp_buf way_out{};
+
+  Decompressor() {
+    state.err = jpeg_std_error(&errors);
+    state.client_data = this;
+    errors.error_exit = [](j_common_ptr common) {
+      std::longjmp(static_cast<Decompressor*>(common->client_data)->way_out, 1);
+    };
+    errors.emit_message = [](j_common_ptr common, int level) {
+      // The warnings after which pixels are missing or wrong. The rest are about harmless oddities.
+      constexpr std::array damage{JWRN_HIT_MARKER, JWRN_JPEG_EOF, JWRN_HUFF_BAD_CODE, JWRN_MUST_RESYNC,
+                                  JWRN_BOGUS_PROGRESSION};
+      if (level < 0 && std::ranges::count(damage, common->err->msg_code) > 0) common->err->error_exit(common);
+    };
+  }
+  ~Decompressor() { jpeg_destroy_decompress(&state); }
+  Decompressor(const Decompressor&) = delete;
+  Decompressor& operator=(const Decompressor&) = delete;
+
+  std::string message() {
+    std::array<char, JMSG_LENGTH_MAX> text{};
+    errors.format_message(reinterpret_cast<j_common_ptr>(&state), text.data());
+    return text.data();
+  }
+};
+
+// In place. Adobe's programs, which wrote nearly all CMYK files, store the inks inverted.
+void inks_to_rgb(std::uint8_t* row, std::size_t width, bool inverted) {
+  const auto paper = [inverted](std::uint8_t ink) { return inverted ? ink : 255 - ink; };
+  for (std::size_t x = 0; x < width; ++x) {
+    const int black = paper(row[4 * x + 3]);
+    for (std::size_t channel = 0; channel < 3; ++channel) {
+      row[3 * x + channel] = std::uint8_t((paper(row[4 * x + channel]) * black + 127) / 255);
+    }
+  }
+}
+
+// longjmp passes through here, so nothing may have a destructor.
+void decode_window(jpeg_decompress_struct& state, Bytes file, Size size, flowrun_decode_request& request) {
+  jpeg_create_decompress(&state);
+  jpeg_mem_src(&state, file.data(), file.size());
+  jpeg_read_header(&state, TRUE);
+  if (Size{int(state.image_width), int(state.image_height)} != size)
+    throw Unreadable("the JPEG gives two different sizes");
+  const bool inks = state.num_components == 4;
+  state.out_color_space = inks ? JCS_CMYK : JCS_RGB;
+  state.scale_num = 1;
+  state.scale_denom = unsigned(request.shrink);
+  jpeg_start_decompress(&state);
+
+  // Chroma is interpolated between neighbours, so a margin makes the window's edge what a full decode would give.
+  const flowrun_rect& window = request.window;
+  constexpr int margin = 4;
+  auto left = JDIMENSION(std::max(0, window.x - margin));
+  JDIMENSION width = std::min(state.output_width, JDIMENSION(window.x + window.width + margin)) - left;
+  jpeg_crop_scanline(&state, &left, &width);
+  const std::size_t stride = std::size_t{width} * (inks ? 4 : 3);
+  const auto height = std::size_t(window.height);
+  std::uint8_t* pixels = request.allocate(request.scratch, stride * height);
+  if (pixels == nullptr) throw Error("there is not enough memory to decode the image");
+
+  if (window.y > 0) jpeg_skip_scanlines(&state, JDIMENSION(window.y));
+  for (std::size_t y = 0; y < height;) {
+    std::array<JSAMPROW, 16> rows{};
+    const std::size_t count = std::min(rows.size(), height - y);
+    for (std::size_t i = 0; i < count; ++i) rows[i] = pixels + (y + i) * stride;
+    const JDIMENSION decoded = jpeg_read_scanlines(&state, rows.data(), JDIMENSION(count));
+    if (decoded == 0) throw Unreadable("the JPEG has fewer rows than it says");
+    y += decoded;
+  }
+  for (std::size_t y = 0; inks && y < height; ++y) inks_to_rgb(pixels + y * stride, width, state.saw_Adobe_marker != 0);
+  request.pixels = pixels + std::size_t{3} * (JDIMENSION(window.x) - left);
+  request.stride = std::ptrdiff_t(stride);
+}
+
+}  // namespace
+
+void JpegSource::decode(flowrun_decode_request& request) const {
+  Decompressor decompressor;
+  if (setjmp(decompressor.way_out) != 0) throw Unreadable("the JPEG is damaged: " + decompressor.message());
+  decode_window(decompressor.state, file_, size_, request);
+}
+
+}  // namespace flowrun::decode

@@ -1,0 +1,27 @@
+// A pixel source that decodes a window of a JPEG with libjpeg-turbo. Rows above the window are only entropy-decoded,
+// columns beside it likewise, and rows below it not at all.
+#pragma once
+
+#include <flowrun/abi.h>
+
+#include "plugins/decode/jpeg_header.hpp"
+
+namespace flowrun::decode {
+
+class JpegSource {
+ public:
+  // `file` must outlive it.
+  JpegSource(Bytes file, Size size) : file_(file), size_(size) {}
+
+  Size size() const { return size_; }
+  static int max_shrink() { return 8; }
+
+  // Throws Unreadable where libjpeg would pad damaged data with grey.
+  void decode(flowrun_decode_request& request) const;
+
+ private:
+  Bytes file_;
+  Size size_;
+};
+
+}  // namespace flowrun::decode

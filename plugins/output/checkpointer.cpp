@@ -1,0 +1,74 @@
+#include <cmath>
+#include <flowrun/stage.hpp>
+#include <format>
+
+#include "formats/text.hpp"
+#include "plugins/output/checkpoint_store.hpp"
+
+namespace flowrun::output {
+namespace {
+
+class Checkpointer {
+ public:
+  void describe(Schema& schema) {
+    schema.summary(
+        "Save the run, so that it can resume. It saves at intervals, at each new best, and when the run ends or is "
+        "stopped, and keeps checkpoints/last and checkpoints/best. Until there is an evaluation, the last is the "
+        "best.");
+    schema.param("every", every_, "How often.").above(0).operational();
+    schema
+        .param("best", metric_,
+               "The metric that decides the best, as CHAIN.NAME. The first evaluator's main one if not set.")
+        .operational();
+  }
+
+  void setup(Setup& setup) {
+    metronome_ = Metronome(every_);
+    const Value& metrics = setup.run["metrics"];
+    if (metrics.size() == 0) return;  // the evaluators are switched off, or there are none
+    const std::string metric = metric_.value_or(metrics.keys()[0]);
+    if (!metrics.contains(metric)) {
+      throw Refusal(std::format("`best` is \"{}\", which no evaluator gives\n  {}there are: {}", metric,
+                                did_you_mean(metric, metrics.keys()), join(metrics.keys())));
+    }
+    chain_ = metric.substr(0, metric.find('.'));
+    name_ = metric.substr(chain_.size() + 1);
+    sign_ = metrics[metric] == Value("min") ? -1 : 1;
+  }
+
+  void open(const std::filesystem::path& run_folder) { store_ = CheckpointStore(run_folder / "checkpoints"); }
+
+  bool restore(Sample& snapshot) { return store_.load_last(snapshot); }
+
+  // The best so far travels in the report, so it is in every checkpoint and comes back with it.
+  bool review(Sample& report) {
+    const Value now = report.attributes();
+    const Value& score = now["evaluation"][chain_][name_];
+    const Value& best = now["best"]["metrics"][chain_][name_];
+    const bool improves = score.is_number() && std::isfinite(score.real()) &&
+                          (!best.is_number() || sign_ * score.real() > sign_ * best.real());
+    if (improves) report.set_attribute("best", Value::table({{"step", now["step"]}, {"metrics", now["metrics"]}}));
+    return metronome_.due(now) || improves || now["final"].flag();
+  }
+
+  void observe(const Sample& report, const std::optional<Sample>& snapshot) {
+    if (!snapshot) return;
+    const Value now = report.attributes();
+    store_.save(*snapshot, now["step"].integer(), now["best"].is_null() || now["best"]["step"] == now["step"]);
+  }
+
+ private:
+  Interval every_{600, Interval::Unit::seconds};
+  std::optional<std::string> metric_;
+
+  Metronome metronome_;
+  std::string chain_;
+  std::string name_;
+  double sign_ = 1;
+  CheckpointStore store_;
+};
+
+}  // namespace
+}  // namespace flowrun::output
+
+FLOWRUN_STAGE("checkpointer", flowrun::output::Checkpointer)

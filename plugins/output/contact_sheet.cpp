@@ -1,0 +1,131 @@
+#include <algorithm>
+#include <cmath>
+#include <flowrun/stage.hpp>
+#include <opencv2/imgcodecs.hpp>
+#include <opencv2/imgproc.hpp>
+
+namespace flowrun::output {
+namespace {
+
+constexpr int caption_height = 18;
+constexpr int gap = 6;
+constexpr double font_scale = 0.38;
+
+cv::Scalar color_of(std::int64_t label) {
+  constexpr double golden_angle = 137.5;  // keeps neighbouring classes far apart
+  cv::Mat pixel(1, 1, CV_8UC3, cv::Scalar(std::fmod(double(label) * golden_angle + 50, 360) / 2, 170, 255));
+  cv::cvtColor(pixel, pixel, cv::COLOR_HSV2BGR);
+  return pixel.at<cv::Vec3b>(0);
+}
+
+// The font has ASCII alone.
+void write(cv::Mat& image, const std::string& text, cv::Point corner, const cv::Scalar& color) {
+  cv::putText(image, text, corner, cv::FONT_HERSHEY_SIMPLEX, font_scale, color, 1, cv::LINE_AA);
+}
+
+class ContactSheet {
+ public:
+  static void describe(Schema& schema) {
+    schema.summary("Draw batches as a grid of images with their boxes, for `flowrun preview`.");
+  }
+
+  void setup(Setup& setup) {
+    count_ = std::size_t(setup.run["count"].integer());
+    classes_ = setup.classes();
+    fields_ = setup.stream["fields"];
+  }
+
+  void paint(const std::vector<Sample>& batches, const std::filesystem::path& file) const {
+    std::vector<cv::Mat> tiles;
+    std::size_t samples = 0;
+    for (const Sample& batch : batches) {
+      const std::vector<std::string> keys = batch.attributes()["keys"].texts();
+      for (std::size_t i = 0; i < keys.size() && samples < count_; ++i, ++samples) {
+        for (const Field& field : batch.fields()) {
+          if (field.meaning == Meaning::image) tiles.push_back(tile(batch, field.name, std::int64_t(i), keys[i]));
+        }
+      }
+    }
+    if (tiles.empty()) throw Refusal("the batches hold no image to draw\n  `flowrun dump` writes whatever they hold");
+    if (!cv::imwrite(file.string(), grid(tiles))) throw Error("cannot write " + file.string());
+  }
+
+ private:
+  static cv::Mat picture(const Tensor& planes, const Value& normalization) {
+    std::vector<cv::Mat> channels(3);
+    for (std::size_t channel = 0; channel < 3; ++channel) {
+      const auto value = [&](const char* key, double plain) {
+        return normalization.is_null() ? plain : normalization[key].items()[channel].real();
+      };
+      cv::Mat(int(planes.shape[1]), int(planes.shape[2]), CV_32F, planes.row(std::int64_t(channel)).data)
+          .convertTo(channels[2 - channel], CV_8U, value("std", 1), value("mean", 0));
+    }
+    cv::Mat image;
+    cv::merge(channels, image);
+    return image;
+  }
+
+  std::string class_name(std::int64_t label) const {
+    return std::size_t(label) < classes_.size() ? classes_[std::size_t(label)] : std::to_string(label);
+  }
+
+  void draw_boxes(cv::Mat& image, const Tensor& boxes, std::span<const std::int64_t> labels) const {
+    for (std::size_t i = 0; i < std::size_t(boxes.shape[0]); ++i) {
+      const Box& box = static_cast<const Box*>(boxes.data)[i];
+      if (box.area() == 0) continue;
+      const cv::Rect frame(cv::Point(cvRound(box.x0), cvRound(box.y0)), cv::Point(cvRound(box.x1), cvRound(box.y1)));
+      const cv::Scalar color = color_of(i < labels.size() ? labels[i] : 0);
+      cv::rectangle(image, frame, color);
+      if (i >= labels.size()) continue;
+      const std::string name = class_name(labels[i]);
+      const cv::Size size = cv::getTextSize(name, cv::FONT_HERSHEY_SIMPLEX, font_scale, 1, nullptr) + cv::Size(2, 4);
+      const cv::Rect tag(cv::Point(std::min(frame.x, image.cols - size.width), std::max(0, frame.y - size.height)),
+                         size);
+      cv::rectangle(image, tag, color, cv::FILLED);
+      write(image, name, {tag.x + 1, tag.br().y - 3}, {0, 0, 0});
+    }
+  }
+
+  cv::Mat tile(const Sample& batch, const std::string& name, std::int64_t index, std::string caption) const {
+    cv::Mat image = picture(batch.read(name).row(index), fields_[name]["normalization"]);
+    const std::optional<Field> has_labels = batch.find(Meaning::labels);
+    const auto labels = has_labels ? batch.read(has_labels->name).row(index).values<const std::int64_t>()
+                                   : std::span<const std::int64_t>();
+    // Of several images, the boxes belong to the first.
+    const std::optional<Field> first_image = batch.find(Meaning::image);
+    if (first_image && first_image->name != name) {
+      caption += " (" + name + ")";
+    } else if (const std::optional<Field> boxes = batch.find(Meaning::boxes)) {
+      draw_boxes(image, batch.read(boxes->name).row(index), labels);
+    } else if (labels.size() == 1) {
+      caption = class_name(labels[0]) + ": " + caption;
+    }
+    cv::copyMakeBorder(image, image, 0, caption_height, 0, 0, cv::BORDER_CONSTANT, cv::Scalar::all(255));
+    write(image, caption, {1, image.rows - 5}, cv::Scalar::all(60));
+    return image;
+  }
+
+  static cv::Mat grid(const std::vector<cv::Mat>& tiles) {
+    cv::Size cell;
+    for (const cv::Mat& tile : tiles)
+      cell = {std::max(cell.width, tile.cols + gap), std::max(cell.height, tile.rows + gap)};
+    const int count = int(tiles.size());
+    const int columns = int(std::ceil(std::sqrt(count)));
+    cv::Mat sheet(cell.height * ((count + columns - 1) / columns) + gap, cell.width * columns + gap, CV_8UC3,
+                  cv::Scalar::all(255));
+    for (int i = 0; i < count; ++i) {
+      const cv::Mat& tile = tiles[std::size_t(i)];
+      tile.copyTo(sheet(cv::Rect({gap + i % columns * cell.width, gap + i / columns * cell.height}, tile.size())));
+    }
+    return sheet;
+  }
+
+  std::size_t count_ = 0;
+  std::vector<std::string> classes_;
+  Value fields_;
+};
+
+}  // namespace
+}  // namespace flowrun::output
+
+FLOWRUN_STAGE("contact_sheet", flowrun::output::ContactSheet)

@@ -1,0 +1,87 @@
+#include "plugins/read/folder.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "formats/files.hpp"
+#include "formats/text.hpp"
+
+namespace flowrun::read {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string_view unquoted(std::string_view text) {
+  text = trim(text);
+  return text.size() >= 2 && text.front() == '"' && text.back() == '"' ? trim(text.substr(1, text.size() - 2)) : text;
+}
+
+// The longest start of the line that names a known file, or else its first column.
+std::string stem_on(std::string_view line, const FilesByStem& known) {
+  while (true) {
+    std::string_view name = unquoted(line);
+    name.remove_prefix(name.find_last_of("/\\") + 1);
+    for (const std::string_view candidate : {name, name.substr(0, name.rfind('.'))}) {
+      if (known.contains(std::string(candidate))) return std::string(candidate);
+    }
+    const std::size_t last_column = line.find_last_of(" \t,;");
+    if (last_column == std::string_view::npos || last_column == 0) return std::string(name);
+    line = trim(line.substr(0, last_column));
+  }
+}
+
+}  // namespace
+
+FilesByStem list_files(const fs::path& folder, std::initializer_list<std::string_view> extensions) {
+  FilesByStem files;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    const fs::path& path = entry.path();
+    if (path.filename().string().starts_with('.') ||
+        std::ranges::count(extensions, lower(path.extension().string())) == 0)
+      continue;
+    files[path.stem().string()].push_back(path);
+  }
+  for (auto& [stem, paths] : files) std::ranges::sort(paths);
+  return files;
+}
+
+FilesByStem list_images(const fs::path& folder) {
+  return list_files(folder, {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".bmp", ".tif", ".tiff", ".ppm", ".pgm"});
+}
+
+std::optional<fs::path> find_folder(const fs::path& parent, std::initializer_list<std::string_view> names) {
+  std::map<std::string, fs::path> folders;
+  for (const fs::directory_entry& entry : fs::directory_iterator(parent)) {
+    const std::string name = lower(entry.path().filename().string());
+    if (std::ranges::count(names, name) > 0 && entry.is_directory())
+      folders[name] = std::max(folders[name], entry.path());
+  }
+  for (const std::string_view name : names) {
+    if (const auto found = folders.find(std::string(name)); found != folders.end()) return found->second;
+  }
+  return std::nullopt;
+}
+
+std::vector<ListedName> read_split_list(const fs::path& file, const FilesByStem& known) {
+  const std::string text = to_utf8(read_file(file));
+  std::vector<ListedName> names;
+  std::int64_t number = 0;
+  for (const std::string& line : split(text, trim(text).find('\n') == std::string::npos ? '\r' : '\n')) {
+    ++number;
+    if (!trim(line).empty()) names.push_back({stem_on(trim(line), known), number});
+  }
+  return names;
+}
+
+void add_encoded(Sample& sample, const fs::path& file) {
+  try {
+    const File source(file, O_RDONLY);
+    source.read(
+        sample.add("encoded", Meaning::encoded, DType::of<std::uint8_t>(), {std::int64_t(source.size())}).bytes());
+  } catch (const Error& error) {
+    throw Unreadable(error.what());
+  }
+}
+
+}  // namespace flowrun::read

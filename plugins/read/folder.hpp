@@ -1,0 +1,39 @@
+// Finding the files of a data set, and the lists that split it.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <flowrun/sample.hpp>
+#include <initializer_list>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace flowrun::read {
+
+// Files by their name without extension. Several may share one.
+using FilesByStem = std::map<std::string, std::vector<std::filesystem::path>>;
+
+// Extensions match in any case, and the litter of file managers is left out.
+FilesByStem list_files(const std::filesystem::path& folder, std::initializer_list<std::string_view> extensions);
+FilesByStem list_images(const std::filesystem::path& folder);
+
+// The first of `names` that is a folder in `parent`, in any case.
+std::optional<std::filesystem::path> find_folder(const std::filesystem::path& parent,
+                                                 std::initializer_list<std::string_view> names);
+
+struct ListedName {
+  std::string stem;
+  std::int64_t line = 0;
+};
+
+// A name per line, perhaps with a folder, an extension or further columns. Since names may hold spaces and dots too,
+// `known` decides how much of a line is the name.
+std::vector<ListedName> read_split_list(const std::filesystem::path& file, const FilesByStem& known);
+
+// Reads a file into the field "encoded".
+void add_encoded(Sample& sample, const std::filesystem::path& file);
+
+}  // namespace flowrun::read

@@ -1,0 +1,54 @@
+// The trainer's parameters.
+#pragma once
+
+#include <flowrun/schema.hpp>
+#include <optional>
+#include <string>
+
+#include "plugins/train/schedule.hpp"
+
+namespace flowrun::train {
+
+// Names and defaults are those of torch.optim.
+struct OptimizerSettings {
+  std::string type = "adamw";
+  double learning_rate = 1e-3;
+  std::optional<double> weight_decay;
+  double momentum = 0;
+  bool nesterov = false;
+  std::vector<double> betas{0.9, 0.999};
+  double epsilon = 1e-8;
+
+  void describe(Schema& schema) {
+    schema.param("type", type, "Each works as its namesake in torch.optim.").one_of({"sgd", "adam", "adamw"});
+    schema.param("learning_rate", learning_rate, "The rate that the schedule scales.").at_least(0);
+    schema.param("weight_decay", weight_decay, "If not set, 0.01 for adamw and 0 for the others.").at_least(0);
+    schema.param("momentum", momentum, "The share of the last update to carry on.").between(0, 1).only_for({"sgd"});
+    schema.param("nesterov", nesterov, "Use Nesterov's momentum.").only_for({"sgd"});
+    schema.param("betas", betas, "The decay of the gradient's mean and of its square's.")
+        .between(0, 0.9999999)
+        .only_for({"adam", "adamw"});
+    schema.param("epsilon", epsilon, "Added to the divisor.").above(0).only_for({"adam", "adamw"});
+  }
+
+  void check() const {
+    if (betas.size() != 2) throw Refusal("optimizer.betas needs two numbers\n  as in betas = [0.9, 0.999]");
+    if (nesterov && momentum == 0)
+      throw Refusal("optimizer.nesterov needs a momentum\n  set optimizer.momentum, to 0.9 say");
+  }
+};
+
+struct Settings {
+  OptimizerSettings optimizer;
+  Schedule schedule;
+  std::optional<double> clip_norm;
+  std::optional<double> clip_value;
+  std::string batch_norm = "sync";
+
+  // From the run.
+  std::int64_t seed = 0;
+  std::int64_t steps = 1;
+  std::int64_t steps_per_epoch = 1;
+};
+
+}  // namespace flowrun::train

@@ -1,0 +1,40 @@
+#include "plugins/train/tensors.hpp"
+
+#include <ATen/DLConvertor.h>
+
+#include <format>
+
+namespace flowrun::train {
+namespace {
+
+DType dtype_of(const at::Tensor& tensor) {
+  const DLDataType type = at::getDLDataType(tensor);
+  return {type.code, type.bits};
+}
+
+Shape shape_of(const at::Tensor& tensor) { return Shape(std::span(tensor.sizes().data(), tensor.sizes().size())); }
+
+}  // namespace
+
+at::Tensor borrow(const Tensor& tensor) {
+  return at::from_blob(tensor.data, at::IntArrayRef(tensor.shape.begin(), tensor.shape.end()),
+                       at::toScalarType(DLDataType{tensor.dtype.code, tensor.dtype.bits, 1}));
+}
+
+Tensor borrow(const at::Tensor& tensor) { return {tensor.data_ptr(), dtype_of(tensor), shape_of(tensor)}; }
+
+void add_field(Sample& sample, const std::string& name, const at::Tensor& tensor) {
+  borrow(sample.add(name, Meaning::data, dtype_of(tensor), shape_of(tensor))).copy_(tensor.detach());
+}
+
+void load_field(const Sample& snapshot, const std::string& name, const at::Tensor& target) {
+  const std::optional<Field> field = snapshot.find(name);
+  if (!field || field->shape != shape_of(target)) {
+    throw Refusal(std::format(
+        "{} is {} in the checkpoint, but the model needs {}\n  it is another model's; start again with --fresh", name,
+        field ? field->shape.text() : "missing", shape_of(target).text()));
+  }
+  target.detach().copy_(borrow(snapshot.read(name)));
+}
+
+}  // namespace flowrun::train

@@ -1,0 +1,21 @@
+// Between the fields of a sample and LibTorch's tensors.
+#pragma once
+
+#include <ATen/ATen.h>
+
+#include <flowrun/sample.hpp>
+#include <string>
+
+namespace flowrun::train {
+
+// Both share the memory. `tensor` must be dense.
+at::Tensor borrow(const Tensor& tensor);
+Tensor borrow(const at::Tensor& tensor);
+
+// Copies, into row-major order.
+void add_field(Sample& sample, const std::string& name, const at::Tensor& tensor);
+
+// Refuses a field that is missing or has another shape.
+void load_field(const Sample& snapshot, const std::string& name, const at::Tensor& target);
+
+}  // namespace flowrun::train
