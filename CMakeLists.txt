@@ -1,0 +1,43 @@
+cmake_minimum_required(VERSION 3.25)
+project(flowrun VERSION 0.1.0 LANGUAGES C CXX)
+
+option(FLOWRUN_BUILD_TESTS "Build the tests and benchmarks" ON)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+# Designated initialisers that leave members at their defaults are used on purpose.
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
+
+# The program finds plugins and graphs relative to itself; see runtime/loader/locations.cpp.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+set(FLOWRUN_PLUGIN_FOLDER "${PROJECT_BINARY_DIR}/lib/flowrun/plugins")
+
+find_package(nlohmann_json REQUIRED)
+find_package(hwy CONFIG REQUIRED)
+find_package(JPEG REQUIRED)
+find_package(OpenCV REQUIRED COMPONENTS core imgproc imgcodecs)
+find_package(Torch REQUIRED)
+
+# What a user needs: everything but the tests.
+add_custom_target(product ALL)
+
+add_subdirectory(sdk)
+add_subdirectory(formats)
+add_subdirectory(runtime)
+add_subdirectory(plugins)
+
+foreach(graph ssd_voc bench_ssd300 bench_resnet224)
+  configure_file(graphs/${graph}.toml share/flowrun/graphs/${graph}.toml COPYONLY)
+endforeach()
+
+if(FLOWRUN_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(tools/benchmarks)
+endif()

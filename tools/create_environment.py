@@ -1,0 +1,24 @@
+"""Creates a conda environment with py-rattler, for machines without micromamba, mamba or conda.
+
+Usage: create_environment.py PREFIX CACHE PACKAGE...
+"""
+
+import asyncio
+import sys
+from pathlib import Path
+
+import rattler
+
+
+async def create(prefix: Path, cache: Path, packages: list[str]) -> None:
+    records = await rattler.solve(
+        ["conda-forge"],
+        packages,
+        gateway=rattler.Gateway(cache_dir=cache / "repodata"),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, prefix, cache_dir=cache / "packages", show_progress=sys.stderr.isatty())
+
+
+if __name__ == "__main__":
+    asyncio.run(create(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]))

@@ -1,0 +1,75 @@
+# shellcheck shell=bash
+# Sourced by the other tools: makes the conda environments and builds the project. Everything it says goes to
+# standard error, so that standard output belongs to the command that follows.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cache=${FLOWRUN_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/flowrun}
+
+# create_environment FILE PREFIX, with the first installer at hand, or the one that FLOWRUN_INSTALLER names.
+create_environment() {
+  local file=$1 prefix=$2 installer=${FLOWRUN_INSTALLER:-} candidate packages
+  for candidate in micromamba mamba conda; do
+    if [[ -z $installer ]] && command -v "$candidate" >/dev/null; then installer=$candidate; fi
+  done
+  mapfile -t packages < <(sed -n '/^dependencies:/,$ s/^ *- *\([^ #]*\).*/\1/p' "$file")
+  case ${installer:-rattler} in
+    micromamba)
+      micromamba create --yes --quiet --root-prefix "${MAMBA_ROOT_PREFIX:-$cache/conda}" --prefix "$prefix" \
+        --override-channels --channel conda-forge "${packages[@]}"
+      ;;
+    mamba | conda)
+      "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${packages[@]}"
+      ;;
+    rattler)
+      if ! python3 -m pip --version >/dev/null 2>&1; then
+        echo "flowrun needs one of micromamba, mamba, conda, or python3 with pip; install one and run this again"
+        return 1
+      fi
+      python3 -m pip install --quiet --upgrade --target "$cache/rattler" 'py-rattler>=0.20' &&
+        PYTHONPATH=$cache/rattler python3 "$root/tools/create_environment.py" "$prefix" "$cache/conda/rattler" \
+          "${packages[@]}"
+      ;;
+    *)
+      echo "FLOWRUN_INSTALLER is \"$installer\"; expected micromamba, mamba, conda or rattler"
+      return 1
+      ;;
+  esac
+}
+
+# environment FILE prints the prefix of the environment that FILE describes, and creates it if need be. The prefix is
+# named after the file's contents, so that checkouts which need different packages never share one.
+environment() {
+  local file=$1 prefix
+  prefix=$cache/environments/$(grep -v '^#' "$file" | sha256sum | cut -c 1-12)
+  mkdir -p "$cache/environments"
+  (
+    flock 9
+    if [[ ! -e $prefix/.complete ]]; then
+      echo "flowrun: creating the environment of ${file#"$root"/} in $prefix (once)"
+      rm -rf "$prefix"
+      create_environment "$file" "$prefix" && touch "$prefix/.complete"
+    fi
+  ) 9>"$prefix.lock" >&2 || return 1
+  echo "$prefix"
+}
+
+# build [TARGET...] configures when needed and builds. It is silent when there is nothing to do.
+build() {
+  FLOWRUN_ENV=$(environment "$root/environment.yml") || return 1
+  export FLOWRUN_ENV PATH=$FLOWRUN_ENV/bin:$PATH
+  export CCACHE_DIR=${CCACHE_DIR:-$cache/ccache} CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
+  export CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime
+  mkdir -p "$root/build"
+  (
+    flock 9
+    cd "$root" || exit 1
+    if [[ $(cat build/.environment 2>/dev/null) != "$FLOWRUN_ENV $root" ]]; then
+      echo "flowrun: configuring"
+      cmake --preset default --fresh >build/configure.log 2>&1 || { cat build/configure.log && exit 1; }
+      echo "$FLOWRUN_ENV $root" >build/.environment
+    fi
+    if [[ $# -gt 0 && $(ninja -C build -n "$@") != *"no work to do"* ]]; then
+      ninja -C build -j "${FLOWRUN_JOBS:-$(nproc)}" "$@"
+    fi
+  ) 9>"$root/build/.lock" >&2
+}

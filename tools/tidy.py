@@ -1,0 +1,91 @@
+"""Runs clang-tidy over a finished build, and skips each file that passed before with the same inputs.
+
+Usage, from the project's root: tidy.py CACHE FILE...
+"""
+
+import hashlib
+import json
+import os
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path.cwd()
+BUILD = ROOT / "build"
+
+
+@dataclass
+class Unit:
+    source: Path
+    compiler: Path
+    flags: list[str]
+    output: str
+
+
+def read_units() -> dict[Path, Unit]:
+    units = {}
+    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+        compiler, *words = shlex.split(entry["command"])
+        flags, output = [], ""
+        arguments = iter(words)
+        for word in arguments:
+            if word == "-o":
+                output = next(arguments)
+            elif word in ("-c", "-include"):  # the source, and a precompiled header that only GCC can read
+                next(arguments)
+            elif word not in ("-Winvalid-pch", "-Werror"):
+                flags.append(word)
+        source = Path(entry["file"]).resolve()
+        units[source] = Unit(source, Path(compiler), flags, output)
+    return units
+
+
+def inputs_digest(unit: Unit, version: bytes) -> str:
+    """Covers the project's files by content. The environment's are covered by its name, which is in the flags."""
+    listing = subprocess.run(["ninja", "-t", "deps", unit.output], cwd=BUILD, capture_output=True, text=True, check=True)
+    included = {Path(os.path.normpath(BUILD / line.strip())) for line in listing.stdout.splitlines()[1:] if line.strip()}
+    settings = {folder / ".clang-tidy" for folder in unit.source.parents}
+    digest = hashlib.sha256(version)
+    digest.update(" ".join([str(unit.compiler), *unit.flags]).replace(str(ROOT), "").encode())
+    for path in sorted(included | settings | {unit.source}):
+        if path.is_relative_to(ROOT) and not path.is_relative_to(BUILD) and path.is_file():
+            digest.update(str(path.relative_to(ROOT)).encode() + path.read_bytes())
+    return digest.hexdigest()
+
+
+def passes(unit: Unit, cache: Path, version: bytes) -> bool:
+    stamp = cache / inputs_digest(unit, version)
+    if stamp.exists():
+        return True
+    prefix = unit.compiler.parent.parent
+    target = unit.compiler.name.rsplit("-", 1)[0]
+    toolchain = [f"--target={target}", f"--gcc-toolchain={prefix}", f"--sysroot={prefix / target / 'sysroot'}"]
+    flags = [flag for flag in unit.flags if flag != "-fopenmp"]  # clang cannot parse GCC's omp.h
+    command = ["clang-tidy", "--quiet", str(unit.source), "--", *toolchain, *flags]
+    result = subprocess.run(command, cwd=BUILD, capture_output=True, text=True, check=False)
+    if result.returncode == 0:
+        stamp.touch()
+    else:
+        print(result.stdout or result.stderr, flush=True)
+    return result.returncode == 0
+
+
+def main() -> int:
+    cache = Path(sys.argv[1])
+    cache.mkdir(parents=True, exist_ok=True)
+    units = read_units()
+    sources = [Path(name).resolve() for name in sys.argv[2:]]
+    if unbuilt := [str(source) for source in sources if source not in units]:
+        print("no target builds these, so they cannot be checked:", *unbuilt, sep="\n  ")
+        return 1
+    version = subprocess.run(["clang-tidy", "--version"], capture_output=True, check=True).stdout.split(b"Host")[0]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        results = list(pool.map(lambda source: passes(units[source], cache, version), sources))
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
