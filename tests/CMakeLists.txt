@@ -1,0 +1,48 @@
+find_package(GTest CONFIG REQUIRED)
+find_package(dlpack REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+include(GoogleTest)
+
+# Tests take far longer to optimise than to run.
+add_compile_options(-O1)
+
+set(fixture_folder "${CMAKE_CURRENT_BINARY_DIR}/plugins")
+add_custom_target(fixtures)
+foreach(source numbers.cpp probe.cpp tally.cpp negative.cpp plain_c.c too_new.c)
+  cmake_path(GET source STEM name)
+  flowrun_add_stage(${name} SOURCES fixtures/${source} DIRECTORY "${fixture_folder}")
+  add_dependencies(fixtures ${name}_stage)
+endforeach()
+
+add_library(test_support STATIC support/files.cpp support/process.cpp)
+target_link_libraries(test_support PUBLIC flowrun_formats GTest::gmock)
+# Only this file spells the paths, so that ccache finds the other objects the same in every checkout.
+set_property(SOURCE support/files.cpp PROPERTY COMPILE_DEFINITIONS
+  PROJECT_FOLDER="${PROJECT_SOURCE_DIR}" BUILD_FOLDER="${PROJECT_BINARY_DIR}" COMPILER="${CMAKE_CXX_COMPILER}")
+
+function(add_tests name)
+  cmake_parse_arguments(PARSE_ARGV 1 TESTS "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${TESTS_SOURCES})
+  target_link_libraries(${name} PRIVATE test_support GTest::gmock_main ${TESTS_LIBRARIES})
+  add_dependencies(${name} product fixtures)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
+endfunction()
+
+add_tests(runtime_tests
+  SOURCES formats/formats_test.cpp runtime/engine_test.cpp runtime/graph_test.cpp runtime/image_test.cpp
+          runtime/override_test.cpp runtime/planner_test.cpp
+  LIBRARIES flowrun_runtime hwy::hwy)
+
+# These see what a plugin author sees: the SDK and the harness.
+add_tests(plugin_tests
+  SOURCES sdk/sdk_test.cpp plugins/augment_test.cpp plugins/decoder_test.cpp plugins/detection_test.cpp
+          plugins/reduce_test.cpp plugins/reference_test.cpp plugins/voc_reader_test.cpp
+  LIBRARIES flowrun::harness flowrun_metrics flowrun_priors dlpack::dlpack opencv_imgcodecs opencv_imgproc JPEG::JPEG)
+
+torch_objects(objects "/(batch_norm|optimizer|tensors|multibox_loss)[.]cpp")
+add_tests(torch_tests
+  SOURCES plugins/train_test.cpp ${objects}
+  LIBRARIES flowrun_norm_kernels flowrun_priors torch OpenMP::OpenMP_CXX)
+
+add_tests(cli_tests
+  SOURCES cli/commands_test.cpp cli/plugins_test.cpp cli/run_folder_test.cpp cli/training_test.cpp)

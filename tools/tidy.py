@@ -45,8 +45,12 @@ def read_units() -> dict[Path, Unit]:
 
 def inputs_digest(unit: Unit, version: bytes) -> str:
     """Covers the project's files by content. The environment's are covered by its name, which is in the flags."""
-    listing = subprocess.run(["ninja", "-t", "deps", unit.output], cwd=BUILD, capture_output=True, text=True, check=True)
-    included = {Path(os.path.normpath(BUILD / line.strip())) for line in listing.stdout.splitlines()[1:] if line.strip()}
+    listing = subprocess.run(
+        ["ninja", "-t", "deps", unit.output], cwd=BUILD, capture_output=True, text=True, check=True
+    )
+    included = {
+        Path(os.path.normpath(BUILD / line.strip())) for line in listing.stdout.splitlines()[1:] if line.strip()
+    }
     settings = {folder / ".clang-tidy" for folder in unit.source.parents}
     digest = hashlib.sha256(version)
     digest.update(" ".join([str(unit.compiler), *unit.flags]).replace(str(ROOT), "").encode())

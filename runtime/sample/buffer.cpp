@@ -33,11 +33,11 @@ Buffer BufferPool::acquire(std::size_t bytes) {
     capacity = fit->first;
     buffer = std::move(idle_.extract(fit).mapped());
   } else {
-    // A new buffer takes the place of the smallest idle one, so the count never exceeds the most in use at once.
+    // Where batches vary in size, a new buffer replaces one that has proved too small, so that none pile up.
+    const auto free_smallest = [&] { allocated_ -= idle_.extract(idle_.begin()).key(); };
     const auto over_limit = [&] { return limit_ > 0 && allocated_ + bytes > limit_; };
-    for (bool first = true; !idle_.empty() && (first || over_limit()); first = false) {
-      allocated_ -= idle_.extract(idle_.begin()).key();
-    }
+    if (!idle_.empty() && idle_.begin()->first < bytes) free_smallest();
+    while (!idle_.empty() && over_limit()) free_smallest();
     if (over_limit()) {
       throw Refusal(
           std::format("the batches in flight need more than run.memory, which is {} MiB\n"

@@ -1,5 +1,5 @@
-// The yardstick: a full libjpeg-turbo decode of every JPEG in a folder, from memory into a reused buffer, on one thread.
-// Usage: plain_decode FOLDER SECONDS
+// The yardstick: a full libjpeg-turbo decode of every JPEG in a folder, from memory into a reused buffer, on one
+// thread. Usage: plain_decode FOLDER SECONDS
 #include <chrono>
 #include <cstdio>
 #include <string>
@@ -13,7 +13,8 @@
 
 namespace {
 
-void decode(jpeg_decompress_struct& state, const std::string& file, std::vector<JSAMPLE>& pixels, std::vector<JSAMPROW>& rows) {
+void decode(jpeg_decompress_struct& state, const std::string& file, std::vector<JSAMPLE>& pixels,
+            std::vector<JSAMPROW>& rows) {
   jpeg_mem_src(&state, reinterpret_cast<const unsigned char*>(file.data()), file.size());
   jpeg_read_header(&state, TRUE);
   state.out_color_space = JCS_RGB;
@@ -33,7 +34,8 @@ void decode(jpeg_decompress_struct& state, const std::string& file, std::vector<
 int main(int count, char** arguments) {
   std::vector<std::string> files;
   if (count == 3) {
-    for (const auto& [stem, paths] : flowrun::read::list_files(arguments[1], {".jpg", ".jpeg"})) files.push_back(flowrun::read_file(paths[0]));
+    for (const auto& [stem, paths] : flowrun::read::list_files(arguments[1], {".jpg", ".jpeg"}))
+      files.push_back(flowrun::read_file(paths[0]));
   }
   if (files.empty()) {
     std::fputs("usage: plain_decode FOLDER_OF_JPEGS SECONDS\n", stderr);

@@ -13,6 +13,13 @@
 #include <string>
 #include <type_traits>
 
+// GCC 14 takes a span from a temporary view for a span into it.
+#if __has_cpp_attribute(gnu::no_dangling)
+#define FLOWRUN_DETAIL_NO_DANGLING [[gnu::no_dangling]]
+#else
+#define FLOWRUN_DETAIL_NO_DANGLING
+#endif
+
 namespace flowrun {
 
 struct DType {
@@ -106,10 +113,12 @@ struct Tensor {
         0};
   }
 
-  std::span<std::byte> bytes() const { return {static_cast<std::byte*>(data), shape.elements() * dtype.bytes()}; }
+  FLOWRUN_DETAIL_NO_DANGLING std::span<std::byte> bytes() const {
+    return {static_cast<std::byte*>(data), shape.elements() * dtype.bytes()};
+  }
 
   template <class T>
-  std::span<T> values() const {
+  FLOWRUN_DETAIL_NO_DANGLING std::span<T> values() const {
     if (constexpr DType wanted = DType::of<std::remove_const_t<T>>(); dtype != wanted) {
       throw Error("expected a tensor of " + wanted.name() + ", found one of " + dtype.name());
     }

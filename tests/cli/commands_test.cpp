@@ -1,0 +1,191 @@
+#include <format>
+#include <set>
+
+#include "formats/json.hpp"
+#include "formats/safetensors.hpp"
+#include "tests/support/process.hpp"
+
+namespace flowrun::test {
+namespace {
+
+using ::testing::ElementsAre;
+
+class Commands : public CommandTest {
+ protected:
+  static std::string batch_name(const std::string& out, int number) {
+    return std::format("{}/batch-{:06}.safetensors", out, number);
+  }
+
+  template <class T>
+  std::vector<T> tensor(const std::string& name, const std::string& field, Shape* shape = nullptr) const {
+    const SafetensorsFile file(folder / name);
+    const auto entry = std::ranges::find(file.entries(), field, &SafetensorsFile::Entry::name);
+    if (entry == file.entries().end() || entry->dtype != DType::of<T>()) throw Error("no such tensor: " + field);
+    std::vector<T> values(entry->shape.elements());
+    file.read(*entry, Tensor::over(std::span(values)));
+    if (shape != nullptr) *shape = entry->shape;
+    return values;
+  }
+
+  std::vector<std::string> listed(const std::string& name, const char* key) const {
+    return from_json(SafetensorsFile(folder / name).metadata()[key].text()).texts();
+  }
+
+  // The first image of a dump with these flags.
+  std::vector<float> first_image(const Arguments& flags) {
+    const std::string out = "dump" + std::to_string(dumps_++);
+    flowrun(Arguments{"dump", "builtin:bench_ssd300", "--set", "train.batcher.size=1", "--out", out, "--json"} + flags)
+        .json();
+    return tensor<float>(batch_name(out, 0), "image");
+  }
+
+ private:
+  int dumps_ = 0;
+};
+
+TEST_F(Commands, ADumpedBatchHasTheDocumentedForm) {
+  flowrun({"dump", "builtin:ssd_voc", "--chain", "val", "--out", "d", "--json"}).json();
+  const std::string name = batch_name("d", 0);
+  Shape shape;
+  tensor<float>(name, "image", &shape);
+  EXPECT_EQ(shape, (Shape{16, 3, 256, 256}));
+  const std::vector<std::int64_t> labels = tensor<std::int64_t>(name, "labels");
+  const std::vector<float> boxes = tensor<float>(name, "boxes", &shape);
+  EXPECT_EQ(shape, (Shape{16, std::ssize(labels) / 16, 4}));
+  EXPECT_THAT(std::set(labels.begin(), labels.end()), ElementsAre(-1, 0, 1, 2));
+  for (std::size_t i = 0; i < labels.size(); ++i) EXPECT_EQ(labels[i] >= 0, boxes[4 * i + 2] > boxes[4 * i]);
+  EXPECT_EQ(listed(name, "keys").at(0), "shapes_0500");
+  EXPECT_THAT(listed(name, "classes"), ElementsAre("circle", "square", "triangle"));
+
+  const Outcome again = flowrun({"dump", "builtin:ssd_voc", "--out", "d"});
+  EXPECT_EQ(again.status, 2);
+  EXPECT_THAT(again.err, mentions("already holds batches"));
+}
+
+TEST_F(Commands, DumpsOfRealPhotosAreBitIdenticalWhateverTheThreadsQueuesAndReplicas) {
+  REQUIRE_DATA("voc100");
+  const auto dump = [&](const std::string& out, const Arguments& flags) {
+    flowrun(Arguments{"dump", "builtin:bench_ssd300", "--set", "data=" + real_data("voc100").string(), "--set",
+                      "train.resize.size=100", "--batches", "8", "--out", out, "--json"} +
+            flags)
+        .json();
+    std::string all;
+    for (int number = 0; number < 8; ++number) all += read(batch_name(out, number));
+    return all;
+  };
+  const std::string expected = dump("base", {"--threads", "1"});
+  Arguments short_queues;
+  for (const char* node :
+       {"voc_reader", "decoder", "color_jitter", "expand", "iou_crop", "flip", "resize", "normalize", "batcher"}) {
+    short_queues = short_queues + Arguments{"--set", std::format("train.{}.queue=1", node)};
+  }
+  for (int threads : {1, 2, 8}) {
+    for (int replicas : {1, 2, 3}) {
+      const Arguments flags{"--threads", std::to_string(threads), "--replicas", std::to_string(replicas)};
+      EXPECT_TRUE(dump(std::format("{}-{}", threads, replicas), flags) == expected)
+          << threads << " threads, " << replicas << " replicas";
+      EXPECT_TRUE(dump(std::format("{}-{}-short", threads, replicas), flags + short_queues) == expected)
+          << threads << ", " << replicas << ", queue 1";
+    }
+  }
+  for (const int first : {0, 4}) {
+    std::multiset<std::string> keys;
+    for (int number = first; number < first + 4; ++number) {
+      for (const std::string& key : listed(batch_name("base", number), "keys")) keys.insert(key);
+    }
+    EXPECT_EQ(keys.size(), 100);
+    EXPECT_EQ(std::set(keys.begin(), keys.end()).size(), 100);
+  }
+}
+
+TEST_F(Commands, WithoutFusionPixelsAreCloseButNotIdentical) {
+  const std::vector<float> fused = first_image({});
+  const std::vector<float> stepwise = first_image({"--set", "run.fuse=false"});
+  double total = 0;
+  for (std::size_t i = 0; i < fused.size(); ++i) total += std::abs(fused[i] - stepwise.at(i));
+  EXPECT_GT(total, 0);
+  EXPECT_LT(total / double(fused.size()) * 58, 1);  // in levels
+}
+
+TEST_F(Commands, AFillIsTheNormalisingMeanUnlessGiven) {
+  const Arguments padded{"--set", R"(train.resize={stage="center_crop", size=2000})",
+                         "--set", "train.normalize.mean=50",
+                         "--set", "train.normalize.std=10"};
+  EXPECT_NEAR(first_image(padded)[0], 0, 1e-6);
+  EXPECT_NEAR(first_image(padded + Arguments{"--set", "train.resize.fill=70"})[0], 2, 1e-6);
+}
+
+TEST_F(Commands, ImagesOfDifferentSizesAreRefusedWithARemedy) {
+  const Outcome outcome =
+      flowrun({"dump", "builtin:bench_ssd300", "--set", "train.resize.enabled=false", "--out", "d"});
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.err, mentions("train.batcher", "add a `resize`"));
+}
+
+TEST_F(Commands, BenchReportsRateCpuTimeAndMemory) {
+  const Value result = flowrun({"bench", "builtin:ssd_voc", "--seconds", "0.1", "--json"}).json();
+  EXPECT_DOUBLE_EQ(result["samples_per_second"].real(), result["samples"].real() / result["seconds"].real());
+  EXPECT_GT(result["cpu_seconds_per_sample"].real(), 0);
+  EXPECT_GT(result["peak_memory_bytes"].integer(), 16 * 3 * 256 * 256 * 4);
+  EXPECT_EQ(result["nodes"].size(), 9);
+}
+
+TEST_F(Commands, AGraphWithoutATrainerRunsOneEpochOfItsData) {
+  for (const char* graph : {"builtin:bench_ssd300", "builtin:bench_resnet224"}) {
+    const Outcome outcome = flowrun({graph, "--json"});
+    EXPECT_EQ(outcome.json()["samples"], Value(600));
+    EXPECT_THAT(outcome.err, mentions("no trainer"));
+  }
+}
+
+TEST_F(Commands, PreviewDrawsAGridOfSamples) {
+  flowrun({"preview", "builtin:bench_resnet224", "--count", "4", "--json"}).json();
+  const std::string png = read("preview.png");
+  EXPECT_EQ(png.substr(1, 3), "PNG");
+  EXPECT_EQ(std::uint8_t(png[18]) * 256 + std::uint8_t(png[19]), 2 * 224 + 3 * 6);
+}
+
+TEST_F(Commands, DrawPrintsEveryEdgeAndKeepsNamesAsText) {
+  folder.write("g.toml", R"(train = [{ stage = "numbers", name = 'a"<b>' }, { stage = "batcher", size = 1 }])");
+  EXPECT_THAT(flowrun({"draw", "g.toml"}).out,
+              mentions("digraph", "n0 [label=\"a&#34;&#60;b&#62;: numbers\"];", "n0 -> n1;"));
+  EXPECT_THAT(flowrun({"draw", "g.toml", "--format", "mermaid"}).out,
+              mentions("flowchart", "a#34;#60;b#62;", "n0 --> n1"));
+}
+
+TEST_F(Commands, StagesDescribesOne) {
+  EXPECT_THAT(flowrun({"stages", "flip"}).out,
+              mentions("Mirror the image", "probability = 0.5", "a number from 0 to 1"));
+  EXPECT_THAT(flowrun({"stages", "flip", "--json"}).json()["abilities"].texts(), ElementsAre("transform"));
+}
+
+TEST_F(Commands, TheStageReferenceIsUpToDate) {
+  const Outcome page =
+      Process(Arguments{"/usr/bin/env", "-u", "FLOWRUN_PLUGIN_PATH"} + program() + Arguments{"stages", "--markdown"},
+              folder.path())
+          .wait();
+  EXPECT_TRUE(page.out == read_file(project_folder() / "docs/stages.md"))
+      << "run: tools/run stages --markdown > docs/stages.md";
+}
+
+TEST_F(Commands, BadFlagsEndWithStatusTwoAndNothingOnStandardOutput) {
+  const std::vector<std::pair<Arguments, std::string>> cases{
+      {{"bnech", "builtin:ssd_voc"}, "did you mean \"bench\""},
+      {{"none.toml"}, "no graph file"},
+      {{"builtin:ssd_vco"}, "did you mean \"ssd_voc\""},
+      {{"dump", "builtin:ssd_voc"}, "--out"},
+      {{"bench", "builtin:ssd_voc", "--fresh"}, "--fresh"},
+      {{"bench", "builtin:ssd_voc", "--threads", "0"}, "--threads 0"},
+      {{"bench", "builtin:ssd_voc", "--chain", "vall"}, "did you mean \"val\""},
+      {{"bench", "builtin:ssd_voc", "--set", "data=nowhere"}, "no folder"},
+      {{"bench", "builtin:ssd_voc", "--set", "data=demo:shape"}, "did you mean \"shapes\""}};
+  for (const auto& [arguments, message] : cases) {
+    const Outcome outcome = flowrun(arguments);
+    EXPECT_EQ(outcome.status, 2) << message;
+    EXPECT_EQ(outcome.out, "");
+    EXPECT_THAT(outcome.err, mentions(message));
+  }
+}
+
+}  // namespace
+}  // namespace flowrun::test

@@ -1,0 +1,73 @@
+#include "formats/json.hpp"
+#include "formats/safetensors.hpp"
+#include "formats/text.hpp"
+#include "tests/support/files.hpp"
+
+namespace flowrun::test {
+namespace {
+
+using namespace std::string_literals;
+
+std::string with_length(const std::string& header) {
+  std::string file(8, '\0');
+  file[0] = char(header.size());
+  return file + header;
+}
+
+TEST(Safetensors, IsWrittenAsTheFormatSaysWithWideTypesFirst) {
+  const TemporaryFolder folder;
+  std::array<std::uint8_t, 1> bytes{7};
+  std::array<float, 1> floats{1.0F};
+  write_safetensors(folder / "a", {{"b", Tensor::over(std::span(bytes))}, {"f", Tensor::over(std::span(floats))}},
+                    Value::table({{"k", "v"}}));
+  EXPECT_EQ(read_file(folder / "a"),
+            with_length(R"({"__metadata__":{"k":"v"},"f":{"dtype":"F32","shape":[1],"data_offsets":[0,4]},)"
+                        R"("b":{"dtype":"U8","shape":[1],"data_offsets":[4,5]}}     )") +
+                "\0\0\x80\x3F\x07"s);
+  EXPECT_THAT(message_of<Error>([&] { write_safetensors(folder / "a", {}, Value::table()); }), mentions("File exists"));
+}
+
+TEST(Safetensors, AFileThatClaimsMoreThanItHasIsRefused) {
+  const TemporaryFolder folder;
+  const auto refusal = [&](const std::string& contents) {
+    return message_of([&] { const SafetensorsFile file(folder.write("a", contents)); });
+  };
+  EXPECT_THAT(refusal("abc"), mentions("ends early"));
+  EXPECT_THAT(refusal("\xFF\xFF\xFF\xFF\xFF\xFF\xFF\x7F{}"), mentions("claims more bytes"));
+  EXPECT_THAT(refusal(with_length(R"({"w":{"dtype":"F32","shape":[2],"data_offsets":[0,8]}})") + "1234"),
+              mentions("w claims more bytes"));
+  EXPECT_THAT(refusal(with_length(R"({"w":{"dtype":"F32","shape":[2],"data_offsets":[0,4]}})") + "1234"),
+              mentions("does not fit its shape"));
+}
+
+TEST(Json, KeepsOrderTypesAndEveryBitOfANumber) {
+  const Value value = Value::table({{"z", 0.1 + 0.2}, {"a", Value::list({1, 1.0, true, "é\n", {}})}});
+  EXPECT_EQ(to_json(value), R"({"z":0.30000000000000004,"a":[1,1.0,true,"é\n",null]})");
+  EXPECT_EQ(from_json(to_json(value)), value);
+  EXPECT_THAT(message_of<Error>([] { from_json(std::string(100, '[')); }), mentions("nested over 64"));
+}
+
+TEST(Json, ANewerFormatIsRefused) {
+  const TemporaryFolder folder;
+  EXPECT_THAT(message_of([&] { read_versioned_json(folder.write("a.json", R"({"format": 2})"), 1); }),
+              mentions("a.json", "format 2", "upgrade"));
+}
+
+TEST(Text, ByteOrderMarksAndUtf16BecomeUtf8) {
+  EXPECT_EQ(to_utf8("\xEF\xBB\xBFx"), "x");
+  EXPECT_EQ(to_utf8("\xFF\xFEx\0\xE9\0\x3D\xD8\x00\xDE"s), "xé\U0001F600");
+  EXPECT_EQ(to_utf8("\0x\x20\xAC"s), "x€");
+  EXPECT_FALSE(is_utf8("caf\xE9"));
+}
+
+TEST(Text, OnlyACloseNameIsSuggested) {
+  const std::vector<std::string> names{"flip", "probability", "learning_rate"};
+  EXPECT_EQ(did_you_mean("filp", names), "did you mean \"flip\"? ");
+  EXPECT_EQ(did_you_mean("rate", names), "did you mean \"learning_rate\"? ");
+  EXPECT_EQ(did_you_mean("zebra", names), "");
+}
+
+TEST(Text, NamesCannotSteerTheTerminal) { EXPECT_EQ(printable("a\x1b[2J\n"), "a\\x1b[2J\n"); }
+
+}  // namespace
+}  // namespace flowrun::test

@@ -1,0 +1,125 @@
+// Our BatchNorm, optimizer and loss against LibTorch's own, and the schedule against arithmetic.
+#include <torch/optim/adam.h>
+#include <torch/optim/adamw.h>
+#include <torch/optim/sgd.h>
+
+#include "plugins/models/multibox_loss.hpp"
+#include "plugins/train/batch_norm.hpp"
+#include "plugins/train/optimizer.hpp"
+#include "tests/support/files.hpp"
+
+namespace flowrun::train {
+namespace {
+
+double distance(const at::Tensor& a, const at::Tensor& b) {
+  return ((a - b).abs().max() / b.abs().max()).item<double>();
+}
+
+void expect_norm_matches(const std::vector<std::int64_t>& shape, const std::string& mode, bool relu) {
+  const std::int64_t channels = shape[1];
+  const auto leaf = [](const at::Tensor& tensor, at::ScalarType type) {
+    return tensor.detach().to(type, false, true).requires_grad_();
+  };
+  const at::Tensor input = leaf(at::randn(shape) * 3 + 2, at::kFloat);
+  const BatchNormState state{leaf(at::randn({channels}), at::kFloat), leaf(at::randn({channels}), at::kFloat),
+                             at::randn({channels}), at::rand({channels}) + 1, at::zeros({}, at::kLong)};
+  const std::array exact{leaf(input, at::kDouble), leaf(state.weight, at::kDouble), leaf(state.bias, at::kDouble)};
+  const std::array running{state.running_mean.to(at::kDouble), state.running_var.to(at::kDouble)};
+  const at::Tensor upstream = at::randn(shape);
+
+  at::Tensor expected =
+      at::batch_norm(exact[0], exact[1], exact[2], running[0], running[1], mode != "frozen", 0.1, 1e-5, false);
+  if (relu) expected = expected.relu();
+  expected.backward(upstream.to(at::kDouble));
+  SharedNorm norm({}, mode);
+  const at::Tensor output = norm.batch_norm(input, state, true, relu);
+  output.backward(upstream);
+
+  EXPECT_LT(distance(output, expected), 1e-5);
+  EXPECT_LT(distance(input.grad(), exact[0].grad()), 1e-5);
+  EXPECT_LT(distance(state.weight.grad(), exact[1].grad()), 1e-5);
+  EXPECT_LT(distance(state.bias.grad(), exact[2].grad()), 1e-5);
+  EXPECT_LT(distance(state.running_mean, running[0]), 1e-6);
+  EXPECT_LT(distance(state.running_var, running[1]), 1e-6);
+}
+
+TEST(BatchNorm, MatchesLibTorchInDouble) {
+  at::manual_seed(1);
+  for (const std::vector<std::int64_t>& shape :
+       {std::vector<std::int64_t>{4, 16, 33, 31}, {3, 7, 5, 5}, {2, 200, 3, 3}, {9, 5}}) {
+    for (const char* mode : {"sync", "frozen"}) {
+      for (const bool relu : {false, true}) {
+        SCOPED_TRACE(c10::str(at::IntArrayRef(shape), " ", mode, " ", relu));
+        expect_norm_matches(shape, mode, relu);
+      }
+    }
+  }
+}
+
+template <class Reference, class Options>
+void expect_optimizer_matches(const OptimizerSettings& settings, const Options& options) {
+  at::manual_seed(2);
+  const at::Tensor ours = at::randn({5, 3, 3, 3}).contiguous(at::MemoryFormat::ChannelsLast).requires_grad_();
+  const at::Tensor theirs = ours.detach().contiguous().requires_grad_();
+  Optimizer optimizer(settings, {{"weight", ours}});
+  Reference reference(std::vector{theirs}, options);
+  for (int step = 0; step < 5; ++step) {
+    const at::Tensor target = at::randn({5, 3, 3, 3});
+    optimizer.gradients().zero_();
+    reference.zero_grad();
+    for (const at::Tensor& weight : {ours, theirs}) (weight - target).square().sum().backward();
+    optimizer.step(0.05);
+    reference.step();
+  }
+  EXPECT_LT(distance(ours, theirs), 1e-5) << settings.type;
+}
+
+TEST(Optimizer, FiveStepsMatchTorchOptim) {
+  namespace optim = torch::optim;
+  expect_optimizer_matches<optim::SGD>({.type = "sgd"}, optim::SGDOptions(0.05));
+  expect_optimizer_matches<optim::SGD>({.type = "sgd", .weight_decay = 0.1, .momentum = 0.9},
+                                       optim::SGDOptions(0.05).weight_decay(0.1).momentum(0.9));
+  expect_optimizer_matches<optim::SGD>({.type = "sgd", .momentum = 0.5, .nesterov = true},
+                                       optim::SGDOptions(0.05).momentum(0.5).nesterov(true));
+  expect_optimizer_matches<optim::Adam>({.type = "adam", .weight_decay = 0.1, .betas = {0.8, 0.9}},
+                                        optim::AdamOptions(0.05).weight_decay(0.1).betas({0.8, 0.9}));
+  expect_optimizer_matches<optim::AdamW>({.type = "adamw"}, optim::AdamWOptions(0.05));
+}
+
+TEST(Schedule, WarmsUpThenFalls) {
+  const Schedule cosine{.type = "cosine", .warmup = {1, Interval::Unit::epochs}, .final_factor = 0.2};
+  EXPECT_DOUBLE_EQ(cosine.factor_at(1, 110, 10), 0.1);
+  EXPECT_DOUBLE_EQ(cosine.factor_at(10, 110, 10), 1);
+  EXPECT_DOUBLE_EQ(cosine.factor_at(61, 110, 10), 0.6);
+  EXPECT_NEAR(cosine.factor_at(110, 110, 10), 0.2, 1e-3);
+  const Schedule steps{.type = "step", .at = {{80}, {10, Interval::Unit::epochs}}};
+  EXPECT_DOUBLE_EQ(steps.factor_at(80, 120, 10), 1);
+  EXPECT_DOUBLE_EQ(steps.factor_at(81, 120, 10), 0.1);
+  EXPECT_DOUBLE_EQ(steps.factor_at(101, 120, 10), 0.01);
+}
+
+TEST(MultiboxLoss, SumsOverMatchesAndHardNegativesOfEachImage) {
+  std::vector<Box> priors;
+  for (const float x : {0.0F, 20.0F, 40.0F, 60.0F, 80.0F}) priors.push_back({x, 0, x + 10, 10});
+  // The first image has one box, 2 pixels off the first prior; the second has none, however wrong its logits.
+  const at::Tensor boxes = at::tensor({2.0F, 0.0F, 12.0F, 10.0F, 0.0F, 0.0F, 0.0F, 0.0F}).view({2, 1, 4});
+  const at::Tensor labels = at::tensor({0, -1}, at::kLong).view({2, 1});
+  const at::Tensor logits =
+      at::stack({at::zeros({2, 5}), at::tensor({1.0F, 2.0F, -5.0F, 0.0F, -1.0F}).expand({2, 5})}, 2);
+  const Loss loss = models::multibox_loss(at::zeros({2, 5, 4}), logits, priors, boxes, labels);
+  const auto softplus = [](double x) { return std::log1p(std::exp(x)); };
+  EXPECT_NEAR(loss.sum.item<double>(), (2 - 0.5) + softplus(-1) + softplus(2) + softplus(0) + softplus(-1), 1e-5);
+  EXPECT_EQ(loss.count.item<int>(), 1);
+}
+
+TEST(MultiboxLoss, OfBackgroundImagesIsZeroAndStillHasGradients) {
+  const at::Tensor outputs = at::ones({2, 1, 6}).requires_grad_();
+  const Loss loss = models::multibox_loss(outputs.slice(2, 0, 4), outputs.slice(2, 4), std::array{Box{0, 0, 9, 9}},
+                                          at::zeros({2, 0, 4}), at::zeros({2, 0}, at::kLong));
+  loss.sum.backward();
+  EXPECT_EQ(loss.sum.item<double>(), 0);
+  EXPECT_EQ(outputs.grad().abs().sum().item<double>(), 0);
+}
+
+}  // namespace
+}  // namespace flowrun::train

@@ -1,0 +1,187 @@
+#include <flowrun/testing.hpp>
+#include <format>
+#include <map>
+
+#include "tests/support/files.hpp"
+
+namespace flowrun::test {
+namespace {
+
+using ::testing::ElementsAre;
+using testing::Harness;
+using Names = std::vector<std::string>;
+
+std::string object(const std::string& name, const Names& corners = {"11", "21", "30", "40"},
+                   const std::string& more = "") {
+  return std::format(
+      "<object><name>{}</name>{}<bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox></"
+      "object>\n",
+      name, more, corners[0], corners[1], corners[2], corners[3]);
+}
+
+std::string annotation(const std::string& body) { return "<annotation>\n" + body + "</annotation>\n"; }
+
+class VocReader : public ::testing::Test {
+ protected:
+  // The reader never looks into an image, so each holds its own name.
+  void add(const std::string& stem, const std::string& body = object("dog")) const {
+    folder.write("Annotations/" + stem + ".xml", annotation(body));
+    folder.write("JPEGImages/" + stem + ".jpg", stem);
+  }
+
+  Harness open(const std::string& parameters = "", const std::string& below = "") const {
+    return Harness("voc_reader", std::format("root = '{}'\n{}", (folder / below).string(), parameters));
+  }
+
+  static Names keys(const Harness& reader) {
+    Names result;
+    for (std::int64_t i = 0; i < reader.count(); ++i) result.push_back(reader.read(i).key());
+    return result;
+  }
+
+  // "kind:line" of each.
+  static Names findings(const Harness& reader) {
+    Names result;
+    const Value list = reader.findings();
+    for (const Value& finding : list.items())
+      result.push_back(std::format("{}:{}", finding["kind"].text(), finding["line"].integer()));
+    return result;
+  }
+
+  TemporaryFolder folder;
+};
+
+TEST_F(VocReader, GivesBytesBoxesLabelsAndDifficulty) {
+  add("a", object("zebra", {"1", "1", "5", "6"}, "<difficult>1</difficult>") + object("ant"));
+  const Harness reader = open();
+  const auto sample = reader.read(0);
+  EXPECT_THAT(reader.stream()["classes"].texts(), ElementsAre("ant", "zebra"));
+  EXPECT_THAT(sample.read("encoded").values<std::uint8_t>(), ElementsAre('a'));
+  EXPECT_THAT(sample.boxes(), ElementsAre(Box{0, 0, 5, 6}, Box{10, 20, 30, 40}));
+  EXPECT_THAT(sample.read("labels").values<std::int64_t>(), ElementsAre(1, 0));
+  EXPECT_THAT(sample.read("difficult").values<std::uint8_t>(), ElementsAre(1, 0));
+}
+
+TEST_F(VocReader, ReadsEveryLayoutWhereItLies) {
+  for (const char* file : {"flat/images/é b.1.JPG", "beside/x.png", "parts/train/images/t.jpeg"})
+    folder.write(file, "");
+  for (const char* file : {"flat/xmls/é b.1.xml", "beside/x.XML", "parts/train/annots/t.xml"})
+    folder.write(file, annotation(""));
+  for (const char* litter : {"beside/._x.XML", "beside/._x.png", "beside/Thumbs.db"}) folder.write(litter, "?");
+  EXPECT_THAT(keys(open("", "flat")), ElementsAre("é b.1"));
+  EXPECT_THAT(keys(open("", "beside")), ElementsAre("x"));
+  EXPECT_THAT(keys(open("split = 'train'", "parts")), ElementsAre("t"));
+}
+
+TEST_F(VocReader, PairsByNameAndCountsWhatHasNoPartner) {
+  add("b", "<filename>elsewhere.jpg</filename>");
+  folder.write("Annotations/a.xml", annotation(""));
+  folder.write("JPEGImages/c.jpg", "c");
+  const Harness reader = open();
+  EXPECT_THAT(keys(reader), ElementsAre("b"));
+  EXPECT_THAT(findings(reader), ElementsAre("image_without_label:0", "label_without_image:0"));
+}
+
+TEST_F(VocReader, TwoImagesForOneAnnotationAreRefusedUnlessItNamesOne) {
+  add("a");
+  folder.write("JPEGImages/a.png", "P");
+  EXPECT_THAT(message_of([&] { open(); }), mentions("a.jpg", "a.png"));
+  add("a", "<filename>a.png</filename>");
+  EXPECT_THAT(open().read(0).read("encoded").values<std::uint8_t>(), ElementsAre('P'));
+}
+
+TEST_F(VocReader, ASplitListMayHaveMarksColumnsAndExtensions) {
+  for (const char* stem : {"a", "b c", "d.1", "e", "unlisted"}) add(stem);
+  folder.write("ImageSets/Main/some.txt",
+               "\xEF\xBB\xBF"
+               "e  -1\r\n\r\nb c\r\nd.1.jpg\r\nJPEGImages\\a.jpg\r\ne");
+  const Harness reader = open("split = 'some'");
+  EXPECT_THAT(keys(reader), ElementsAre("e", "b c", "d.1", "a"));
+  EXPECT_THAT(findings(reader), ElementsAre("listed_twice:6"));
+  EXPECT_THAT(message_of([&] { open("split = 'sone'"); }), mentions("no split \"sone\"", "did you mean \"some\""));
+}
+
+TEST_F(VocReader, AMissingOrBrokenFileIsUnreadable) {
+  add("cut", "<object>");
+  folder.write("ImageSets/Main/all.txt", "cut\ngone\n");
+  const Harness reader = open();
+  EXPECT_THAT(message_of<Unreadable>([&] { reader.read(0); }), mentions("line 2 is not valid XML"));
+  EXPECT_THAT(message_of<Unreadable>([&] { reader.read(1); }), mentions("line 2 names \"gone\""));
+}
+
+TEST_F(VocReader, BoxesAreRepairedOrSkippedWithTheirLine) {
+  add("a", object("x", {"48.5", " 4.8e1 ", "58,5", "+60"}) + object("x", {"30", "40", "11", "21"}) +
+               object("x", {"5", "5", "5", "9"}) + object("x", {"nan", "1", "2", "3"}) +
+               object("x", {"1", "1", "9", "9"}, "<part><name>hand</name><bndbox/></part>") +
+               "<object><name>x</name></object>");
+  const Harness reader = open();
+  EXPECT_THAT(reader.read(0).boxes(), ElementsAre(Box{47.5, 47, 58.5, 60}, Box{10, 20, 30, 40}, Box{0, 0, 9, 9}));
+  EXPECT_THAT(findings(reader),
+              ElementsAre("box_corners_swapped:3", "box_not_a_number:5", "box_without_area:4", "object_incomplete:7"));
+}
+
+TEST_F(VocReader, RelativeCoordinatesAreRefused) {
+  add("a", object("x", {"0.1", "0.2", "0.5", "0.9"}));
+  EXPECT_THAT(message_of([&] { open(); }), mentions("within 0..1"));
+}
+
+TEST_F(VocReader, ClassesAreUnitedByNameOrTakenFromAList) {
+  add("a", object("Dog") + object(" dog ") + object("cat"));
+  EXPECT_THAT(open().stream()["classes"].texts(), ElementsAre("cat", "Dog"));
+  EXPECT_THAT(findings(open()), ElementsAre("class_spelling:3"));
+  EXPECT_THAT(open("classes = ['dog', 'cat']").read(0).read("labels").values<std::int64_t>(), ElementsAre(0, 0, 1));
+  EXPECT_THAT(message_of([&] { open("classes = ['dog', 'cats']"); }), mentions("a.xml:4:", "did you mean \"cats\""));
+  EXPECT_EQ(open("classes = ['dog']\nother_classes = 'ignore'").read(0).boxes().size(), 2);
+}
+
+TEST_F(VocReader, OtherEncodingsAreReadOrNamed) {
+  add("a");
+  folder.write("Annotations/a.xml", "<?xml version='1.0' encoding='ISO-8859-1'?>" + annotation(object("caf\xE9")));
+  EXPECT_THAT(open().stream()["classes"].texts(), ElementsAre("café"));
+  add("a", object("\xB9\xB7"));
+  EXPECT_THAT(message_of([&] { open(); }), mentions("a.xml:2:", "GBK"));
+}
+
+TEST_F(VocReader, EntitiesAreNeverExpanded) {
+  add("a");
+  folder.write("Annotations/a.xml", "<!DOCTYPE a [<!ENTITY e 'secret'>]>" + annotation(object("&e;")));
+  EXPECT_THAT(open().stream()["classes"].texts(), ElementsAre("&e;"));
+}
+
+TEST_F(VocReader, TheFingerprintFollowsLabelsAndSizesButNotThePlace) {
+  add("a");
+  const Value original = open().stream()["fingerprint"];
+  const TemporaryFolder copy;
+  fs::copy(folder.path(), copy.path(), fs::copy_options::recursive);
+  EXPECT_EQ(open("", copy.path()).stream()["fingerprint"], original);
+  folder.write("JPEGImages/a.jpg", "longer");
+  EXPECT_NE(open().stream()["fingerprint"], original);
+  add("a", object("dog", {"11", "21", "30", "41"}));
+  EXPECT_NE(open().stream()["fingerprint"], original);
+}
+
+TEST_F(VocReader, RealDataSetsHaveTheirKnownCounts) {
+  REQUIRE_DATA("bccd");
+  REQUIRE_DATA("voc100");
+  const auto counts = [](const Harness& reader) {
+    const Names classes = reader.stream()["classes"].texts();
+    std::map<std::string, int> result;
+    for (std::int64_t i = 0; i < reader.count(); ++i) {
+      const auto sample = reader.read(i);
+      for (const std::int64_t label : sample.read("labels").values<std::int64_t>())
+        ++result[classes[label]], ++result["all"];
+      for (const std::uint8_t flag : sample.read("difficult").values<std::uint8_t>()) result["difficult"] += flag;
+    }
+    return result;
+  };
+  const Harness bccd = open("", real_data("bccd"));
+  const auto cells = counts(bccd);
+  EXPECT_THAT((std::array{cells.at("RBC"), cells.at("WBC"), cells.at("Platelets")}), ElementsAre(4155 - 2, 372, 361));
+  EXPECT_EQ(bccd.findings().size(), 2);
+  EXPECT_EQ(open("split = 'trainval'", real_data("bccd")).count(), 292);
+  const auto things = counts(open("", real_data("voc100")));
+  EXPECT_THAT((std::array{things.at("all"), things.at("difficult"), things.at("person")}), ElementsAre(273, 38, 91));
+}
+
+}  // namespace
+}  // namespace flowrun::test

@@ -1,0 +1,87 @@
+#include "runtime/plan/planner.hpp"
+
+#include <map>
+
+#include "runtime/plan/permutation.hpp"
+#include "tests/support/files.hpp"
+
+namespace flowrun::runtime {
+namespace {
+
+using ::testing::ElementsAre;
+
+using Pick = std::pair<std::size_t, std::int64_t>;
+
+std::vector<Pick> epoch_of(const Planner& planner, std::int64_t epoch, int replicas = 1) {
+  std::vector<Pick> picks;
+  for (Position position{epoch, 0}; position.epoch == epoch; position = planner.after(position)) {
+    for (int replica = 0; replica < replicas; ++replica) {
+      for (const Draw& draw : planner.slice(position, replica, replicas)) {
+        EXPECT_EQ(draw.position, std::ssize(picks));
+        picks.emplace_back(draw.reader, draw.index);
+      }
+    }
+  }
+  return picks;
+}
+
+TEST(Planner, EachEpochHoldsEverySampleOnceWhateverTheReplicas) {
+  Random random(1);
+  for (int trial = 0; trial < 200; ++trial) {
+    const std::int64_t first = random.integer(1, 300);
+    const std::int64_t second = random.integer(1, 30);
+    const Planner planner(Mixture::of({{0, first}, {1, second}}), true, Random(random.bits()), random.integer(1, 40));
+    std::vector<Pick> picks = epoch_of(planner, trial);
+    ASSERT_EQ(epoch_of(planner, trial, random.integer(2, 9)), picks);
+    std::vector<Pick> all;
+    for (std::int64_t i = 0; i < first + second; ++i) all.emplace_back(i < first ? 0 : 1, i < first ? i : i - first);
+    std::ranges::sort(picks);
+    ASSERT_EQ(picks, all);
+  }
+}
+
+TEST(Planner, OrderDependsOnSeedAndEpochOnlyWhenShuffled) {
+  const auto order = [](bool shuffle, std::uint64_t seed, std::int64_t epoch) {
+    return epoch_of(Planner({0, 50}, shuffle, Random(seed), 8), epoch);
+  };
+  EXPECT_NE(order(true, 1, 0), order(true, 1, 1));
+  EXPECT_NE(order(true, 1, 0), order(true, 2, 0));
+  EXPECT_EQ(order(false, 1, 0), order(false, 2, 1));
+  EXPECT_TRUE(std::ranges::is_sorted(order(false, 1, 0)));
+}
+
+TEST(Planner, AnEpochEndsWithAShortBatchThatMayLeaveAReplicaEmpty) {
+  const Planner planner({0, 10}, false, Random(0), 8);
+  const auto sizes = [&](std::int64_t batch) {
+    return std::array{planner.slice({0, batch}, 0, 3).size(), planner.slice({0, batch}, 1, 3).size(),
+                      planner.slice({0, batch}, 2, 3).size()};
+  };
+  EXPECT_THAT(sizes(0), ElementsAre(3, 3, 2));
+  EXPECT_THAT(sizes(1), ElementsAre(1, 1, 0));
+  EXPECT_EQ(planner.after({0, 1}), (Position{1, 0}));
+}
+
+TEST(Planner, SharesRepeatASmallReaderAndCarryALargeOneOn) {
+  const Planner planner(Mixture::of({{0, 75}, {1, 25}}, {1, 3}), true, Random(5), 16);
+  std::map<Pick, int> counts;
+  for (std::int64_t epoch = 0; epoch < 3; ++epoch) {
+    const std::vector<Pick> picks = epoch_of(planner, epoch);
+    EXPECT_EQ(std::ranges::count(picks, 0, &Pick::first), 25);
+    for (const Pick& pick : picks) ++counts[pick];
+  }
+  EXPECT_EQ(counts.size(), 100);
+  for (const auto& [pick, count] : counts) EXPECT_EQ(count, pick.first == 0 ? 1 : 9);
+}
+
+TEST(Permutation, EveryOrderOfAFewSamplesIsEquallyLikely) {
+  std::map<std::array<std::int64_t, 4>, int> orders;
+  for (std::uint64_t seed = 0; seed < 24000; ++seed) {
+    const Random key = Random(0).keyed(seed);
+    ++orders[{permute(0, 4, key), permute(1, 4, key), permute(2, 4, key), permute(3, 4, key)}];
+  }
+  ASSERT_EQ(orders.size(), 24);
+  for (const auto& [order, count] : orders) EXPECT_NEAR(count, 1000, 130);  // four deviations
+}
+
+}  // namespace
+}  // namespace flowrun::runtime
