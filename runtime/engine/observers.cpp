@@ -17,15 +17,14 @@ Observers::Observers(Engine& engine, const std::vector<ObserverNode>& nodes)
     credits_ = std::min(credits_, node->keys.queue.value_or(default_queue));
     Station* before = stations_.empty() ? nullptr : &stations_.back();
     Station& station = stations_.emplace_back(Station{.stage = stage});
-    // The body is noexcept, so TBB runs it on the sender's thread, which keeps the reports in order.
-    station.node =
-        std::make_unique<AsyncNode>(engine.graph(), tbb::flow::unlimited,
-                                    [this, &station](const Message& message, AsyncNode::gateway_type&) noexcept {
-                                      const std::scoped_lock lock(mutex_);
-                                      station.waiting.push_back(message);
-                                      station.stage->load.note_depth(station.waiting.size());
-                                      changed_.notify_all();
-                                    });
+    // Serial, which keeps the reports in order.
+    station.node = std::make_unique<AsyncNode>(
+        engine.graph(), tbb::flow::serial, [this, &station](const Message& message, AsyncNode::gateway_type&) noexcept {
+          const std::scoped_lock lock(mutex_);
+          station.waiting.push_back(message);
+          station.stage->load.note_depth(station.waiting.size());
+          changed_.notify_all();
+        });
     if (before != nullptr) tbb::flow::make_edge(*before->node, *station.node);
   }
   for (Station& station : stations_) {
