@@ -12,8 +12,8 @@ namespace flowrun::runtime {
 namespace {
 
 // A decoder shrinks with a box filter, which lets some fine patterns through. Leaving at least this factor to our own
-// filter removes most of what it does.
-constexpr double least_own_shrink = 1.25;
+// filter halves the worst of them, for about 3% of the speed.
+constexpr double least_own_shrink = 2;
 
 struct Workspace {
   Scratch decoded;

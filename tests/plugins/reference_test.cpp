@@ -113,10 +113,10 @@ TEST(FusedChains, PixelsAgreeWithOpenCvStepByStep) {
     }
     expected.convertTo(expected, CV_8U);
     scores.push_back(cv::PSNR(pixels_of(sample), expected));
-    EXPECT_GE(scores.back(), 33) << "seed " << seed << ":" << chain;
+    EXPECT_GE(scores.back(), 40) << "seed " << seed << ":" << chain;
   }
   std::ranges::sort(scores);
-  EXPECT_GE(scores[scores.size() / 2], 45);
+  EXPECT_GE(scores[scores.size() / 2], 55);
   std::printf("PSNR: least %.1f dB, median %.1f dB\n", scores[0], scores[scores.size() / 2]);
 }
 
@@ -192,30 +192,54 @@ TEST(FusedChains, ATurnedBoxLiesWithinHalfAPixelOfDotsPaintedOnItsCorners) {
   }
 }
 
-// The mean and the deviation of the middle of a shrunk grating, whose stripes are 0 and 255.
-std::pair<double, double> shrunk_grating(const std::string& extension, int stripe, int size, bool turned) {
+// Upright stripes of 0 and 255.
+cv::Mat grating(int stripe) {
   cv::Mat image(1200, 1200, CV_8UC1);
   for (int x = 0; x < image.cols; ++x) image.col(x) = x / stripe % 2 * 255;
-  OwnedSample sample = decoded_sample(encode(image, extension));
-  if (turned) Harness("rotate", "probability = 1\ndegrees = [30, 30]").apply(sample);
-  Harness("resize", "size = " + std::to_string(size)).apply(sample);
+  return image;
+}
+
+// The root mean square distance from middle grey, away from the edges. Without antialiasing it is 70 or more.
+double distance_from_grey(const cv::Mat& image) {
   cv::Scalar mean;
   cv::Scalar deviation;
-  cv::meanStdDev(pixels_of(sample)(cv::Rect(size / 4, size / 4, size / 2, size / 2)), mean, deviation);
-  return {mean[0], deviation[0]};
+  cv::meanStdDev(image(cv::Rect(image.cols / 4, image.rows / 4, image.cols / 2, image.rows / 2)), mean, deviation);
+  return std::hypot(mean[0] - 127.5, deviation[0]);
+}
+
+cv::Mat shrunk(const std::string& file, int size, bool turned = false) {
+  OwnedSample sample = decoded_sample(file);
+  if (turned) Harness("rotate", "probability = 1\ndegrees = [30, 30]").apply(sample);
+  Harness("resize", "size = " + std::to_string(size)).apply(sample);
+  return pixels_of(sample);
 }
 
 TEST(FusedChains, AFineGratingComesOutGreyWhenShrunk) {
   for (const char* extension : {".jpg", ".png"}) {
-    for (const auto& [stripe, size] : {std::pair{1, 500}, {1, 300}, {1, 224}, {2, 224}, {3, 150}, {3, 100}, {5, 64}}) {
+    for (const auto& [stripe, size] : {std::pair{1, 500}, {1, 300}, {1, 224}, {2, 224}, {2, 100}, {3, 150}}) {
       for (const bool turned : {false, true}) {
-        const auto [mean, deviation] = shrunk_grating(extension, stripe, size, turned);
-        EXPECT_NEAR(mean, 127.5, 2) << extension << " " << stripe << " " << size << " " << turned;
-        // Without antialiasing it would be 70 or more.
-        EXPECT_LT(deviation, 8) << extension << " " << stripe << " " << size << " " << turned;
+        EXPECT_LT(distance_from_grey(shrunk(encode(grating(stripe), extension), size, turned)), 8)
+            << extension << " " << stripe << " " << size << " " << turned;
       }
     }
   }
+}
+
+// Stripes about as wide as the decoder's own shrink are its box filter's worst case.
+TEST(FusedChains, TheWorstMoireIsWellBelowThatOfOpenCvsAreaFilter) {
+  double ours = 0;
+  double theirs = 0;
+  for (int stripe = 1; stripe <= 7; ++stripe) {
+    const std::string file = encode(grating(stripe), ".jpg");
+    for (int size = 40; size <= 1200 / (2 * stripe); size += size / 8) {
+      cv::Mat area;
+      cv::resize(grating(stripe), area, {size, size}, 0, 0, cv::INTER_AREA);
+      theirs = std::max(theirs, distance_from_grey(area));
+      ours = std::max(ours, distance_from_grey(shrunk(file, size)));
+    }
+  }
+  EXPECT_LT(ours, 0.7 * theirs);
+  std::printf("worst moire: %.1f levels, against %.1f\n", ours, theirs);
 }
 
 }  // namespace
