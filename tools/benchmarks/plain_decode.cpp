@@ -34,8 +34,9 @@ void decode(jpeg_decompress_struct& state, const std::string& file, std::vector<
 int main(int count, char** arguments) {
   std::vector<std::string> files;
   if (count == 3) {
-    for (const auto& [stem, paths] : flowrun::read::list_files(arguments[1], {".jpg", ".jpeg"}))
+    for (const auto& [stem, paths] : flowrun::read::list_files(arguments[1], {".jpg", ".jpeg"})) {
       files.push_back(flowrun::read_file(paths[0]));
+    }
   }
   if (files.empty()) {
     std::fputs("usage: plain_decode FOLDER_OF_JPEGS SECONDS\n", stderr);
