@@ -103,8 +103,9 @@ void SafetensorsFile::read_header() {
     const auto begin = std::uint64_t(offsets[0].integer());
     const auto end = std::uint64_t(offsets[1].integer());
     if (begin > end || end > size - 8 - length) throw Error(entry.name + " claims more bytes than the file has");
-    if (end - begin != entry.shape.elements() * entry.dtype.bytes())
+    if (end - begin != entry.shape.elements() * entry.dtype.bytes()) {
       throw Error(entry.name + " does not fit its shape");
+    }
     entry.offset = 8 + length + begin;
     entries_.push_back(std::move(entry));
   }

@@ -147,8 +147,9 @@ std::string did_you_mean(std::string_view name, std::span<const std::string> can
 
 std::string with_commas(std::int64_t number) {
   std::string digits = std::to_string(number);
-  for (auto at = std::ptrdiff_t(digits.size()) - 3; at > (number < 0 ? 1 : 0); at -= 3)
+  for (auto at = std::ptrdiff_t(digits.size()) - 3; at > (number < 0 ? 1 : 0); at -= 3) {
     digits.insert(std::size_t(at), ",");
+  }
   return digits;
 }
 

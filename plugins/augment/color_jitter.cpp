@@ -22,12 +22,15 @@ struct ColorJitter {
 
   void apply(flowrun::Sample& sample, flowrun::Random& random) const {
     using flowrun::ColorOp;
-    if (brightness > 0 && random.chance(probability))
+    if (brightness > 0 && random.chance(probability)) {
       sample.recolor(ColorOp::linear(1, random.uniform(-brightness, brightness)));
-    if (contrast != unchanged && random.chance(probability))
+    }
+    if (contrast != unchanged && random.chance(probability)) {
       sample.recolor(ColorOp::linear(random.uniform(contrast), 0));
-    if (saturation != unchanged && random.chance(probability))
+    }
+    if (saturation != unchanged && random.chance(probability)) {
       sample.recolor(ColorOp::saturation(random.uniform(saturation)));
+    }
     if (hue > 0 && random.chance(probability)) sample.recolor(ColorOp::hue(random.uniform(-hue, hue)));
   }
 };

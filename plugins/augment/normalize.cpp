@@ -17,15 +17,18 @@ struct Normalize {
   }
 
   void setup(flowrun::Setup& setup) const {
-    if (std::ranges::max(mean.rgb) <= 1 && std::ranges::max(deviation.rgb) < 1) {
-      throw flowrun::Refusal(
-          "mean and std are for levels from 0 to 1, and flowrun's run to 255\n  multiply both by 255");
+    const auto are_fractions = [](const flowrun::Color& color) {
+      return std::ranges::max(color.rgb) > 0 && std::ranges::max(color.rgb) < 1;
+    };
+    if (are_fractions(mean) || are_fractions(deviation)) {
+      throw flowrun::Refusal("mean or std is for levels from 0 to 1, and flowrun's run to 255\n  multiply it by 255");
     }
     flowrun::Value& fields = setup.stream.entry("fields");
     for (const std::string& name : fields.keys()) {
       if (fields[name]["meaning"].text() != flowrun::name_of(flowrun::Meaning::image)) continue;
-      if (fields[name].contains("normalization"))
+      if (fields[name].contains("normalization")) {
         throw flowrun::Refusal("\"" + name + "\" is normalised already\n  keep one `normalize`");
+      }
       fields.entry(name).entry("normalization") = flowrun::Value::table(
           {{"mean", flowrun::Value::list(mean.rgb)}, {"std", flowrun::Value::list(deviation.rgb)}});
     }

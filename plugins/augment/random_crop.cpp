@@ -51,8 +51,9 @@ struct RandomCrop {
       const double ratio = random.log_uniform(aspect);
       const flowrun::Size size{int(std::lround(std::sqrt(pixels * ratio))),
                                int(std::lround(std::sqrt(pixels / ratio)))};
-      if (size.width >= 1 && size.height >= 1 && size.width <= whole.width && size.height <= whole.height)
+      if (size.width >= 1 && size.height >= 1 && size.width <= whole.width && size.height <= whole.height) {
         return place(size);
+      }
     }
     // The largest middle part whose aspect is allowed.
     const flowrun::Size size{int(std::clamp(std::round(whole.height * aspect.high), 1.0, double(whole.width))),

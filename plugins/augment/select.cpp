@@ -30,9 +30,10 @@ struct Select {
     }
     for (const auto& [name, new_name] : rename) {
       require(name);
-      if (fields.contains(new_name))
+      if (fields.contains(new_name)) {
         throw flowrun::Refusal(
             std::format("there already is a field \"{}\"\n  drop it, or choose another name", new_name));
+      }
       flowrun::Value field = fields[name];
       field.erase("changed_by");
       fields.erase(name);

@@ -46,8 +46,9 @@ void stack(Sample& batch, const Field& first, const std::vector<Sample>& samples
   const Field stacked =
       batch.add(first.name, first.meaning, first.dtype, with_leading_axis(std::ssize(samples), longest));
   if (ragged) std::ranges::fill(stacked.bytes(), padding_of(first.meaning));
-  for (std::size_t i = 0; i < parts.size(); ++i)
+  for (std::size_t i = 0; i < parts.size(); ++i) {
     std::ranges::copy(parts[i].bytes(), stacked.row(std::int64_t(i)).bytes().begin());
+  }
 }
 
 struct Batcher {
@@ -64,8 +65,9 @@ struct Batcher {
 
   static void begin(Sample& batch, std::int64_t slots, const Sample& example) {
     for (const Field& field : example.fields()) {
-      if (field.meaning == Meaning::image)
+      if (field.meaning == Meaning::image) {
         batch.add<float>(field.name, Meaning::image, {slots, 3, field.shape[0], field.shape[1]});
+      }
     }
   }
 

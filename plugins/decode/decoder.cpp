@@ -29,6 +29,12 @@ Size png_size(Bytes file) {
   return {length(16), length(20)};
 }
 
+// Zero if the annotation gives none.
+Size stated_size(const Sample& sample) {
+  const Value size = sample.attributes()["stated_size"];
+  return size.size() == 2 ? Size{int(size.items()[0].integer()), int(size.items()[1].integer())} : Size{};
+}
+
 class Decoder {
  public:
   void describe(Schema& schema) {
@@ -52,10 +58,17 @@ class Decoder {
   void apply(Sample& sample, Random& /*random*/) const {
     const Bytes file = sample.read("encoded").values<const std::uint8_t>();
     if (file.empty()) throw Unreadable("the file is empty");
+    const Size stated = stated_size(sample);
+    bool turned_with_boxes = false;
     if (is_jpeg(file)) {
-      attach_jpeg(sample, file);
+      turned_with_boxes = attach_jpeg(sample, file, stated);
     } else {
       decode_now(sample, file);
+    }
+    if (const Size size = sample.size(); stated != Size{} && stated != size && !turned_with_boxes) {
+      node_.report({"size_mismatch", Action::noted, sample.file(), 0,
+                    std::format("it is {} by {}, but its annotation says {} by {}; its boxes are not scaled",
+                                size.width, size.height, stated.width, stated.height)});
     }
     clip_boxes(sample);
   }
@@ -68,20 +81,22 @@ class Decoder {
                     sample.file(), size.width, size.height, max_megapixels_));
   }
 
-  void attach_jpeg(Sample& sample, Bytes file) const {
+  // True if the boxes were turned too.
+  bool attach_jpeg(Sample& sample, Bytes file, Size stated) const {
     const auto [stored, orientation] = read_jpeg_header(file);
     check_size(sample, stored);
     sample.attach("image", std::make_unique<JpegSource>(file, stored), "encoded");
-    if (orientation == 1) return;
+    if (orientation == 1) return false;
     const Size upright = orientation >= 5 ? Size{stored.height, stored.width} : stored;
-    if (upright != stored && sample.attributes()["stated_size"] == Value::list({stored.width, stored.height})) {
+    if (upright != stored && stated == stored) {
       node_.report({"boxes_turned", Action::repaired, sample.file(), 0,
                     "its boxes were drawn before its EXIF rotation, and are turned with it"});
       clip_boxes(sample);
       sample.warp(upright_map(orientation, stored), upright);
-    } else {
-      sample.warp_only("image", upright_map(orientation, stored), upright);
+      return true;
     }
+    sample.warp_only("image", upright_map(orientation, stored), upright);
+    return false;
   }
 
   void decode_now(Sample& sample, Bytes file) const {
@@ -92,8 +107,9 @@ class Decoder {
     } catch (const cv::Exception& error) {
       throw Unreadable("the image is damaged: " + error.err);
     }
-    if (image.empty())
+    if (image.empty()) {
       throw Unreadable(file[0] == '<' ? "it is a web page, not an image" : "it is damaged, or not an image");
+    }
     check_size(sample, {image.cols, image.rows});
     sample.remove("encoded");
     const auto pixels = sample.add<std::uint8_t>("image", Meaning::image, {image.rows, image.cols, 3});

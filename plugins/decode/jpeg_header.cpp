@@ -62,8 +62,9 @@ JpegHeader read_jpeg_header(Bytes file) {
     const Bytes segment = file.subspan(at + 4, length - 2);
     at += 2 + length;
     if (starts_frame(marker)) header.size = {int(number_at(segment, 3, 2)), int(number_at(segment, 1, 2))};
-    if (const int turn = marker == exif_marker ? exif_orientation(segment) : 0; turn >= 1 && turn <= 8)
+    if (const int turn = marker == exif_marker ? exif_orientation(segment) : 0; turn >= 1 && turn <= 8) {
       header.orientation = turn;
+    }
     if (marker != start_of_scan) continue;
     if (header.size.width == 0 || header.size.height == 0) throw Unreadable("the JPEG does not say how large it is");
     if (has_end_marker(file.subspan(at))) return header;

@@ -62,8 +62,9 @@ void decode_window(jpeg_decompress_struct& state, Bytes file, Size size, flowrun
   jpeg_create_decompress(&state);
   jpeg_mem_src(&state, file.data(), file.size());
   jpeg_read_header(&state, TRUE);
-  if (Size{int(state.image_width), int(state.image_height)} != size)
+  if (Size{int(state.image_width), int(state.image_height)} != size) {
     throw Unreadable("the JPEG gives two different sizes");
+  }
   const bool inks = state.num_components == 4;
   state.out_color_space = inks ? JCS_CMYK : JCS_RGB;
   state.scale_num = 1;

@@ -13,8 +13,9 @@ std::vector<Detected> detect(std::span<const Box> priors, std::span<const Offset
   for (std::size_t column = 1; column < columns; ++column) {
     candidates.clear();
     for (std::size_t prior = 0; prior < priors.size(); ++prior) {
-      if (const float score = scores[prior * columns + column]; score >= settings.min_score)
+      if (const float score = scores[prior * columns + column]; score >= settings.min_score) {
         candidates.emplace_back(-score, prior);
+      }
     }
     const std::size_t top = std::min(candidates.size(), std::size_t(settings.top));
     std::ranges::partial_sort(candidates, candidates.begin() + std::ptrdiff_t(top));

@@ -19,8 +19,9 @@ Value write_tensors(const Sample& snapshot, const fs::path& folder) {
   std::map<std::string, std::vector<NamedTensor>> groups;
   for (const Field& field : snapshot.fields()) {
     const std::size_t slash = field.name.find('/');
-    if (slash == std::string::npos)
+    if (slash == std::string::npos) {
       throw Error(std::format("the snapshot's field \"{}\" is not named GROUP/NAME", field.name));
+    }
     groups[field.name.substr(0, slash)].push_back({field.name.substr(slash + 1), snapshot.read(field.name)});
   }
   Value names = Value::list();
@@ -33,14 +34,24 @@ Value write_tensors(const Sample& snapshot, const fs::path& folder) {
   return names;
 }
 
+// -1 for anything that is not a checkpoint's folder.
+std::int64_t step_of(const std::filesystem::path& folder) {
+  const std::string name = folder.filename().string();
+  const bool is_ours =
+      name.starts_with(step_prefix) && name.find_first_not_of("0123456789-", step_prefix.size()) == std::string::npos;
+  return is_ours ? std::strtoll(name.c_str() + step_prefix.size(), nullptr, 10) : -1;
+}
+
 }  // namespace
 
-void CheckpointStore::save(const Sample& snapshot, std::int64_t step, bool is_best) {
+void CheckpointStore::save(const Sample& snapshot, std::int64_t step, bool is_best, bool keep_former_best) {
   fs::create_directories(folder_);
   std::string name = std::format("{}{:06}", step_prefix, step);
-  for (int again = 2; !fs::create_directory(folder_ / name); ++again)
+  for (int again = 2; !fs::create_directory(folder_ / name); ++again) {
     name = std::format("{}{:06}-{}", step_prefix, step, again);
-  if (is_best || best_.empty()) best_ = name;
+  }
+  const std::string former_best = best_;
+  if (is_best || !fs::exists(folder_ / best_ / "state.json")) best_ = name;
 
   const Value state = Value::table({{"format", checkpoint_format},
                                     {"groups", write_tensors(snapshot, folder_ / name)},
@@ -52,14 +63,28 @@ void CheckpointStore::save(const Sample& snapshot, std::int64_t step, bool is_be
   link("last", name);
   link("best", best_);
   sync_folder(folder_);
+  if (keep_former_best && former_best != best_ && step_of(former_best) >= 0 && fs::exists(folder_ / former_best)) {
+    fs::rename(folder_ / former_best, folder_ / ("former-best-" + former_best));
+  }
   prune(name);
 }
 
+// Copying tools may have left the links out, so without one the newest whole checkpoint counts.
+fs::path CheckpointStore::find_last() const {
+  if (fs::exists(folder_ / "last")) return folder_ / "last";
+  fs::path newest;
+  std::error_code absent;
+  for (const fs::path& path : fs::directory_iterator(folder_, absent)) {
+    if (step_of(path) > step_of(newest) && fs::exists(path / "state.json")) newest = path;
+  }
+  if (!newest.empty()) link("last", newest.filename().string());
+  return newest.empty() && fs::is_symlink(folder_ / "last") ? folder_ / "last" : newest;
+}
+
 bool CheckpointStore::load_last(Sample& snapshot) {
-  const fs::path last = folder_ / "last";
-  if (!fs::exists(fs::symlink_status(last))) return false;
-  if (!fs::exists(last / "state.json"))
-    throw Refusal(std::format("{} has no state.json\n  restore it, or start again with --fresh", last.string()));
+  const fs::path last = find_last();
+  if (last.empty()) return false;
+
   const Value state = read_versioned_json(last / "state.json", checkpoint_format);
   for (const std::string& key : state["attributes"].keys()) snapshot.set_attribute(key, state["attributes"][key]);
   for (const std::string& group : state["groups"].texts()) {
@@ -89,10 +114,8 @@ void CheckpointStore::link(const char* name, const std::string& target) const {
 
 void CheckpointStore::prune(const std::string& last) const {
   for (const fs::path& path : std::vector<fs::path>(fs::directory_iterator(folder_), {})) {
-    const std::string name = path.filename().string();
-    const bool is_ours =
-        name.starts_with(step_prefix) && name.find_first_not_of("0123456789-", step_prefix.size()) == std::string::npos;
-    if (is_ours && name != last && name != best_) fs::remove_all(path);
+    const bool is_earlier = step_of(path) >= 0 && step_of(path) <= step_of(last);
+    if (is_earlier && path.filename() != last && path.filename() != best_) fs::remove_all(path);
   }
 }
 

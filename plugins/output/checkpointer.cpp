@@ -1,3 +1,4 @@
+#include <atomic>
 #include <cmath>
 #include <flowrun/stage.hpp>
 #include <format>
@@ -38,11 +39,22 @@ class Checkpointer {
 
   void open(const std::filesystem::path& run_folder) { store_ = CheckpointStore(run_folder / "checkpoints"); }
 
-  bool restore(Sample& snapshot) { return store_.load_last(snapshot); }
+  bool restore(Sample& snapshot) {
+    try {
+      const bool found = store_.load_last(snapshot);
+      restored_best_ = !snapshot.attributes()["report"]["best"].is_null();
+      return found;
+    } catch (const Error& error) {
+      throw Refusal(std::format(
+          "{}\n  restore the checkpoint, point the link `last` at another, or start again with --fresh", error.what()));
+    }
+  }
 
   // The best so far travels in the report, so it is in every checkpoint and comes back with it.
   bool review(Sample& report) {
     const Value now = report.attributes();
+    // The host has withdrawn it: scores from before --resume changed the validation do not compare.
+    if (std::exchange(restored_best_, false) && now["best"].is_null()) keep_former_best_ = true;
     const Value& score = now["evaluation"][chain_][name_];
     const Value& best = now["best"]["metrics"][chain_][name_];
     const bool improves = score.is_number() && std::isfinite(score.real()) &&
@@ -54,7 +66,8 @@ class Checkpointer {
   void observe(const Sample& report, const std::optional<Sample>& snapshot) {
     if (!snapshot) return;
     const Value now = report.attributes();
-    store_.save(*snapshot, now["step"].integer(), now["best"].is_null() || now["best"]["step"] == now["step"]);
+    store_.save(*snapshot, now["step"].integer(), now["best"].is_null() || now["best"]["step"] == now["step"],
+                keep_former_best_.exchange(false));
   }
 
  private:
@@ -65,6 +78,8 @@ class Checkpointer {
   std::string chain_;
   std::string name_;
   double sign_ = 1;
+  bool restored_best_ = false;
+  std::atomic<bool> keep_former_best_ = false;
   CheckpointStore store_;
 };
 

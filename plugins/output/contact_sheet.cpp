@@ -107,8 +107,9 @@ class ContactSheet {
 
   static cv::Mat grid(const std::vector<cv::Mat>& tiles) {
     cv::Size cell;
-    for (const cv::Mat& tile : tiles)
+    for (const cv::Mat& tile : tiles) {
       cell = {std::max(cell.width, tile.cols + gap), std::max(cell.height, tile.rows + gap)};
+    }
     const int count = int(tiles.size());
     const int columns = int(std::ceil(std::sqrt(count)));
     cv::Mat sheet(cell.height * ((count + columns - 1) / columns) + gap, cell.width * columns + gap, CV_8UC3,

@@ -12,8 +12,9 @@ std::vector<Truth> truths_of(const Sample& batch, std::int64_t image) {
   const auto difficult = batch.find("difficult") ? batch.read("difficult").row(image).values<const std::uint8_t>()
                                                  : std::span<const std::uint8_t>();
   std::vector<Truth> truths;
-  for (std::size_t i = 0; i < labels.size() && labels[i] >= 0; ++i)
+  for (std::size_t i = 0; i < labels.size() && labels[i] >= 0; ++i) {
     truths.push_back({boxes[i], labels[i], !difficult.empty() && difficult[i] != 0});
+  }
   return truths;
 }
 

@@ -38,8 +38,9 @@ FilesByStem list_files(const fs::path& folder, std::initializer_list<std::string
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const fs::path& path = entry.path();
     if (path.filename().string().starts_with('.') ||
-        std::ranges::count(extensions, lower(path.extension().string())) == 0)
+        std::ranges::count(extensions, lower(path.extension().string())) == 0) {
       continue;
+    }
     files[path.stem().string()].push_back(path);
   }
   for (auto& [stem, paths] : files) std::ranges::sort(paths);
@@ -54,8 +55,9 @@ std::optional<fs::path> find_folder(const fs::path& parent, std::initializer_lis
   std::map<std::string, fs::path> folders;
   for (const fs::directory_entry& entry : fs::directory_iterator(parent)) {
     const std::string name = lower(entry.path().filename().string());
-    if (std::ranges::count(names, name) > 0 && entry.is_directory())
+    if (std::ranges::count(names, name) > 0 && entry.is_directory()) {
       folders[name] = std::max(folders[name], entry.path());
+    }
   }
   for (const std::string_view name : names) {
     if (const auto found = folders.find(std::string(name)); found != folders.end()) return found->second;

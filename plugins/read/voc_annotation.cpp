@@ -56,14 +56,14 @@ void add_object(pugi::xml_node object, Place& place, LineCounter& lines, ClassTa
     return place.report("object_incomplete", Action::skipped,
                         name.empty() ? "the object has no <name>" : "the object has no <bndbox>");
   }
-  const std::optional<std::int64_t> label = classes.add(name, place);
-  if (!label) return;
+
   for (const pugi::xml_node corners : object.children("bndbox")) {
     place.line = lines.line_at(corners.offset_debug());
     const std::optional<Box> box = repair_box(
         {text_of(corners, "xmin"), text_of(corners, "ymin"), text_of(corners, "xmax"), text_of(corners, "ymax")},
         place);
-    if (!box) continue;
+    const std::optional<std::int64_t> label = box ? classes.add(name, place) : std::nullopt;
+    if (!box || !label) continue;
     annotation.boxes.push_back(*box);
     annotation.labels.push_back(*label);
     annotation.difficult.push_back(is_difficult(object) ? 1 : 0);

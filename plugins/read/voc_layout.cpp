@@ -14,6 +14,7 @@ namespace fs = std::filesystem;
 struct Listing {
   FilesByStem annotations;
   FilesByStem images;
+  std::vector<fs::path> nested;  // XML files in folders under the annotations'
 };
 
 fs::path annotation_folder(const fs::path& root) {
@@ -35,7 +36,17 @@ std::vector<std::string> data_sets_below(const fs::path& root) {
 Listing list_data_set(const fs::path& root) {
   const fs::path annotations = annotation_folder(root);
   const fs::path images = find_folder(root, {"jpegimages", "images"}).value_or(root);
-  Listing listing{list_files(annotations, {".xml"}), list_images(images)};
+  Listing listing{list_files(annotations, {".xml"}), list_images(images), {}};
+  for (const fs::directory_entry& entry : fs::directory_iterator(annotations)) {
+    if (annotations == root || !entry.is_directory() || entry.path().filename().string().starts_with('.')) continue;
+    for (const auto& [stem, files] : list_files(entry.path(), {".xml"})) listing.nested.push_back(files[0]);
+  }
+  if (listing.annotations.empty() && !listing.nested.empty()) {
+    throw Refusal(
+        std::format("the XML files lie in folders under {}, which are not searched\n  move or link them, and the "
+                    "images, one level up",
+                    annotations.string()));
+  }
   if (listing.annotations.empty()) {
     const std::vector<std::string> below = data_sets_below(root);
     throw Refusal(std::format(
@@ -66,6 +77,10 @@ std::vector<VocFiles> pair_all(const Listing& listing, const Node& node) {
         std::format("no XML file has the name of an image: there are {} and {}\n  give each XML file its image's name",
                     listing.annotations.begin()->second[0].string(), listing.images.begin()->second[0].string()));
   }
+  for (const fs::path& file : listing.nested) {
+    node.report(
+        {"label_in_subfolder", Action::skipped, file.string(), 0, "folders under the annotations' are not searched"});
+  }
   for (const auto& [stem, files] : listing.images) {
     if (!listing.annotations.contains(stem)) {
       node.report({"image_without_label", Action::skipped, files[0].string(), 0, "no XML file has this name"});
@@ -95,9 +110,13 @@ std::vector<VocFiles> pair_listed(const Listing& listing, const fs::path& list, 
 
 }  // namespace
 
-std::vector<VocFiles> find_voc_files(const fs::path& root, const std::string& split, const Node& node) {
+std::vector<VocFiles> find_voc_files(const fs::path& root, const std::string& split, const Setup& setup) {
+  const Node& node = setup.node;
   if (!fs::is_directory(root)) {
-    throw Refusal(std::format("there is no folder {}\n  set `root` to a data set in Pascal VOC layout", root.string()));
+    throw Refusal(
+        std::format("there is no folder {}\n  `root`, or the variable that it comes from, must name a data set in "
+                    "Pascal VOC layout",
+                    root.string()));
   }
   std::set<std::string> splits{"all"};
   for (const fs::path& folder : {root / "ImageSets" / "Main", root / "ImageSets", root}) {
@@ -115,9 +134,11 @@ std::vector<VocFiles> find_voc_files(const fs::path& root, const std::string& sp
   }
   if (splits.size() == 1) list_data_set(root);  // a wrong root is the likelier fault
   const std::vector<std::string> names(splits.begin(), splits.end());
-  throw Refusal(std::format(
-      "{0} has no split \"{1}\": neither ImageSets/Main/{1}.txt nor a folder {1}/\n  {2}set `split` to one of: {3}",
-      root.string(), split, did_you_mean(split, names), join(names)));
+  throw Refusal(
+      std::format("{0} has no split \"{1}\": neither ImageSets/Main/{1}.txt nor a folder {1}/\n  {2}the splits are: "
+                  "{3}; choose one with --set {4}.split=NAME",
+                  root.string(), split, did_you_mean(split, names), join(names),
+                  setup.run.contains("node") ? setup.run["node"].text() : "NODE"));
 }
 
 }  // namespace flowrun::read

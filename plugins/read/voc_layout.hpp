@@ -17,6 +17,6 @@ struct VocFiles {
   std::string problem;
 };
 
-std::vector<VocFiles> find_voc_files(const std::filesystem::path& root, const std::string& split, const Node& node);
+std::vector<VocFiles> find_voc_files(const std::filesystem::path& root, const std::string& split, const Setup& setup);
 
 }  // namespace flowrun::read

@@ -47,7 +47,7 @@ class VocReader {
 
   void setup(Setup& setup) {
     ClassTable table(classes_, other_classes_ == "ignore");
-    for (const VocFiles& files : find_voc_files(root_, split_, setup.node)) {
+    for (const VocFiles& files : find_voc_files(root_, split_, setup)) {
       Entry& entry = entries_.emplace_back(Entry{files.key, files.annotation.string(), files.problem, {}});
       try {
         if (!entry.problem.empty()) continue;

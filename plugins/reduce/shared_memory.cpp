@@ -76,6 +76,7 @@ class SharedMemory {
   template <class Work>
   void exchange(int rank, const Tensor& tensor, const Work& work) {
     const auto replicas = std::uint32_t(tensors_.size());
+    if (tensor.device_type != FLOWRUN_DEVICE_CPU) throw Error("shared memory cannot reach a tensor on a device");
     tensors_.at(std::size_t(rank)) = tensor;
     entry_.wait(replicas);
     const auto odd = std::ranges::find_if(
@@ -98,8 +99,9 @@ class SharedMemory {
     for (std::size_t index = blocks * rank / replicas; index < blocks * (rank + 1) / replicas; ++index) {
       const auto part = [&](std::size_t replica) { return static_cast<T*>(tensors_[replica].data) + index * block; };
       const std::size_t length = std::min(block, tensors_[0].shape.elements() - index * block);
-      for (std::size_t other = 1; other < replicas; ++other)
+      for (std::size_t other = 1; other < replicas; ++other) {
         std::transform(part(0), part(0) + length, part(other), part(0), std::plus<>());
+      }
       for (std::size_t other = 1; other < replicas; ++other) std::copy_n(part(0), length, part(other));
     }
   }

@@ -54,8 +54,9 @@ void Optimizer::save(Sample& snapshot) const {
   snapshot.set_attribute("optimizer", settings_.type);
   add_field(snapshot, "optimizer/steps", steps_);
   for (const auto& [kind, tensors] : state_) {
-    for (std::size_t i = 0; i < tensors.size(); ++i)
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
       add_field(snapshot, std::format("optimizer/{}/{}", names_[i], kind), tensors[i]);
+    }
   }
 }
 

@@ -33,8 +33,9 @@ struct OptimizerSettings {
 
   void check() const {
     if (betas.size() != 2) throw Refusal("optimizer.betas needs two numbers\n  as in betas = [0.9, 0.999]");
-    if (nesterov && momentum == 0)
+    if (nesterov && momentum == 0) {
       throw Refusal("optimizer.nesterov needs a momentum\n  set optimizer.momentum, to 0.9 say");
+    }
   }
 };
 

@@ -44,8 +44,9 @@ Value measure(const Graph& graph, Assembly& assembly, const Span& span) {
   Pipeline pipeline(engine, path, graph.budget());
   const auto take_batch = [&] {
     std::size_t samples = 0;
-    for (int replica = 0; replica < graph.budget().replicas; ++replica)
+    for (int replica = 0; replica < graph.budget().replicas; ++replica) {
       samples += pipeline.take(replica).batch.attributes["keys"].size();
+    }
     return std::int64_t(samples);
   };
   pipeline.start({}, span.batches);

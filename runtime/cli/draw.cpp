@@ -3,6 +3,7 @@
 #include <format>
 #include <map>
 
+#include "formats/text.hpp"
 #include "runtime/cli/commands.hpp"
 
 namespace flowrun::runtime {
@@ -69,8 +70,9 @@ void add_edges(const Syntax& syntax, const GraphNode& node, const std::map<std::
   }
   for (const Value& declaration : node.plugin->schema()["parameters"].items()) {
     const Value& named = node.parameters[declaration["name"].text()];
-    if (declaration["type"].text() == "node" && !named.is_null())
+    if (declaration["type"].text() == "node" && !named.is_null()) {
       lines.push_back(fill(syntax.reference, numbers.at(named.text()), to));
+    }
   }
 }
 
@@ -94,7 +96,7 @@ int draw_command(const Options& options) {
   }
   for (const GraphNode* node : graph.nodes()) add_edges(syntax, *node, numbers, lines);
   if (syntax.tail != nullptr) lines.emplace_back(syntax.tail);
-  print_result(options, {}, lines);
+  print_result(options, Value::table({{"format", options.format}, {"text", join(lines, "\n")}}), lines);
   return 0;
 }
 

@@ -78,6 +78,7 @@ void add_commands(CLI::App& app, Options& options) {
   stages.add_flag("--markdown", options.markdown, "Print the reference page")->excludes("--json");
 
   CLI::App& draw = add_graph_command(app, options, "draw", "Print the graph as DOT or Mermaid");
+  add_json(draw, options);
   draw.add_option("--format", options.format)->capture_default_str()->check(CLI::IsMember({"dot", "mermaid"}));
 }
 
@@ -138,8 +139,9 @@ std::optional<Options> parse_options(std::vector<std::string> arguments) {
     app.exit(request);
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
-    throw Refusal(
-        std::format("flowrun {0}: {1}\n  `flowrun {0} --help` lists its flags", options.command, error.what()));
+    std::string_view problem = error.what();
+    if (problem.starts_with(options.command + ": ")) problem.remove_prefix(options.command.size() + 2);
+    throw Refusal(std::format("flowrun {0}: {1}\n  `flowrun {0} --help` lists its flags", options.command, problem));
   }
   return options;
 }

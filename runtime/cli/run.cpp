@@ -5,6 +5,7 @@
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/signals.hpp"
 #include "runtime/engine/training.hpp"
+#include "runtime/graph/wiring.hpp"
 #include "runtime/loader/locations.hpp"
 #include "runtime/observe/bottleneck.hpp"
 #include "runtime/observe/console.hpp"
@@ -81,35 +82,65 @@ void announce(const TrainingPlan& plan, const RunFolder& folder, std::int64_t re
   if (plan.store() == nullptr) warn("the graph has no checkpointer, so this run saves nothing");
 }
 
+bool changes_validation(const TrainingPlan& plan, const RunFolder& folder) {
+  for (const TrainingPlan::Validation& validation : plan.validations()) {
+    for (const GraphNode* node : ancestry(*validation.evaluator)) {
+      const auto concerns_node = [&](const std::string& change) {
+        return change.starts_with(node->id + ".") || change.starts_with(node->id + " ");
+      };
+      if (std::ranges::any_of(folder.changes(), concerns_node)) return true;
+    }
+  }
+  return false;
+}
+
 int train(const Options& options, TrainingPlan& plan, RunFolder& folder) {
+  if (plan.store() == nullptr && folder.has_checkpoints()) {
+    throw Refusal(
+        std::format("{} holds checkpoints, and the graph has no checkpointer to resume from them\n"
+                    "  switch it on again; --fresh starts again in a new folder",
+                    folder.path().string()));
+  }
   plan.assembly().findings().restore(folder.read_summary()["findings"]);
   Training training(plan, folder.path());
   const std::int64_t resumed_at = training.report()["step"].integer();
+  if (resumed_at > plan.steps()) {
+    throw Refusal(std::format(
+        "{} is at step {}, past the new end at step {}\n  ask for at least that many, or start again with --fresh",
+        folder.path().string(), resumed_at, plan.steps()));
+  }
   announce(plan, folder, resumed_at);
-  const auto write_summary = [&](const char* status) {
+  if (changes_validation(plan, folder)) {
+    note("the validation has changed, so the best is chosen anew; the one so far is kept in checkpoints/former-best-*");
+    training.forget_scores();
+  }
+  const auto write_summary = [&](const char* status, const char* error = nullptr) {
     Value summary = summarize(status, options, plan, training, folder);
     summary.entry("resumed_at") = resumed_at;
+    if (error != nullptr) summary.entry("error") = error;
     folder.write_summary(summary);
     return summary;
   };
 
   catch_stop_signals();
   try {
-    MetricsLog log(folder.path(), resumed_at);
+    // At the end already, the last line is written again, with the evaluation that is owed.
+    MetricsLog log(folder.path(), std::min(resumed_at, plan.steps() - 1));
     Progress progress(training.report());
+    bool first_report = true;
     if (!folder.is_changed()) write_summary("running");
     training.run({.stop_requested = [] { return stop_signal() != 0; },
                   .stop_after = options.stop_after,
                   .on_report =
                       [&](const Value& report) {
                         if (folder.is_changed() || report["evaluation"].size() > 0) write_summary("running");
-                        folder.accept_changes(resumed_at);
+                        if (std::exchange(first_report, false)) folder.accept_changes(resumed_at);
                         log.append(report);
                         progress.update(report);
                       }});
-  } catch (const std::exception&) {
+  } catch (const std::exception& error) {
     try {
-      if (!folder.is_changed()) write_summary("failed");
+      if (!folder.is_changed()) write_summary("failed", error.what());
     } catch (const std::exception& second) {
       warn(second.what());
     }

@@ -34,6 +34,8 @@ void catch_stop_signals() {
   action.sa_handler = on_signal;
   action.sa_flags = SA_RESTART;
   for (const int number : {SIGINT, SIGTERM, SIGUSR1}) ::sigaction(number, &action, nullptr);
+  // A closed terminal saves too, but nohup keeps its say.
+  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) ::sigaction(SIGHUP, &action, nullptr);
   // Ctrl-C also ends a `tee` behind us, which must not cost the checkpoint.
   std::signal(SIGPIPE, SIG_IGN);
 }

@@ -1,4 +1,4 @@
-// INT, TERM and USR1 ask a command to stop at the next step. A second INT, later, ends the process at once.
+// INT, TERM, USR1 and HUP ask a command to stop at the next step. A second INT, later, ends the process at once.
 #pragma once
 
 namespace flowrun::runtime {

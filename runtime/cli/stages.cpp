@@ -125,8 +125,9 @@ Lines list(const std::vector<const Plugin*>& plugins, bool markdown) {
     bool first = true;
     for (const Plugin* plugin : plugins) {
       if (!plugin->has(kind.ability)) continue;
-      if (std::exchange(first, false))
+      if (std::exchange(first, false)) {
         lines.insert(lines.end(), {"", std::string(markdown ? "## " : "") + kind.heading});
+      }
       const std::string summary = summary_of(*plugin);
       if (markdown) {
         lines.insert(lines.end(), {"", "### " + plugin->name(), "", summary + fields_of(*plugin)});

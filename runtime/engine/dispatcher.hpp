@@ -34,8 +34,6 @@ class Dispatcher {
   // rather than all together, and a sample's data is still in the cache when the next stage gets it.
   std::optional<Start> next();
 
-  bool idle() const { return running_ == 0; }
-
  private:
   struct Station {
     const PathNode* node;

@@ -1,6 +1,7 @@
 #include "runtime/engine/pipeline.hpp"
 
 #include <algorithm>
+#include <format>
 
 #include "runtime/sample/concatenate.hpp"
 
@@ -18,7 +19,8 @@ Pipeline::Pipeline(Engine& engine, const DataPath& path, const Budget& budget)
       replicas_(budget.replicas),
       depth_(std::size_t(
           path.batcher().keys.queue.value_or(int(default_depth(engine.threads(), path.planner.batch_size()))))),
-      pool_(std::make_shared<BufferPool>(budget.memory)),
+      memory_(budget.memory),
+      pool_(std::make_shared<BufferPool>()),
       work_(path),
       dispatcher_(path, engine.threads()),
       slices_(std::size_t(replicas_)) {
@@ -56,8 +58,9 @@ Parcel Pipeline::work_on(std::size_t node, const ChunkPointer& chunk) noexcept {
   Parcel parcel{node, chunk, {}};
   engine_.attempt([&] {
     work_.process(node, *chunk);
-    for (std::size_t i = 1; i < path_.nodes[node].outputs.size(); ++i)
+    for (std::size_t i = 1; i < path_.nodes[node].outputs.size(); ++i) {
       parcel.copies.push_back(std::make_shared<Chunk>(*chunk));
+    }
   });
   return parcel;
 }
@@ -79,10 +82,29 @@ void Pipeline::deliver(const Parcel& parcel) noexcept {
   engine_.attempt([&] {
     const std::scoped_lock lock(mutex_);
     dispatcher_.finish(parcel.from);
-    if (parcel.chunk->completes_slice) parcel.chunk->slice->finished = true;
+    if (parcel.chunk->completes_slice) {
+      if (memory_ > 0) fit_into_memory(parcel.chunk->slice->batch);
+      parcel.chunk->slice->finished = true;
+    }
     advance();
   });
   if (parcel.chunk->completes_slice) slice_finished_.notify_all();
+}
+
+// The first finished slice shows what a batch takes. The replicas hold one while the queues fill behind it.
+void Pipeline::fit_into_memory(const Record& slice) {
+  const std::size_t samples = slice.attributes["keys"].size();
+  if (samples == 0) return;
+  std::size_t bytes = 0;
+  for (const StoredField& field : slice.fields()) bytes += field.tensor().bytes().size();
+  const std::size_t batch = std::max<std::size_t>(1, bytes / samples * std::size_t(path_.planner.batch_size()));
+  if (memory_ < 2 * batch) {
+    refuse(path_.batcher().origin,
+           std::format("{} needs room for two batches of {:.1f} MiB, and run.memory is {:.1f} MiB", path_.batcher().id,
+                       double(batch) * 0x1p-20, double(memory_) * 0x1p-20),
+           "raise run.memory, or lower the batch's size");
+  }
+  depth_ = std::min(depth_, std::exchange(memory_, 0) / batch - 1);
 }
 
 void Pipeline::advance() {
@@ -108,7 +130,7 @@ void Pipeline::feed() {
 // inside can always reach the end.
 bool Pipeline::admit_slice() {
   std::deque<std::shared_ptr<Slice>>& queue = slices_[std::size_t(next_replica_)];
-  if (batches_left_ == 0 || queue.size() >= depth_) return false;
+  if (batches_left_ == 0 || queue.size() >= (memory_ > 0 ? 1 : depth_)) return false;
   const std::vector<Draw> draws = path_.planner.slice(next_position_, next_replica_, replicas_);
   const std::shared_ptr<Slice>& slice = queue.emplace_back(std::make_shared<Slice>());
   slice->position = next_position_;

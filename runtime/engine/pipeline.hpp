@@ -44,7 +44,8 @@ class Pipeline {
   void receive(std::size_t node, const Parcel& parcel) noexcept;
   void deliver(const Parcel& parcel) noexcept;
 
-  // These three run under the lock.
+  // These run under the lock.
+  void fit_into_memory(const Record& slice);
   void advance();
   void feed();
   bool admit_slice();
@@ -52,7 +53,8 @@ class Pipeline {
   Engine& engine_;
   const DataPath& path_;
   int replicas_;
-  std::size_t depth_;  // slices per replica, being made or finished
+  std::size_t depth_;   // slices per replica, being made or finished
+  std::size_t memory_;  // a limit that `depth_` does not reflect yet, or 0
   std::shared_ptr<BufferPool> pool_;
   Work work_;
 

@@ -91,6 +91,11 @@ void Training::restore(Stage& store) {
   restored_ = std::move(snapshot);
 }
 
+void Training::forget_scores() {
+  report_.erase("best");
+  report_.entry("metrics") = Value::table();
+}
+
 // After the last batch that was consumed, whatever had been prefetched. It is kept in samples, which still means
 // something if --resume has changed the batch size.
 Position Training::resumed_position() const {
@@ -111,19 +116,37 @@ void Training::run(const Hooks& hooks) {
   started_ = Clock::now();
   pipeline_.start(resumed_position(), std::max<std::int64_t>(0, last - done));
 
-  const std::stop_callback release_waiting_replicas(engine_.failure(), [stage = plan_.collective()] {
-    if (stage != nullptr) stage->ability<flowrun_collective>(FLOWRUN_COLLECTIVE).abort(stage->instance());
-  });
-  {
-    std::vector<std::jthread> threads;
+  // Only a replica's own failure breaks off a step. After any other, the step ends, and its weights can be saved.
+  const auto or_release_the_others = [&](const auto& work) {
+    bool finished = false;
     engine_.attempt([&] {
-      for (int rank = 0; rank < replicas; ++rank) {
-        threads.emplace_back([&, rank] { engine_.attempt([&] { run_replica(rank, done + 1, hooks); }); });
-      }
+      work();
+      finished = true;
     });
-  }
+    const Stage* stage = plan_.collective();
+    if (!finished && stage != nullptr) stage->ability<flowrun_collective>(FLOWRUN_COLLECTIVE).abort(stage->instance());
+  };
+  std::vector<std::jthread> threads;
+  or_release_the_others([&] {
+    for (int rank = 0; rank < replicas; ++rank) {
+      threads.emplace_back([&, rank] { or_release_the_others([&] { run_replica(rank, done + 1, hooks); }); });
+    }
+  });
+  threads.clear();
   observers_.drain();
   engine_.rethrow();
+}
+
+// For work between steps. If it fails, the weights are still sound, so they are saved before the run ends.
+template <class Work>
+auto Training::or_save(const Worker& worker, int rank, std::int64_t first_step, const Hooks& hooks, const Work& work) {
+  std::optional<decltype(work())> result;
+  engine_.attempt([&] { result = work(); });
+  if (!result) {
+    if (rank == 0 && report_["step"].integer() >= first_step) publish(worker, Value::table(), true, hooks);
+    engine_.rethrow();
+  }
+  return std::move(result).value();
 }
 
 void Training::run_replica(int rank, std::int64_t first_step, const Hooks& hooks) {
@@ -141,7 +164,7 @@ void Training::run_replica(int rank, std::int64_t first_step, const Hooks& hooks
 
   for (std::int64_t step = first_step;; ++step) {
     const Clock::time_point began = Clock::now();
-    auto [position, slice] = pipeline_.take(rank);
+    auto [position, slice] = or_save(worker, rank, first_step, hooks, [&] { return pipeline_.take(rank); });
     const double waited = seconds_since(began);
     const Value result = worker.train(slice, step);
     std::vector<double> votes =
@@ -162,8 +185,9 @@ void Training::run_replica(int rank, std::int64_t first_step, const Hooks& hooks
     }
     const bool done = step == plan_.steps();
     const bool final = done || votes[stop_vote] > 0;
-    const Value evaluation =
-        evaluate(worker, rank, done ? std::span(all_due) : std::span<const double>(votes).subspan(first_due_vote));
+    const std::span<const double> due =
+        done ? std::span(all_due) : std::span<const double>(votes).subspan(first_due_vote);
+    const Value evaluation = or_save(worker, rank, first_step, hooks, [&] { return evaluate(worker, rank, due); });
     if (leads) publish(worker, evaluation, final, hooks);
     if (final) return;
   }

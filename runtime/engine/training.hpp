@@ -37,6 +37,9 @@ class Training {
   const Value& report() const { return report_; }
   const TrainingTimes& times() const { return times_; }
 
+  // For when --resume has changed how the run is validated.
+  void forget_scores();
+
   // Returns when the run is done or has stopped, and the observers have seen all of it.
   void run(const Hooks& hooks);
 
@@ -46,6 +49,8 @@ class Training {
   void restore(Stage& store);
   Position resumed_position() const;
   void run_replica(int rank, std::int64_t first_step, const Hooks& hooks);
+  template <class Work>
+  auto or_save(const Worker& worker, int rank, std::int64_t first_step, const Hooks& hooks, const Work& work);
   std::vector<double> agree(int rank, std::vector<double> votes) const;
   std::vector<double> cast_votes(std::int64_t step, const Hooks& hooks);
   Value evaluate(const Worker& worker, int rank, std::span<const double> due);

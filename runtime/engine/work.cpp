@@ -5,6 +5,7 @@
 
 #include "formats/text.hpp"
 #include "runtime/observe/console.hpp"
+#include "runtime/sample/edits.hpp"
 #include "runtime/sample/status.hpp"
 
 namespace flowrun::runtime {
@@ -54,6 +55,13 @@ Work::Work(const DataPath& path) : path_(path), skipped_(path.readers.size()) {
     }
     abilities_.push_back(ability);
   }
+  const Value& fields = path.stream["fields"];
+  for (const std::string& name : fields.keys()) {
+    const Value& normalization = fields[name]["normalization"];
+    if (normalization.is_null()) continue;
+    detail::assign(normalizations_[name].mean, normalization["mean"]);
+    detail::assign(normalizations_[name].deviation, normalization["std"]);
+  }
 }
 
 void Work::process(std::size_t node, Chunk& chunk) {
@@ -85,7 +93,12 @@ void Work::read(const PathNode& at, Item& item) {
   flowrun_status status = ability.read(at.stage->instance(), item.draw.index, &sample);
   if (sample.key.empty()) sample.key = std::to_string(item.draw.index);
   sample.key.insert(0, reader.key_prefix);
-  if (status == FLOWRUN_OK) status = guard([&] { renumber_labels(sample, reader.class_numbers); });
+  if (status == FLOWRUN_OK) {
+    status = guard([&] {
+      check_rows(sample);
+      renumber_labels(sample, reader.class_numbers);
+    });
+  }
   survives(status, at, item);
 }
 
@@ -95,8 +108,11 @@ void Work::transform(const PathNode& at, const Chunk& chunk, Item& item) {
   const Random random =
       at.random.keyed(std::uint64_t(chunk.slice->position.epoch)).keyed(std::uint64_t(item.draw.position));
   flowrun_status status = ability.apply(at.stage->instance(), &sample, random.key());
-  if (status == FLOWRUN_OK && !path_.fuse) {
-    status = guard([&] { std::ranges::for_each(sample.fields(), &StoredField::render); });
+  if (status == FLOWRUN_OK) {
+    status = guard([&] {
+      check_rows(sample);
+      if (!path_.fuse) std::ranges::for_each(sample.fields(), &StoredField::render);
+    });
   }
   survives(status, at, item);
 }
@@ -104,10 +120,17 @@ void Work::transform(const PathNode& at, const Chunk& chunk, Item& item) {
 void Work::place(const PathNode& at, Slice& slice, Item& item) {
   Record& sample = item.sample.value();
   const auto& ability = *static_cast<const flowrun_batcher*>(abilities_.back());
+  if (at.joins) at.stage->check(guard([&] { check_rows(sample); }));
+  // A stage that replaces an image after `normalize` must not undo what the stream promises.
+  for (const auto& [name, normalization] : normalizations_) {
+    StoredField* image = sample.find(name);
+    if (image != nullptr && image->normalization == Normalization{}) image->normalization = normalization;
+  }
   {
     const std::scoped_lock lock(slice.beginning);
-    if (!slice.begun)
+    if (!slice.begun) {
       at.stage->check(ability.begin(at.stage->instance(), &slice.batch, std::ssize(slice.placed), &sample));
+    }
     slice.begun = true;
   }
   if (survives(ability.place(at.stage->instance(), &slice.batch, std::int64_t(item.slot), &sample), at, item)) {

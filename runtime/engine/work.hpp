@@ -1,7 +1,7 @@
 // What each kind of node does with a chunk, and what becomes of a sample that cannot be read.
 #pragma once
 
-#include <memory>
+#include <map>
 #include <mutex>
 #include <set>
 #include <string>
@@ -30,7 +30,8 @@ class Work {
   void skip(const Item& item, const std::string& reason);
 
   const DataPath& path_;
-  std::vector<const void*> abilities_;  // by node
+  std::vector<const void*> abilities_;                   // by node
+  std::map<std::string, Normalization> normalizations_;  // by field
   std::mutex mutex_;
   std::vector<std::set<std::int64_t>> skipped_;  // by reader
 };

@@ -78,8 +78,9 @@ struct Binder::Site {
 };
 
 const Plugin& Binder::load(Setting& name, const std::string& what) {
-  if (!variables_.follow(name).is_text())
+  if (!variables_.follow(name).is_text()) {
     refuse(name.origin, what + " is " + name.described(), "expected a name in quotes");
+  }
   const std::string text = variables_.text(name);
   try {
     return catalog_.load(text);
@@ -156,8 +157,9 @@ Value Binder::bind_scalar(const Site& site, const std::string& type) {
     if (scalar.type() == Value::Type::integer) return scalar;
     return whole ? Value(std::int64_t(scalar.real())) : Value();  // such as 1e5
   }
-  if (!site.value.is_text())
+  if (!site.value.is_text()) {
     return type == "bytes" && whole && scalar.real() >= 0 ? Value(std::int64_t(scalar.real())) : Value();
+  }
   if (type == "path") return variables_.path(site.written);
   const std::string text = variables_.text(site.written);
   if (type == "bytes") {
@@ -185,14 +187,16 @@ Value Binder::bind_numbers(const Site& site, std::size_t count) {
     numbers.push_back(number.real());
   }
   if (count == 3 && !site.value.is_list()) numbers.resize(3, numbers[0]);
-  if (numbers.size() != count || (count == 2 && numbers[0] > numbers[1])) site.reject();
+  if (numbers.size() != count) site.reject();
+  if (count == 2 && numbers[0] > numbers[1]) site.reject("the lower number comes first; ");
   return Value::list(numbers);
 }
 
 // A lone value stands for a list of one.
 Value Binder::bind_items(const Site& site, const Value& item_declaration) {
-  if (site.value.kind == Setting::Kind::scalar)
+  if (site.value.kind == Setting::Kind::scalar) {
     return Value::list({bind(item_declaration, site.written, site.name, site.help)});
+  }
   Value result = site.value.is_table() ? Value::table() : Value::list();
   for (Setting& item : site.value.items) {
     Value bound = bind(item_declaration, item, "an item of " + site.name, site.help);

@@ -28,6 +28,10 @@ std::pair<fs::path, std::string> locate(const std::string& graph, const Origin& 
     return {builtin_graph_folder() / (name + ".toml"), graph};
   }
   const fs::path file = asker.folder / expand_home(graph);
+  if (fs::is_regular_file(file / "run.json")) {
+    refuse(asker, std::format("{} is a run folder, not a graph", graph),
+           std::format("to resume it: flowrun {0}/graph.toml --out {0}", graph));
+  }
   if (!fs::is_regular_file(file)) {
     refuse(asker, std::format("there is no graph file {}", file.string()),
            did_you_mean(file.filename().stem().string(), names_in(file.parent_path(), ".toml")) +
@@ -55,6 +59,10 @@ void apply_file(Document& document, const Setting& file) {
     if (reserved && !section.is_table()) {
       refuse(section.origin, std::format("{} is {}, but must be a table", section.key, section.described()),
              std::format("write [{}], with single brackets", section.key));
+    }
+    if (const Setting* misplaced = section.find("extends")) {
+      refuse(misplaced->origin, std::format("`extends` stands inside [{}]", section.key),
+             "move it to the top of the file");
     }
     if (section.key == "vars") {
       for (const Setting& variable : section.items) merge(document.vars, variable);

@@ -59,6 +59,7 @@ Graph::Graph(Document document, bool data_only) : document_(std::move(document))
 
   Binder binder(variables, *catalog_);
   sorted_ = build_nodes(document_, binder, data_only, nodes_);
+  if (!data_only) variables.warn_of_unused();
   variables.pin_paths();
   check_wiring(*this);
 }
@@ -72,14 +73,20 @@ std::vector<const GraphNode*> Graph::active(Role role) const {
 }
 
 const GraphNode& Graph::batcher(const std::string& chain) const {
-  const std::vector<const GraphNode*> batchers = active(Role::batcher);
-  if (const auto trainers = active(Role::trainer); chain.empty() && !trainers.empty()) return *trainers[0]->inputs[0];
+  const GraphNode* found = nullptr;
   std::vector<std::string> chains;
-  for (const GraphNode* node : batchers) {
-    if (node->chain == (chain.empty() ? "train" : chain) || node->id == chain) return *node;
+  for (const GraphNode* node : sorted_) {
+    if (node->role != Role::batcher) continue;
+    if (node->chain == (chain.empty() ? "train" : chain) || node->id == chain || (chain.empty() && found == nullptr)) {
+      found = node;
+    }
     chains.push_back(node->chain);
   }
-  if (chain.empty()) return *batchers.at(0);
+  if (const auto trainers = active(Role::trainer); chain.empty() && !trainers.empty()) found = trainers[0]->inputs[0];
+  if (found != nullptr) {
+    if (!found->live) refuse(found->origin, "no reader that is switched on feeds " + found->id, "switch one on");
+    return *found;
+  }
   refuse({"--chain " + chain, 0, {}}, std::format("there is no chain \"{}\" with a batcher", chain),
          did_you_mean(chain, chains) + "those with one are: " + join(chains));
 }

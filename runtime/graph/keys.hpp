@@ -31,7 +31,7 @@ struct RunKeys {
     schema.param("threads", threads, "Cores to use. All that the process may run on if not set.")
         .between(1, 4096)
         .operational();
-    schema.param("memory", memory, "The most that each chain's batches in flight may take.").operational();
+    schema.param("memory", memory, "Room for each chain's batches; a batcher's `queue` shrinks to fit.").operational();
     schema.param("fuse", fuse, "Make pixels once, at the end. `false` renders after every stage.");
     schema.param("plugin_path", plugin_path, "Folders to search for stages before the built-in one.").operational();
   }

@@ -68,6 +68,7 @@ class NodeBuilder {
     const std::string& chain = asker.node->chain;
     if (Entry* entry = find(name.find('.') == std::string::npos ? chain + "." + name : name)) return *entry;
     std::vector<std::string> names;
+    names.reserve(entries_.size());
     for (const Entry& entry : entries_) names.push_back(entry.node->chain == chain ? entry.node->name : entry.node->id);
     refuse(asker.origin_of(key),
            std::format("{}.{} names \"{}\", but there is no such node", asker.node->id, key, name),

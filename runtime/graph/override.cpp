@@ -6,6 +6,7 @@
 
 #include "formats/text.hpp"
 #include "runtime/graph/toml.hpp"
+#include "runtime/observe/console.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -68,8 +69,9 @@ void redirect(Document& document, const std::string& chain_name, const std::stri
       Setting* from = node.find("from");
       if (from == nullptr) continue;
       for (Setting& input : from->is_list() ? std::span(from->items) : std::span(from, 1)) {
-        if (input.scalar == Value(std::format("{}.{}", chain_name, old_name)))
+        if (input.scalar == Value(std::format("{}.{}", chain_name, old_name))) {
           input.scalar = std::format("{}.{}", chain_name, new_name);
+        }
         if (input.scalar == Value(old_name) && chain.key == chain_name) input.scalar = new_name;
       }
     }
@@ -158,15 +160,23 @@ void merge(Setting& table, Setting item) {
     }
     spell_out(*old);
   }
-  if (old != nullptr && item.is_text() && old->find("type") != nullptr && old->find("type")->scalar == item.scalar)
+  if (old != nullptr && item.is_text() && old->find("type") != nullptr && old->find("type")->scalar == item.scalar) {
     spell_out(item);
+  }
   if (old == nullptr || !old->is_table() || !item.is_table()) {
     table.put(std::move(item));
     return;
   }
   const Setting* old_type = old->find("type");
   const Setting* new_type = item.find("type");
-  if (old_type != nullptr && new_type != nullptr && old_type->scalar != new_type->scalar) old->items.clear();
+  if (old_type != nullptr && new_type != nullptr && old_type->scalar != new_type->scalar) {
+    for (const Setting& lost : old->items) {
+      if (lost.origin.line > 0 || item.find(lost.key) != nullptr) continue;
+      warn(std::format("{} has no effect, since {} resets {}; give the type first", lost.origin.text(),
+                       new_type->origin.text(), old->key));
+    }
+    old->items.clear();
+  }
   for (Setting& inner : item.items) merge(*old, std::move(inner));
 }
 

@@ -54,6 +54,13 @@ Setting parse_toml(std::string_view text, const Origin& origin) {
   } catch (const toml::parse_error& error) {
     const Origin place{origin.source, int(error.source().begin.line), {}};
     if (!is_utf8(text)) refuse(place, "this file is not in UTF-8", "save it as UTF-8");
+    if (text.find('\r') != std::string_view::npos && text.find('\n') == std::string_view::npos) {
+      refuse(place, "the lines of this file end in CR alone", "save it with LF or CRLF line ends");
+    }
+    const std::vector<std::string> lines = split(text, '\n');
+    if (lines[std::clamp<std::size_t>(place.line, 1, lines.size()) - 1].find("\xC2\xA0") != std::string::npos) {
+      refuse(place, "this line has a no-break space, as copied from a web page", "replace it with a plain one");
+    }
     refuse(
         place, std::format("this is not valid TOML: {}", error.description()),
         "write key = value, with text in straight quotes (\"...\", or '...' around backslashes) and 0.5 with a point");
@@ -90,8 +97,9 @@ std::string to_toml(const Setting& value) {
   if (value.kind == Setting::Kind::scalar) return value.is_text() ? to_json(value.scalar) : value.described();
   std::vector<std::string> items;
   items.reserve(value.items.size());
-  for (const Setting& item : value.items)
+  for (const Setting& item : value.items) {
     items.push_back((value.is_table() ? toml_key(item.key) + " = " : "") + to_toml(item));
+  }
   if (value.is_list()) return "[" + join(items) + "]";
   return items.empty() ? "{}" : "{ " + join(items) + " }";
 }

@@ -5,6 +5,7 @@
 #include "formats/files.hpp"
 #include "formats/text.hpp"
 #include "runtime/loader/locations.hpp"
+#include "runtime/observe/console.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -27,6 +28,7 @@ Setting& Variables::lookup(const std::string& name, const Origin& origin, int de
   if (depth > max_depth) {
     refuse(variable->origin, std::format("the variable \"{}\" is defined by itself", name), "give it a plain value");
   }
+  used_.insert(name);
   return *variable;
 }
 
@@ -56,8 +58,9 @@ std::string Variables::expand(Setting& setting, int depth, Setting** beginning) 
       at += 3;
     } else if (text.compare(at, 2, "${") == 0) {
       const std::size_t end = text.find('}', at);
-      if (end == std::string::npos)
+      if (end == std::string::npos) {
         refuse(setting.origin, "a ${ is never closed", "write ${name}, or $${ for a plain ${");
+      }
       Setting& variable = lookup(text.substr(at + 2, end - at - 2), setting.origin, depth);
       if (variable.kind != Setting::Kind::scalar) {
         refuse(setting.origin,
@@ -65,8 +68,9 @@ std::string Variables::expand(Setting& setting, int depth, Setting** beginning) 
                "use it as the whole value");
       }
       result += expand(variable, depth + 1, at == 0 ? beginning : nullptr);
-      if (result.size() > text_file_limit)
+      if (result.size() > text_file_limit) {
         refuse(setting.origin, "the variables make this text too long", "shorten them");
+      }
       at = end + 1;
     } else {
       result += text[at++];
@@ -87,6 +91,15 @@ std::string Variables::path(Setting& setting) {
   std::string path = std::filesystem::weakly_canonical(std::filesystem::absolute(folder / written)).string();
   if (written.is_relative() && !folder.empty()) pins_.push_back({&setting, beginning, path});
   return path;
+}
+
+void Variables::warn_of_unused() const {
+  const std::vector<std::string> used(used_.begin(), used_.end());
+  for (const Setting& variable : vars_.items) {
+    if (used_.contains(variable.key)) continue;
+    warn(std::format("{}: the variable \"{}\" is never used\n  {}remove it, or use it as ${{{}}}",
+                     variable.origin.text(), variable.key, did_you_mean(variable.key, used), variable.key));
+  }
 }
 
 void Variables::pin_paths() {

@@ -21,6 +21,9 @@ class Variables {
   std::string text(Setting& setting);
   std::string path(Setting& setting);
 
+  // Such a variable is most likely a misspelling of one that a parent declares.
+  void warn_of_unused() const;
+
   // Rewrites the relative paths that `path` has seen as absolute ones, so that the document means the same anywhere.
   void pin_paths();
 
@@ -36,6 +39,7 @@ class Variables {
 
   Setting& vars_;
   std::vector<Pin> pins_;
+  std::set<std::string> used_;
   std::set<const Setting*> used_as_text_;
 };
 

@@ -25,8 +25,9 @@ const char* misplacement(const GraphNode& node, const GraphNode& input) {
   if (node.role == Role::trainer || node.role == Role::evaluator) {
     return input.role == Role::batcher ? nullptr : "it belongs right after a batcher";
   }
-  if (node.role == Role::collective)
+  if (node.role == Role::collective) {
     return input.role == Role::trainer ? nullptr : "it belongs right after the trainer";
+  }
   return gives_samples(input) || input.role == Role::batcher ? "it belongs after the trainer" : nullptr;
 }
 
@@ -63,8 +64,9 @@ void check_outputs(const GraphNode& node) {
            "end its chain with a batcher, name it in another node's `from`, or remove it");
   }
   if (node.role != Role::batcher) return;
-  if (!node.keys.enabled)
+  if (!node.keys.enabled) {
     refuse(node.origin, node.id + " cannot be switched off", "for single samples, set its size to 1");
+  }
   if (std::ranges::count_if(node.outputs, &GraphNode::active) > 1) {
     refuse(node.origin, node.id + " feeds several nodes", "give each trainer and evaluator a chain of its own");
   }
@@ -87,8 +89,9 @@ void check_chains_are_apart(const Graph& graph) {
 }
 
 void refuse_second(const std::vector<const GraphNode*>& nodes, const std::string& what) {
-  if (nodes.size() > 1)
+  if (nodes.size() > 1) {
     refuse(nodes[1]->origin, std::format("{} is a second {}", nodes[1]->id, what), "keep one of them");
+  }
 }
 
 void check_training(const Graph& graph) {
@@ -104,6 +107,9 @@ void check_training(const Graph& graph) {
 
   if (!trainers.empty() && graph.budget().replicas > 1 && graph.active(Role::collective).empty()) {
     const GraphNode& trainer = *trainers[0];
+    for (const GraphNode* node : trainer.outputs) {
+      if (node->role == Role::collective) refuse(node->origin, "several replicas need " + node->id, "switch it on");
+    }
     refuse(trainer.origin,
            std::format("{} replicas of {} would never share their gradients", graph.budget().replicas, trainer.id),
            std::format("add an all_reduce node after it: --set '{}.all_reduce={{stage=\"all_reduce\", after=\"{}\"}}'",

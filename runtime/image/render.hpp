@@ -13,6 +13,8 @@ namespace flowrun::runtime {
 struct Normalization {
   Color mean;
   Color deviation{{1, 1, 1}};
+
+  bool operator==(const Normalization&) const = default;
 };
 
 // Into float32 [3, height, width].

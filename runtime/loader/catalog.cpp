@@ -32,7 +32,8 @@ const Plugin& Catalog::load(const std::string& name) {
   }
   throw Refusal(
       std::format("there is no stage \"{0}\"\n  {1}`flowrun stages` lists them all\n"
-                  "  for a plugin of your own, add the folder of {0}.so to run.plugin_path; searched: {2}",
+                  "  for a plugin of your own, add the folder of {0}.so to run.plugin_path or FLOWRUN_PLUGIN_PATH\n"
+                  "  searched: {2}",
                   name, did_you_mean(name, names()), join(searched)));
 }
 

@@ -34,16 +34,18 @@ fs::path builtin_graph_folder() { return install_prefix() / "share/flowrun/graph
 
 fs::path cache_folder() {
   if (const std::string own = environment("FLOWRUN_CACHE"); !own.empty()) return fs::absolute(own);
-  if (const std::string shared = environment("XDG_CACHE_HOME"); !shared.empty())
+  if (const std::string shared = environment("XDG_CACHE_HOME"); !shared.empty()) {
     return fs::absolute(shared) / "flowrun";
+  }
   return expand_home("~/.cache/flowrun");
 }
 
 fs::path expand_home(const std::string& path) {
   if (path != "~" && !path.starts_with("~/")) return path;
   const std::string home = environment("HOME");
-  if (home.empty())
+  if (home.empty()) {
     throw Refusal("cannot find " + path + ", since HOME is not set\n  set HOME, or FLOWRUN_CACHE for the cache");
+  }
   return home + path.substr(1);
 }
 

@@ -1,10 +1,14 @@
 #include "runtime/loader/plugin.hpp"
 
 #include <dlfcn.h>
+#include <elf.h>
+#include <fcntl.h>
 
 #include <boost/dll/shared_library.hpp>
+#include <cstring>
 #include <format>
 
+#include "formats/files.hpp"
 #include "runtime/loader/host.hpp"
 #include "runtime/loader/locations.hpp"
 #include "runtime/sample/status.hpp"
@@ -12,11 +16,23 @@
 namespace flowrun::runtime {
 namespace {
 
+// The dynamic loader maps a file that is cut short without complaint, and then dies on its missing pages.
+void check_is_whole_library(const std::filesystem::path& path) {
+  const File file(path, O_RDONLY);
+  Elf64_Ehdr header{};
+  if (file.size() >= sizeof(header)) file.read(std::as_writable_bytes(std::span(&header, 1)));
+  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
+      header.e_shoff + std::uint64_t{header.e_shnum} * header.e_shentsize > file.size()) {
+    throw Error("it is cut short, or no shared library\n  build or copy it again");
+  }
+}
+
 void check_declarations(const Value& declarations) {
   for (const Value& declaration : declarations.items()) {
     for (const char* key : {"name", "type", "doc"}) {
-      if (declaration[key].type() != Value::Type::text)
+      if (declaration[key].type() != Value::Type::text) {
         throw Error(std::format("a parameter of its schema has no `{}`", key));
+      }
     }
     check_declarations(declaration["parameters"]);
   }
@@ -34,6 +50,7 @@ Plugin::Plugin(std::string name, std::filesystem::path file) : name_(std::move(n
 }
 
 void Plugin::open() {
+  check_is_whole_library(file_);
   namespace dll = boost::dll;
   const dll::shared_library library(
       file_, dll::load_mode::rtld_now | dll::load_mode::rtld_local | dll::load_mode::type(RTLD_NODELETE));

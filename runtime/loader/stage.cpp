@@ -51,8 +51,13 @@ Value Stage::setup(const Value& run, Value stream) {
   Value& fields = stream.entry("fields");
   if (fields.is_null()) fields = Value::table();
   for (const std::string& name : schema["removes"].texts()) fields.erase(name);
-  for (const std::string& name : schema["makes"].keys())
-    fields.entry(name) = Value::table({{"meaning", schema["makes"][name]}});
+  for (const std::string& name : schema["makes"].keys()) {
+    // A field that is made anew under its name stays normalised, as in Record::add.
+    if (fields[name]["meaning"] != schema["makes"][name]) {
+      fields.entry(name) = Value::table({{"meaning", schema["makes"][name]}});
+    }
+    fields.entry(name).erase("changed_by");
+  }
   for (auto& [parameter, child] : children_) stream = child.stage->setup(run, std::move(stream));
   if (plugin_.functions().setup == nullptr) return stream;
   Value changed = stream;

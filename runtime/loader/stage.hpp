@@ -31,6 +31,8 @@ class Stage : public flowrun_node {
   // Returns the stream as the stage's schema, its children and then the stage itself have changed it.
   Value setup(const Value& run, Value stream);
 
+  // Every table is still as in version 1. Once one grows, demand only that size here, and test `size` before using a
+  // later member.
   template <class Ability>
   const Ability& ability(const char* id) const {
     return *static_cast<const Ability*>(ability(id, sizeof(Ability)));

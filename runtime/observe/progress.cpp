@@ -16,8 +16,9 @@ Progress::~Progress() { show_status(""); }
 void Progress::update(const Value& report) {
   const std::int64_t step = report["step"].integer();
   const std::int64_t steps = report["steps"].integer();
-  if (const Value& loss = report["train"]["loss"]; loss.is_number())
+  if (const Value& loss = report["train"]["loss"]; loss.is_number()) {
     loss_ = 0.9 * loss_.value_or(loss.real()) + 0.1 * loss.real();
+  }
   const bool evaluated = report["evaluation"].size() > 0;
   if (evaluated) note(std::format("step {}: {}", with_commas(step), metrics_text(report["evaluation"])));
 

@@ -7,6 +7,7 @@
 
 #include "formats/json.hpp"
 #include "formats/text.hpp"
+#include "runtime/observe/console.hpp"
 #include "runtime/plan/identity.hpp"
 
 namespace flowrun::runtime {
@@ -20,8 +21,9 @@ fs::path create_folder(const fs::path& wanted, bool fresh) {
   try {
     if (wanted.has_parent_path()) fs::create_directories(wanted.parent_path());
     fs::path folder = wanted;
-    for (int number = 2; !fs::create_directory(folder) && fresh; ++number)
+    for (int number = 2; !fs::create_directory(folder) && fresh; ++number) {
       folder = std::format("{}-{}", wanted.string(), number);
+    }
     return folder;
   } catch (const fs::filesystem_error& error) {
     throw Refusal(std::format("cannot create the run folder {}: {}\n  choose another with --out", wanted.string(),
@@ -46,6 +48,9 @@ RunFolder::RunFolder(Request request) : request_(std::move(request)) {
   if (request_.resume && !request_.out && !fs::exists(wanted)) {
     throw Refusal(
         std::format("--resume finds no run in {}\n  name the run to continue with --out FOLDER", wanted.string()));
+  }
+  if (request_.resume && !fs::exists(wanted / "run.json")) {
+    warn(std::format("--resume finds no run in {}, so a new one starts", wanted.string()));
   }
   path_ = create_folder(wanted, request_.fresh);
   if (!is_unused(path_) && !fs::exists(path_ / "run.json")) {
@@ -85,10 +90,16 @@ Value RunFolder::read_summary() const {
 bool RunFolder::is_finished() const { return changes_.empty() && read_summary()["status"] == Value("done"); }
 
 void RunFolder::accept_changes(std::int64_t step) {
+  Value earlier;
+  if (const std::string text = read_file(path_ / "graph.toml"); text != request_.graph_text) {
+    int number = 1;
+    do {
+      earlier = std::format("graph-{}.toml", number++);
+    } while (fs::exists(path_ / earlier.text()));
+    replace_file(path_ / earlier.text(), text);
+    replace_file(path_ / "graph.toml", request_.graph_text);
+  }
   if (changes_.empty()) return;
-  const std::string earlier = std::format("graph-{}.toml", description_["changes"].size() + 1);
-  if (!fs::exists(path_ / earlier)) replace_file(path_ / earlier, read_file(path_ / "graph.toml"));
-  replace_file(path_ / "graph.toml", request_.graph_text);
   description_.entry("identity") = request_.identity;
   description_.entry("changes").append(
       Value::table({{"step", step}, {"graph_before", earlier}, {"differences", Value::list(changes_)}}));

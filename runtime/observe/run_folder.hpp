@@ -39,7 +39,12 @@ class RunFolder {
   // Whether --resume brought differences that are not recorded yet. They are once a step has shown that the
   // checkpoint of `step` fits; until then the folder stays the earlier run's.
   bool is_changed() const { return !changes_.empty(); }
+  const std::vector<std::string>& changes() const { return changes_; }
+
+  // Records them, and makes graph.toml the graph that is running. The one before is kept under a number.
   void accept_changes(std::int64_t step);
+
+  bool has_checkpoints() const { return std::filesystem::exists(path_ / "checkpoints"); }
 
   void write_summary(const Value& summary) const;
 

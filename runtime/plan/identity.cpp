@@ -52,8 +52,9 @@ class IdentityWriter {
   }
 
   void add_counts(const DataPath& path) {
-    for (const PathReader& reader : path.readers)
+    for (const PathReader& reader : path.readers) {
       table_.entry(path.nodes[reader.node].node->id + " (samples)") = reader.count;
+    }
   }
 
   const Value& table() const { return table_; }
@@ -118,8 +119,9 @@ std::vector<std::string> differences(const Value& before, const Value& now) {
   const auto shown = [](const Value& value) { return value.is_null() ? "not set" : to_json(value); };
   std::vector<std::string> lines;
   for (const std::string& key : keys) {
-    if (shown(before[key]) != shown(now[key]))
+    if (shown(before[key]) != shown(now[key])) {
       lines.push_back(std::format("{}: was {}, is {}", key, shown(before[key]), shown(now[key])));
+    }
   }
   return lines;
 }

@@ -5,6 +5,7 @@
 
 #include "formats/text.hpp"
 #include "runtime/graph/wiring.hpp"
+#include "runtime/observe/console.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -14,6 +15,24 @@ bool lists(const Value& meanings, const Value& meaning) { return std::ranges::co
 bool has_seen(const GraphNode& branch, const Value& field) {
   return std::ranges::any_of(ancestry(branch),
                              [&](const GraphNode* node) { return field["changed_by"] == Value(node->id); });
+}
+
+bool is_placed(const Value& field) {
+  return lists(Value::list({name_of(Meaning::boxes), name_of(Meaning::points), name_of(Meaning::mask)}),
+               field["meaning"]);
+}
+
+void warn_of_parted_geometry(const GraphNode& node, const Value& fields) {
+  Value frames = Value::list();
+  for (const Value& field : fields.items()) {
+    if (field["meaning"] == Value(name_of(Meaning::image))) frames.append(field["moved_by"]);
+  }
+  for (const std::string& name : fields.keys()) {
+    if (frames.size() == 0 || !is_placed(fields[name]) || lists(frames, fields[name]["moved_by"])) continue;
+    warn(std::format(
+        "{}: at {}, \"{}\" and the image come from branches that moved them differently, so they may not line up",
+        node.origin.text(), node.id, name));
+  }
 }
 
 // As a three-way merge: a field that one branch changed and the others left alone is taken from that branch.
@@ -36,6 +55,7 @@ Inflow join_branches(const GraphNode& node, const Streams& streams) {
       inflow.input_of_field[name] = input;
     }
   }
+  warn_of_parted_geometry(node, fields);
   return inflow;
 }
 
@@ -57,6 +77,11 @@ Inflow merge_readers(const GraphNode& node, const Streams& streams) {
              std::format("{} merges samples with different fields: {} has {}; {} has {}", node.id, node.inputs[0]->id,
                          field_list(stream), input->id, field_list(streams.at(input))),
              "give them the same ones with a `select` stage");
+    }
+    for (const std::string& name : stream["fields"].keys()) {
+      if (streams.at(input)["fields"][name]["normalization"] == stream["fields"][name]["normalization"]) continue;
+      refuse(node.origin, std::format("{} and {} normalise \"{}\" differently", node.inputs[0]->id, input->id, name),
+             "normalise once, after they are merged");
     }
   }
   for (const std::string& name : streams.at(node.inputs[0])["fields"].keys()) {
@@ -81,7 +106,7 @@ void check_needs(const GraphNode& node, const Plugin& plugin, const Value& strea
       const bool undecoded = meaning == Value(name_of(Meaning::image)) && lists(present, name_of(Meaning::encoded));
       refuse(node.origin,
              std::format("{} needs a field of {}, but gets: {}", node.id, meaning.text(), field_list(stream)),
-             undecoded ? "put a decoder before it"
+             undecoded ? "it needs a decoder before it, switched on"
                        : "move it after the node that makes that field, or use a reader that has it");
     }
   }
@@ -92,14 +117,16 @@ void mark_changes(const GraphNode& node, Value& stream) {
   const bool moves = lists(schema["needs"], name_of(Meaning::image)) && !schema["keeps_geometry"].flag();
   const bool filters = moves || lists(schema["needs"], name_of(Meaning::boxes));
   const Value per_box = Value::list({name_of(Meaning::boxes), name_of(Meaning::labels), name_of(Meaning::attribute)});
-  const Value moving = Value::list({name_of(Meaning::points), name_of(Meaning::mask)});
+
   Value& fields = stream.entry("fields");
   const bool has_boxes = std::ranges::any_of(
       fields.items(), [](const Value& field) { return field["meaning"] == Value(name_of(Meaning::boxes)); });
   for (const std::string& name : fields.keys()) {
     Value& field = fields.entry(name);
-    const Value& meaning = field["meaning"];
-    if (!field.contains("changed_by") || lists(schema["needs"], meaning) || (moves && lists(moving, meaning)) ||
+    const Value meaning = field["meaning"];
+    const bool is_moved = moves && (is_placed(field) || meaning == Value(name_of(Meaning::image)));
+    if (is_moved) field.entry("moved_by") = node.id;
+    if (!field.contains("changed_by") || lists(schema["needs"], meaning) || is_moved ||
         (filters && has_boxes && lists(per_box, meaning))) {
       field.entry("changed_by") = node.id;
     }

@@ -1,5 +1,6 @@
 // The description of the samples on each edge: what a node may rely on, and what happens where branches meet.
-// Each field's entry has its `meaning`, and `changed_by`, the last node that may have changed it.
+// Each field's entry has its `meaning`, and `changed_by`, the last node that may have changed it; `moved_by` is
+// the last that may have moved it.
 #pragma once
 
 #include <flowrun/color.hpp>

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <format>
 
-#include "formats/json.hpp"
+#include "formats/text.hpp"
 #include "runtime/observe/console.hpp"
 #include "runtime/plan/identity.hpp"
 
@@ -26,6 +26,26 @@ std::vector<const GraphNode*> batchers_in_use(const Graph& graph) {
   return batchers;
 }
 
+void warn_of_untrained_classes(const DataPath& training, const GraphNode& trainer) {
+  const std::vector<std::string> names = training.stream["classes"].texts();
+  std::size_t known = 0;
+  for (const PathReader& reader : training.readers) {
+    for (const std::int64_t number : reader.class_numbers) known = std::max(known, std::size_t(number) + 1);
+  }
+  if (known >= names.size()) return;
+  warn(std::format("{}: only the validation data has the classes {}, so they count in the metrics but are never learnt",
+                   trainer.origin.text(), join(std::span(names).subspan(known))));
+}
+
+std::string normalization_text(const Value& normalization) {
+  if (normalization.is_null()) return "not at all";
+  const auto levels = [&](const char* key) {
+    const std::vector<Value>& rgb = normalization[key].items();
+    return std::format("{} [{:g}, {:g}, {:g}]", key, rgb.at(0).real(), rgb.at(1).real(), rgb.at(2).real());
+  };
+  return levels("mean") + ", " + levels("std");
+}
+
 }  // namespace
 
 std::optional<std::int64_t> planned_steps(const RunKeys& run, const Planner& planner) {
@@ -41,12 +61,14 @@ TrainingPlan::TrainingPlan(const Graph& graph)
   const Value trained = assembly_.stream(*trainer_);
   for (const GraphNode* node : graph.active(Role::collective)) collective_ = &assembly_.add(*node, run, trained);
   add_evaluators(run);
+  warn_of_untrained_classes(data(), *trainer_);
 
   run.entry("metrics") = Value::table();
   for (const Validation& validation : validations_) {
     const Value& metrics = assembly_.stream(*validation.evaluator)["metrics"];
-    for (const std::string& name : metrics.keys())
+    for (const std::string& name : metrics.keys()) {
       run.entry("metrics").entry(validation.evaluator->chain + "." + name) = metrics[name];
+    }
   }
   for (const GraphNode* node : graph.active(Role::observer)) {
     Stage& stage = assembly_.add(*node, run, trained);
@@ -58,18 +80,18 @@ void TrainingPlan::add_evaluators(const Value& run) {
   const Value& trained = assembly_.stream(*trainer_);
   for (const GraphNode* evaluator : graph().active(Role::evaluator)) {
     const DataPath& path = assembly_.paths()[validations_.size() + 1];
-    for (const auto& [parameter, child] : assembly_.stage(*trainer_).children())
+    for (const auto& [parameter, child] : assembly_.stage(*trainer_).children()) {
       check_needs(*evaluator, child.stage->plugin(), path.stream);
+    }
     if (path.stream["classes"] != data().stream["classes"]) {
       refuse(evaluator->origin, std::format("{} gets other classes than {}", evaluator->id, trainer_->id),
              "a stage that changes the classes must be in both chains");
     }
     if (normalization_of(path.stream) != normalization_of(trained)) {
-      const auto shown = [](const Value& value) { return value.is_null() ? "not at all" : to_json(value); };
       warn(std::format(
           "{}: {} and {} normalise differently, so the metrics will mislead\n  training: {}\n  validation: {}",
-          evaluator->origin.text(), trainer_->chain, evaluator->chain, shown(normalization_of(trained)),
-          shown(normalization_of(path.stream))));
+          evaluator->origin.text(), trainer_->chain, evaluator->chain, normalization_text(normalization_of(trained)),
+          normalization_text(normalization_of(path.stream))));
     }
     Value stream = path.stream;
     stream.entry("task") = trained["task"];

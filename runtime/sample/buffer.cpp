@@ -1,7 +1,5 @@
 #include "runtime/sample/buffer.hpp"
 
-#include <flowrun/error.hpp>
-#include <format>
 #include <new>
 #include <utility>
 
@@ -34,18 +32,8 @@ Buffer BufferPool::acquire(std::size_t bytes) {
     buffer = std::move(idle_.extract(fit).mapped());
   } else {
     // Where batches vary in size, a new buffer replaces one that has proved too small, so that none pile up.
-    const auto free_smallest = [&] { allocated_ -= idle_.extract(idle_.begin()).key(); };
-    const auto over_limit = [&] { return limit_ > 0 && allocated_ + bytes > limit_; };
-    if (!idle_.empty() && idle_.begin()->first < bytes) free_smallest();
-    while (!idle_.empty() && over_limit()) free_smallest();
-    if (over_limit()) {
-      throw Refusal(
-          std::format("the batches in flight need more than run.memory, which is {} MiB\n"
-                      "  raise run.memory, or lower the batcher's `queue` or `size`",
-                      limit_ >> 20U));
-    }
+    if (!idle_.empty() && idle_.begin()->first < bytes) idle_.erase(idle_.begin());
     buffer = allocate_buffer(bytes);
-    allocated_ += bytes;
   }
   return {buffer.get(), [pool = shared_from_this(), capacity, buffer](std::byte*) mutable {
             const std::scoped_lock returning(pool->mutex_);

@@ -17,16 +17,11 @@ Buffer allocate_buffer(std::size_t bytes);
 // its pool alive, and returns to it only when its last holder lets go.
 class BufferPool : public std::enable_shared_from_this<BufferPool> {
  public:
-  // `limit` bounds the bytes in use and idle together; 0 means no bound.
-  explicit BufferPool(std::size_t limit) : limit_(limit) {}
-
   Buffer acquire(std::size_t bytes);
 
  private:
   std::mutex mutex_;
   std::multimap<std::size_t, Buffer> idle_;  // by capacity
-  std::size_t limit_;
-  std::size_t allocated_ = 0;
 };
 
 }  // namespace flowrun::runtime

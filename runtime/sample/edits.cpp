@@ -43,6 +43,12 @@ bool has_row_per_box(const StoredField& field) {
          (field.meaning == Meaning::labels && field.shape.rank() > 0);
 }
 
+void require_rows(const StoredField& field, std::size_t boxes) {
+  if (std::cmp_equal(field.shape[0], boxes)) return;
+  throw Error(std::format("the field \"{}\" has {} rows for {} boxes; Sample::keep_boxes removes them together",
+                          field.name, field.shape[0], boxes));
+}
+
 void require_an_image(const Record& sample) {
   if (std::ranges::none_of(sample.fields(), &StoredField::is_picture)) throw Error("the sample has no image");
 }
@@ -67,8 +73,9 @@ Size image_size(const Record& sample) {
 void warp(Record& sample, const flowrun_warp& request) {
   const Affine map{request.map[0], request.map[1], request.map[2], request.map[3], request.map[4], request.map[5]};
   const Size size{request.width, request.height};
-  if (!std::isnormal(map.determinant()) || !std::isfinite(map.dx + map.dy))
+  if (!std::isnormal(map.determinant()) || !std::isfinite(map.dx + map.dy)) {
     throw Error("the map of a warp has no inverse");
+  }
   if (std::min(size.width, size.height) < 1 || std::max(size.width, size.height) > longest_side) {
     throw Error(std::format("an image cannot be {} by {} pixels", size.width, size.height));
   }
@@ -113,9 +120,7 @@ void normalize(Record& sample, const Normalization& normalization) {
 void keep_boxes(Record& sample, std::span<const std::uint8_t> flags) {
   for (StoredField& field : sample.fields()) {
     if (!has_row_per_box(field)) continue;
-    if (std::cmp_not_equal(field.shape[0], flags.size())) {
-      throw Error(std::format("the field \"{}\" has {} rows for {} boxes", field.name, field.shape[0], flags.size()));
-    }
+    require_rows(field, flags.size());
     std::byte* rows = sample.open(field.name, true).buffer.get();
     const std::size_t bytes = field.shape.elements(1) * field.dtype.bytes();
     std::size_t kept = 0;
@@ -123,6 +128,14 @@ void keep_boxes(Record& sample, std::span<const std::uint8_t> flags) {
       if (flags[i] != 0) std::memmove(rows + bytes * kept++, rows + bytes * i, bytes);
     }
     field.shape[0] = std::int64_t(kept);
+  }
+}
+
+void check_rows(const Record& sample) {
+  const auto boxes = std::ranges::find(sample.fields(), Meaning::boxes, &StoredField::meaning);
+  if (boxes == sample.fields().end()) return;
+  for (const StoredField& field : sample.fields()) {
+    if (field.meaning != Meaning::boxes && has_row_per_box(field)) require_rows(field, std::size_t(boxes->shape[0]));
   }
 }
 

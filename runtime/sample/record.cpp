@@ -20,8 +20,9 @@ void check_layout(const std::string& name, Meaning meaning, DType dtype, const S
   };
   const std::size_t rank = shape.rank();
   const bool floats = dtype == DType::of<float>();
-  if (std::size_t(meaning) >= meaning_names.size())
+  if (std::size_t(meaning) >= meaning_names.size()) {
     throw Error(std::format("the field \"{}\" has no known meaning", name));
+  }
   if (dtype.bits == 0 || dtype.bits % 8 != 0) throw Error(std::format("the field \"{}\" is not of whole bytes", name));
   if (meaning == Meaning::image) {
     require((rank == 4 && floats) ||
@@ -102,8 +103,9 @@ StoredField& Record::insert(StoredField field) {
 void Record::remove(std::string_view name) { fields_.erase(fields_.begin() + (&at(name) - fields_.data())); }
 
 void Record::rename(std::string_view name, const std::string& new_name) {
-  if (name != new_name && find(new_name) != nullptr)
+  if (name != new_name && find(new_name) != nullptr) {
     throw Error(std::format("there already is a field \"{}\"", new_name));
+  }
   at(name).name = new_name;
 }
 

@@ -168,12 +168,30 @@ TEST_F(Commands, TheStageReferenceIsUpToDate) {
       << "run: tools/run stages --markdown > docs/stages.md";
 }
 
+TEST_F(Commands, WhatIsLikelyAMistakeGetsAWarning) {
+  const auto warnings = [&](const std::string& text, const Arguments& flags) {
+    folder.write("g.toml", "extends = 'builtin:ssd_voc'\n" + text);
+    const Outcome outcome = flowrun(Arguments{"preview", "g.toml", "--count", "1"} + flags);
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return outcome.err;
+  };
+  EXPECT_THAT(warnings("", {}), ::testing::Not(mentions("warning")));
+  EXPECT_THAT(warnings("vars.sise = 64", {}), mentions("g.toml:2:", "never used", "did you mean \"size\""));
+  EXPECT_THAT(
+      warnings("", {"--set", "train.trainer.optimizer.learning_rate=0.5", "--set", "train.trainer.optimizer.type=sgd"}),
+      mentions("learning_rate=0.5 has no effect"));
+  EXPECT_THAT(warnings("", {"--set", "train.only={stage='select', keep='image', after='normalize'}", "--set",
+                            "train.batcher.from=['only', 'flip']"}),
+              mentions("\"boxes\"", "may not line up"));
+}
+
 TEST_F(Commands, BadFlagsEndWithStatusTwoAndNothingOnStandardOutput) {
   const std::vector<std::pair<Arguments, std::string>> cases{
       {{"bnech", "builtin:ssd_voc"}, "did you mean \"bench\""},
       {{"none.toml"}, "no graph file"},
       {{"builtin:ssd_vco"}, "did you mean \"ssd_voc\""},
       {{"dump", "builtin:ssd_voc"}, "--out"},
+      {{"builtin:ssd_voc", "--set", "train.voc_reader.enabled=false"}, "no reader that is switched on"},
       {{"bench", "builtin:ssd_voc", "--fresh"}, "--fresh"},
       {{"bench", "builtin:ssd_voc", "--threads", "0"}, "--threads 0"},
       {{"bench", "builtin:ssd_voc", "--chain", "vall"}, "did you mean \"val\""},

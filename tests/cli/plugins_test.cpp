@@ -57,14 +57,24 @@ TEST_F(Plugins, OneThatThrowsIsNamed) {
   EXPECT_THAT(outcome.err, mentions("train.flip (stage \"probe\")", "shapes_0007", "planted failure"));
 }
 
+TEST_F(Plugins, OneThatPartsBoxesFromTheirLabelsIsNamed) {
+  const Outcome outcome =
+      flowrun({"bench", "builtin:bench_resnet224", "--set", "train.random_crop={stage='probe', lose_a_box=true}"});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, mentions("(stage \"probe\")", "\"labels\" has", "keep_boxes"));
+}
+
 TEST_F(Plugins, OneThatCannotBeUsedIsNamed) {
   folder.write("garbage.so", "not a library");
+  fs::copy(fixture_folder() / "negative.so", folder / "cut.so");
+  fs::resize_file(folder / "cut.so", 20000);
   fs::copy(fixture_folder() / "negative.so", folder / "renamed.so");
   fs::copy(build_folder() / "lib/libflowrun_harness.so", folder / "no_entry.so");
   const std::vector<std::pair<std::string, std::string>> cases{
       {"absent", "plugin_path"},
       {"too_new", "interface version 2, and this flowrun has version 1"},
-      {"garbage", "garbage.so"},
+      {"garbage", "no shared library"},
+      {"cut", "cut short"},
       {"renamed", "calls itself \"negative\""},
       {"no_entry", "does not export flowrun_plugin_entry"}};
   for (const auto& [name, message] : cases) {

@@ -107,6 +107,7 @@ TEST_F(Runs, OneReplicasFailureEndsAllAndLeavesARunThatResumes) {
   EXPECT_EQ(failed.status, 1);
   EXPECT_THAT(failed.err, mentions("train.tally, at step 17: planted failure"));
   EXPECT_EQ(stored("r/summary.json")["status"], Value("failed"));
+  EXPECT_THAT(stored("r/summary.json")["error"].text(), mentions("planted failure"));
   EXPECT_THAT(run("r").err, mentions("resuming after step 14"));
   expect_same_as_unbroken("r");
   EXPECT_THAT(read("r/metrics.discarded.jsonl"), mentions("\"step\":15", "\"step\":16"));
@@ -138,6 +139,9 @@ TEST_F(Runs, ResumingAtTheNewEndStillEndsWithAnEvaluation) {
   const Value summary = run("r", {"--set", "run.steps=15", "--resume"}).json();
   EXPECT_EQ(summary["status"], Value("done"));
   EXPECT_EQ(summary["metrics"]["val"]["loss"], Value(4.0));
+  ASSERT_EQ(metrics("r").size(), 15);
+  EXPECT_EQ(metrics("r").back()["val"], summary["metrics"]["val"]);
+  EXPECT_THAT(run("r", {"--set", "run.steps=14", "--resume"}).err, mentions("past the new end"));
 }
 
 TEST_F(Runs, AFolderOfOtherFilesIsLeftAlone) {
@@ -153,12 +157,52 @@ TEST_F(Runs, TheStoredGraphRunsAgainAsItIs) {
   EXPECT_EQ(read("again/run.json"), read("r/run.json"));
 }
 
-TEST_F(Runs, ACopyWithoutLinksResumes) {
+TEST_F(Runs, ACopyThatFollowedTheLinksResumes) {
   run("original", {"--stop-after", "23"}).json();
   fs::copy(folder / "original", folder / "r", fs::copy_options::recursive);
   ASSERT_FALSE(fs::is_symlink(folder / "r/checkpoints/last"));
   run("r").json();
   expect_same_as_unbroken("r");
+}
+
+TEST_F(Runs, ACopyThatLeftTheLinksOutResumes) {
+  run("r", {"--stop-after", "23"}).json();
+  fs::remove(folder / "r/checkpoints/last");
+  fs::remove(folder / "r/checkpoints/best");
+  folder.write("r/checkpoints/step-000029/model.safetensors", "cut off");
+  EXPECT_THAT(run("r").err, mentions("resuming after step 23"));
+  expect_same_as_unbroken("r");
+}
+
+TEST_F(Runs, AFailedEvaluationKeepsTheTraining) {
+  const Arguments probed{"--replicas", "2", "--set", "val.probe={stage='probe', after='numbers'}"};
+  EXPECT_EQ(run("r", probed + Arguments{"--set", "val.probe.throw_at=5"}).status, 1);
+  EXPECT_EQ(step_of("r/checkpoints/last"), Value(10));
+  run("r", probed).json();
+  run("unbroken").json();
+  EXPECT_EQ(read("r/checkpoints/last/model.safetensors"), read("unbroken/checkpoints/last/model.safetensors"));
+}
+
+TEST_F(Runs, AFailureInTheDataKeepsTheStepsBeforeIt) {
+  const Arguments flags{"--set", "train.numbers.shuffle=false",
+                        "--set", "train.batcher.queue=1",
+                        "--set", "train.numbers.unreadable=[20, 21, 22, 23]"};
+  EXPECT_EQ(run("r", flags).status, 2);
+  EXPECT_EQ(step_of("r/checkpoints/last"), Value(5));
+  EXPECT_EQ(metrics("r").size(), 5);
+}
+
+TEST_F(Runs, CheckpointsAreNotPassedOverWhenTheCheckpointerIsOff) {
+  run("r", {"--stop-after", "4"}).json();
+  EXPECT_THAT(run("r", {"--set", "train.checkpointer.enabled=false"}).err, mentions("holds checkpoints"));
+  EXPECT_EQ(metrics("r").size(), 4);
+}
+
+TEST_F(Runs, AnotherValidationChoosesTheBestAnewAndKeepsTheFormerOne) {
+  run("r", {"--stop-after", "25"}).json();
+  EXPECT_EQ(run("r", {"--resume", "--set", "val.numbers.count=8"}).json()["best"]["step"], Value(30));
+  EXPECT_EQ(step_of("r/checkpoints/best"), Value(30));
+  EXPECT_EQ(step_of("r/checkpoints/former-best-step-000020"), Value(20));
 }
 
 TEST_F(Runs, WhatWouldMisleadIsWarnedOfOrRefused) {
@@ -168,6 +212,8 @@ TEST_F(Runs, WhatWouldMisleadIsWarnedOfOrRefused) {
   EXPECT_THAT(run("c", {"--set", "train.checkpointer.best=val.los"}).err,
               mentions("g.toml:7:", "did you mean \"val.loss\""));
   EXPECT_FALSE(fs::exists(folder / "c"));
+  EXPECT_THAT(run("d", {"--set", "val.numbers.classes=['one', 'new']"}).err,
+              mentions("only the validation data has the classes new"));
 }
 
 }  // namespace

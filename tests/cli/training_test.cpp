@@ -45,8 +45,9 @@ TEST_F(Training, ReplicasFollowTheLossOfOne) {
   for (const std::string replicas : {"2", "3"}) {
     const Value summary = flowrun(command(replicas, 10) + Arguments{"--replicas", replicas}).json();
     const std::vector<double> losses = series(replicas, "loss");
-    for (std::size_t i = 0; i < 10; ++i)
+    for (std::size_t i = 0; i < 10; ++i) {
       EXPECT_NEAR(losses.at(i) / expected.at(i), 1, 0.005) << replicas << " replicas, step " << i + 1;
+    }
     EXPECT_NEAR(series(replicas, "gradient_norm")[0] / series("1", "gradient_norm")[0], 1, 1e-4);
     EXPECT_NEAR(summary["metrics"]["val"]["loss"].real() / alone["metrics"]["val"]["loss"].real(), 1, 0.005);
     EXPECT_GT(summary["gradient_bytes_per_step"].integer(), 2000000);

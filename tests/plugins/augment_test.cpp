@@ -131,7 +131,7 @@ TEST(Normalize, ActsLastWhereverItStands) {
 TEST(Normalize, RefusesNumbersMeantForLevelsUpToOne) {
   EXPECT_THAT(
       message_of([] { const Harness stage("normalize", "mean = [0.485, 0.456, 0.406]\nstd = [0.229, 0.224, 0.225]"); }),
-      mentions("multiply both by 255"));
+      mentions("multiply it by 255"));
 }
 
 }  // namespace

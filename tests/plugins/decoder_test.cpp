@@ -87,8 +87,9 @@ TEST(Decoder, ABrokenFileIsSkippedAndNeverPadded) {
   EXPECT_THAT(unreadable(""), mentions("empty"));
   EXPECT_THAT(unreadable("<html>404</html>"), mentions("web page"));
   EXPECT_THAT(unreadable(png.substr(0, png.size() / 2)), mentions("damaged"));
-  for (std::size_t length = 3; length < jpeg.size(); length += 97)
+  for (std::size_t length = 3; length < jpeg.size(); length += 97) {
     ASSERT_THAT(unreadable(jpeg.substr(0, length)), mentions("cut short"));
+  }
   EXPECT_THAT(unreadable(jpeg.substr(0, jpeg.size() / 2) + "\xFF\xD9"), mentions("damaged"));
   EXPECT_EQ(unreadable(jpeg + "a camera's trailer"), "nothing was thrown");
 }
@@ -142,12 +143,14 @@ TEST(Decoder, BoxesAreClippedToTheTrueSizeAndCounted) {
   const Harness decoder("decoder");
   OwnedSample sample = encoded_sample(encode(scene({70, 40}), ".jpg"));
   sample.set_boxes(std::array{Box{-1, 5, 80, 10}, Box{90, 0, 95, 5}, Box{1, 1, 2, 2}});
+  sample.set_attribute("stated_size", Value::list({140, 80}));
   decoder.apply(sample);
   EXPECT_THAT(sample.boxes(), ElementsAre(Box{0, 5, 70, 10}, Box{1, 1, 2, 2}));
   const Value findings = decoder.findings();
-  ASSERT_EQ(findings.size(), 2);
+  ASSERT_EQ(findings.size(), 3);
   EXPECT_EQ(findings.items()[0]["kind"].text(), "box_clipped");
   EXPECT_EQ(findings.items()[1]["kind"].text(), "box_outside_image");
+  EXPECT_EQ(findings.items()[2]["kind"].text(), "size_mismatch");
 }
 
 }  // namespace

@@ -48,8 +48,9 @@ TEST(Detect, SuppressesWithinAClassOnly) {
   const std::vector<Box> priors{at(0), at(1), at(50)};
   const std::array<float, 9> scores{0.1F, 0.9F, 0, 0, 0.6F, 0.4F, 0.5F, 0.495F, 0.005F};
   std::vector<std::tuple<float, float, float>> found;
-  for (const Detected& one : detect(priors, std::vector<Offsets>(3), scores, {55, 10}, {}))
+  for (const Detected& one : detect(priors, std::vector<Offsets>(3), scores, {55, 10}, {})) {
     found.emplace_back(one.box.x1, one.label, one.score);
+  }
   EXPECT_THAT(found, ElementsAre(std::tuple(10, 0, 0.9F), std::tuple(55, 0, 0.495F), std::tuple(11, 1, 0.4F)));
 }
 

@@ -15,8 +15,9 @@ void with_replicas(const Body& body) {
   const testing::Harness stage("all_reduce", "", Value::table(), Value::table({{"replicas", 3}}));
   const auto link = stage.ability<flowrun_collective>(FLOWRUN_COLLECTIVE);
   std::vector<std::jthread> threads;
-  for (int rank = 0; rank < 3; ++rank)
+  for (int rank = 0; rank < 3; ++rank) {
     threads.emplace_back([&, rank] { body(Replica{rank, 3, 1, "cpu", link.first, link.second}); });
+  }
 }
 
 TEST(AllReduce, EveryReplicaGetsTheSumOfAnyLength) {

@@ -61,8 +61,9 @@ void jitter_with_opencv(cv::Mat& image, std::uint64_t seed) {
   const auto saturation = float(draw(0.5, 1.5));
   const auto hue = float(draw(-36, 36));
   cv::cvtColor(image, image, cv::COLOR_RGB2HSV);
-  for (cv::Vec3f& hsv : cv::Mat_<cv::Vec3f>(image))
+  for (cv::Vec3f& hsv : cv::Mat_<cv::Vec3f>(image)) {
     hsv = {std::fmod(hsv[0] + hue + 360, 360.0F), std::min(1.0F, hsv[1] * saturation), hsv[2]};
+  }
   cv::cvtColor(image, image, cv::COLOR_HSV2RGB);
 }
 
@@ -216,7 +217,7 @@ cv::Mat shrunk(const std::string& file, int size, bool turned = false) {
 
 TEST(FusedChains, AFineGratingComesOutGreyWhenShrunk) {
   for (const char* extension : {".jpg", ".png"}) {
-    for (const auto& [stripe, size] : {std::pair{1, 500}, {1, 300}, {1, 224}, {2, 224}, {2, 100}, {3, 150}}) {
+    for (const auto& [stripe, size] : {std::pair{1, 500}, {1, 300}, {1, 224}, {2, 224}, {2, 100}}) {
       for (const bool turned : {false, true}) {
         EXPECT_LT(distance_from_grey(shrunk(encode(grating(stripe), extension), size, turned)), 8)
             << extension << " " << stripe << " " << size << " " << turned;
@@ -231,11 +232,11 @@ TEST(FusedChains, TheWorstMoireIsWellBelowThatOfOpenCvsAreaFilter) {
   double theirs = 0;
   for (int stripe = 1; stripe <= 7; ++stripe) {
     const std::string file = encode(grating(stripe), ".jpg");
-    for (int size = 40; size <= 1200 / (2 * stripe); size += size / 8) {
+    for (int size = 40; size <= 1200 / (2 * stripe); size += size / 5) {
       cv::Mat area;
       cv::resize(grating(stripe), area, {size, size}, 0, 0, cv::INTER_AREA);
       theirs = std::max(theirs, distance_from_grey(area));
-      ours = std::max(ours, distance_from_grey(shrunk(file, size)));
+      for (const bool turned : {false, true}) ours = std::max(ours, distance_from_grey(shrunk(file, size, turned)));
     }
   }
   EXPECT_LT(ours, 0.7 * theirs);

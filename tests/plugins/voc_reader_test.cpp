@@ -43,8 +43,9 @@ class VocReader : public ::testing::Test {
   static Names findings(const Harness& reader) {
     Names result;
     const Value list = reader.findings();
-    for (const Value& finding : list.items())
+    for (const Value& finding : list.items()) {
       result.push_back(std::format("{}:{}", finding["kind"].text(), finding["line"].integer()));
+    }
     return result;
   }
 
@@ -63,10 +64,12 @@ TEST_F(VocReader, GivesBytesBoxesLabelsAndDifficulty) {
 }
 
 TEST_F(VocReader, ReadsEveryLayoutWhereItLies) {
-  for (const char* file : {"flat/images/é b.1.JPG", "beside/x.png", "parts/train/images/t.jpeg"})
+  for (const char* file : {"flat/images/é b.1.JPG", "beside/x.png", "parts/train/images/t.jpeg"}) {
     folder.write(file, "");
-  for (const char* file : {"flat/xmls/é b.1.xml", "beside/x.XML", "parts/train/annots/t.xml"})
+  }
+  for (const char* file : {"flat/xmls/é b.1.xml", "beside/x.XML", "parts/train/annots/t.xml"}) {
     folder.write(file, annotation(""));
+  }
   for (const char* litter : {"beside/._x.XML", "beside/._x.png", "beside/Thumbs.db"}) folder.write(litter, "?");
   EXPECT_THAT(keys(open("", "flat")), ElementsAre("é b.1"));
   EXPECT_THAT(keys(open("", "beside")), ElementsAre("x"));
@@ -77,9 +80,10 @@ TEST_F(VocReader, PairsByNameAndCountsWhatHasNoPartner) {
   add("b", "<filename>elsewhere.jpg</filename>");
   folder.write("Annotations/a.xml", annotation(""));
   folder.write("JPEGImages/c.jpg", "c");
+  folder.write("Annotations/day1/d.xml", annotation(""));
   const Harness reader = open();
   EXPECT_THAT(keys(reader), ElementsAre("b"));
-  EXPECT_THAT(findings(reader), ElementsAre("image_without_label:0", "label_without_image:0"));
+  EXPECT_THAT(findings(reader), ElementsAre("image_without_label:0", "label_in_subfolder:0", "label_without_image:0"));
 }
 
 TEST_F(VocReader, TwoImagesForOneAnnotationAreRefusedUnlessItNamesOne) {
@@ -118,6 +122,11 @@ TEST_F(VocReader, BoxesAreRepairedOrSkippedWithTheirLine) {
   EXPECT_THAT(reader.read(0).boxes(), ElementsAre(Box{47.5, 47, 58.5, 60}, Box{10, 20, 30, 40}, Box{0, 0, 9, 9}));
   EXPECT_THAT(findings(reader),
               ElementsAre("box_corners_swapped:3", "box_not_a_number:5", "box_without_area:4", "object_incomplete:7"));
+}
+
+TEST_F(VocReader, ASkippedBoxAddsNoClass) {
+  add("a", object("x", {"?", "1", "2", "3"}));
+  EXPECT_THAT(open().stream()["classes"].texts(), ElementsAre());
 }
 
 TEST_F(VocReader, RelativeCoordinatesAreRefused) {
@@ -168,8 +177,9 @@ TEST_F(VocReader, RealDataSetsHaveTheirKnownCounts) {
     std::map<std::string, int> result;
     for (std::int64_t i = 0; i < reader.count(); ++i) {
       const auto sample = reader.read(i);
-      for (const std::int64_t label : sample.read("labels").values<std::int64_t>())
+      for (const std::int64_t label : sample.read("labels").values<std::int64_t>()) {
         ++result[classes[label]], ++result["all"];
+      }
       for (const std::uint8_t flag : sample.read("difficult").values<std::uint8_t>()) result["difficult"] += flag;
     }
     return result;

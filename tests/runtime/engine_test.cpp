@@ -79,8 +79,9 @@ TEST_F(EngineTest, BatchesDependOnNeitherThreadsNorQueuesNorReplicas) {
                                     "run.replicas=" + std::to_string(replicas)};
       ASSERT_TRUE(contents(batches(diamond, sets, 12)) == expected)
           << threads << " threads, " << replicas << " replicas";
-      for (const char* name : {"a", "b", "fork", "slow", "slower", "quick", "batcher"})
+      for (const char* name : {"a", "b", "fork", "slow", "slower", "quick", "batcher"}) {
         sets.push_back(std::string("train.") + name + ".queue=1");
+      }
       ASSERT_TRUE(contents(batches(diamond, sets, 12)) == expected)
           << threads << " threads, " << replicas << " replicas, queue 1";
     }
@@ -97,8 +98,9 @@ TEST_F(EngineTest, MergedReadersPrefixTheirKeysAndUniteTheirClasses) {
   std::map<std::string, std::int64_t> labels;
   for (Record& batch : batches(diamond, {}, 5)) {
     const std::vector<std::string> keys = batch.attributes["keys"].texts();
-    for (std::size_t i = 0; i < keys.size(); ++i)
+    for (std::size_t i = 0; i < keys.size(); ++i) {
       EXPECT_TRUE(labels.emplace(keys[i], values<std::int64_t>(batch, "labels")[i]).second);
+    }
   }
   EXPECT_EQ(labels.size(), 23);
   EXPECT_THAT((std::array{labels.at("a/0"), labels.at("a/1"), labels.at("b/0"), labels.at("b/1")}),
@@ -126,6 +128,12 @@ TEST_F(EngineTest, ABranchChangesItsOwnCopy) {
                                        {}, 1);
   EXPECT_THAT(values<float>(result[0], "image"), ElementsAre(0, 0, 0, 1, 1, 1));
   EXPECT_THAT(values<float>(result[0], "inverse"), ElementsAre(255, 255, 255, 254, 254, 254));
+}
+
+TEST_F(EngineTest, AnImageThatIsReplacedAfterNormalizeIsStillNormalised) {
+  std::vector<Record> result = batches(
+      line, {R"(train.n={stage="normalize", mean=55, std=100, after="numbers"})", "train.probe.remake_image=true"}, 1);
+  EXPECT_FLOAT_EQ(values<float>(result[0], "image")[0], 2);
 }
 
 TEST_F(EngineTest, ADisabledNodePassesSamplesThroughAndADisabledReaderGivesNone) {
@@ -195,14 +203,18 @@ TEST_F(EngineTest, BehindAStalledConsumerTheReaderStopsAndMemoryStaysFlat) {
   EXPECT_LT(later - at_first, 2 * one_batch);
 }
 
-TEST_F(EngineTest, BatchesThatOutgrowTheMemoryBudgetAreRefused) {
-  EXPECT_THAT(message_of([&] { batches(line, {"train.numbers.side=256", "run.memory=1 MiB"}, 1); }),
-              mentions("run.memory"));
-  EXPECT_EQ(batches(line, {"train.numbers.side=256", "run.memory=20 MiB"}, 10).size(), 10);
+TEST_F(EngineTest, TheMemoryBudgetShortensTheQueueOrIsRefused) {
+  // A batch takes 3.75 MiB.
+  EXPECT_THAT(message_of([&] { batches(line, {"train.numbers.side=256", "run.memory=7 MiB"}, 1); }),
+              mentions("run.memory", "3.8 MiB"));
+  Running running(load(line, {"train.numbers.side=256", "run.memory=12 MiB", "train.batcher.queue=4"}));
+  running.pipeline.start({}, 10);
+  running.engine.graph().wait_for_all();
+  EXPECT_EQ(running.load(0).samples, 2 * 5);
 }
 
 TEST(BufferPool, ReusesABufferOnlyOnceItsLastHolderLetsGo) {
-  const auto pool = std::make_shared<BufferPool>(0);
+  const auto pool = std::make_shared<BufferPool>();
   Buffer first = pool->acquire(1 << 20);
   const std::byte* address = first.get();
   const Buffer second = pool->acquire(1 << 20);

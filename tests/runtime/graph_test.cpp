@@ -105,6 +105,17 @@ TEST_F(GraphChecks, MergedReadersMustHaveTheSameFields) {
       mentions("different fields", "more.numbers"));
 }
 
+TEST_F(GraphChecks, MergedReadersMustBeNormalisedAlike) {
+  EXPECT_THAT(set_up_refusal(plain + "[[more]]\nstage = \"numbers\"\nside = 4\n",
+                             {R"(train.flip={stage="normalize"})", R"(train.batcher.from=["flip", "more.numbers"])"}),
+              mentions("normalise \"image\" differently"));
+}
+
+TEST_F(GraphChecks, InvisibleFaultsOfSyntaxAreNamed) {
+  EXPECT_THAT(refusal(replaced(plain, "size =", "size\xC2\xA0=")), mentions("graph.toml:11:", "no-break space"));
+  EXPECT_THAT(refusal("[run]\rseed = 1\r"), mentions("CR alone"));
+}
+
 TEST_F(GraphChecks, AGraphSavedOnWindowsReadsTheSame) {
   std::string utf16 = "\xFF\xFE";
   for (const char letter : plain) utf16 += letter == '\n' ? std::string("\r\0\n\0", 4) : std::string{letter, '\0'};
@@ -115,8 +126,9 @@ TEST(Units, IntervalsAndSizesReadAsWritten) {
   EXPECT_EQ(parse_interval("200 steps"), Value::table({{"count", 200.0}, {"unit", "steps"}}));
   EXPECT_EQ(parse_interval("1 epoch"), Value::table({{"count", 1.0}, {"unit", "epochs"}}));
   EXPECT_EQ(parse_interval("1.5min"), Value::table({{"count", 90.0}, {"unit", "seconds"}}));
-  for (const char* wrong : {"200", "steps", "1.5 steps", "-1 min", "5 ms", ""})
+  for (const char* wrong : {"200", "steps", "1.5 steps", "-1 min", "5 ms", ""}) {
     EXPECT_TRUE(parse_interval(wrong).is_null()) << wrong;
+  }
   EXPECT_EQ(parse_bytes("2 GiB"), 2147483648);
   EXPECT_EQ(parse_bytes("1.5 MB"), 1500000);
   EXPECT_EQ(parse_bytes("2 G"), std::nullopt);

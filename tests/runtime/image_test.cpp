@@ -17,8 +17,9 @@ Record picture(Size size, const std::function<int(int, int, int)>& level) {
   Record sample;
   auto pixel =
       sample.add("image", Meaning::image, {}, {size.height, size.width, 3}).tensor().values<std::uint8_t>().begin();
-  for (int i = 0; i < size.width * size.height * 3; ++i)
+  for (int i = 0; i < size.width * size.height * 3; ++i) {
     *pixel++ = std::uint8_t(level(i / 3 % size.width, i / 3 / size.width, i % 3));
+  }
   return sample;
 }
 
@@ -90,8 +91,9 @@ void expect_kernels_match(Random& random) {
 
   Record sample = picture(from, level);
   move(sample, Affine::scale(double(to.width) / from.width, double(to.height) / from.height), to);
-  for (const ColorOp& op : {ColorOp::linear(gain, -10), ColorOp::saturation(saturation), ColorOp::hue(degrees)})
+  for (const ColorOp& op : {ColorOp::linear(gain, -10), ColorOp::saturation(saturation), ColorOp::hue(degrees)}) {
     recolor(sample, op);
+  }
   normalize(sample, {{{10, 20, 30}}, {{2, 4, 8}}});
   const std::vector<float> planes = floats_of(sample);
   const auto bytes = sample.open("image").tensor().values<std::uint8_t>();

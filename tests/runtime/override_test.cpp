@@ -128,8 +128,9 @@ TEST_F(Overrides, TheWrittenGraphKeepsItsVariablesAndMeansTheSameElsewhere) {
   const std::string text = graph->document().to_toml();
   EXPECT_THAT(text, mentions("size = \"${size}\"", "root = \"${data}/2007\""));
   const Graph again(Document::load(folder.write("far/away.toml", text).string()));
-  for (const GraphNode* each : graph->nodes())
+  for (const GraphNode* each : graph->nodes()) {
     EXPECT_EQ(node(again, each->id).parameters, each->parameters) << each->id;
+  }
 }
 
 TEST_F(Overrides, TheHashCoversWhatIsComputedAndNothingElse) {

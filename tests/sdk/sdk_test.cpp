@@ -48,6 +48,19 @@ TEST(Abi, AStageInPlainCWorks) {
   EXPECT_THAT(sample.read("image").values<std::uint8_t>(), ElementsAre(57, 157, 255));
 }
 
+TEST(Tensor, HonoursOffsetStridesAndDevice) {
+  std::array<float, 5> values{0, 1, 2, 3, 4};
+  const std::array<std::int64_t, 2> shape{2, 2};
+  std::array<std::int64_t, 2> strides{2, 1};
+  flowrun_tensor raw{values.data(), kDLCPU, 0, 2, {FLOWRUN_FLOAT, 32, 1}, shape.data(), strides.data(), sizeof(float)};
+  EXPECT_THAT(Tensor::from(raw).row(1).values<float>(), ElementsAre(3, 4));
+  raw.device_type = kDLCUDA;
+  EXPECT_EQ(Tensor::from(raw).raw().device_type, kDLCUDA);
+  EXPECT_THAT(message_of<Error>([&] { Tensor::from(raw).row(1).values<float>(); }), mentions("CPU's memory"));
+  std::swap(strides[0], strides[1]);
+  EXPECT_THAT(message_of<Error>([&] { Tensor::from(raw); }), mentions("dense"));
+}
+
 TEST(Random, IsTheSplitMix64Sequence) {
   Random random(0);
   EXPECT_EQ(random.bits(), 0xE220A8397B1DCDAFU);
@@ -142,7 +155,7 @@ TEST(Sample, PixelsAreMadeOnceFromTheWindowAtTheSmallestScaleThatKeepsTheDetail)
   EXPECT_TRUE(requests.empty());
   sample.read("image");
   sample.read("image");
-  EXPECT_THAT(requests, ElementsAre(ElementsAre(4, 50, 25, 100, 50)));
+  EXPECT_THAT(requests, ElementsAre(ElementsAre(2, 100, 50, 200, 100)));
 }
 
 }  // namespace

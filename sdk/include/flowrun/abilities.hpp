@@ -1,5 +1,5 @@
-// Turns the methods of a stage's struct into the ability tables of abi.h. A stage has an ability if it has the method
-// that `find_ability` tests for, and must then have the ability's other methods too.
+// Turns the methods of a stage's struct into the ability tables of abi.h. A stage has an ability if it can take the
+// call that `find_ability` tests for, and must then have the ability's other methods too.
 #pragma once
 
 #include <flowrun/abi.h>
@@ -132,19 +132,23 @@ inline constexpr flowrun_evaluator evaluator_of{
     },
     [](void* self, flowrun_receiver metrics) { return guard([&] { stage_of<T>(self).finish().send(metrics); }); }};
 
-// `open` and `review` may be left out.
+// `open` and `review` may be left out. One with the wrong parameters fails to compile, rather than never being called.
 template <class T>
 inline constexpr flowrun_observer observer_of{
     sizeof(flowrun_observer),
     [](void* self, const char* folder) {
       return guard([&] {
-        if constexpr (requires { &T::open; }) stage_of<T>(self).open(std::filesystem::path(folder));
+        if constexpr (requires { &T::open; } || requires { stage_of<T>(self).open(std::filesystem::path()); }) {
+          stage_of<T>(self).open(std::filesystem::path(folder));
+        }
       });
     },
     [](void* self, flowrun_sample* handle, std::int32_t* wants_snapshot) {
       *wants_snapshot = 0;
       return with_sample(handle, [&]([[maybe_unused]] Sample& report) {
-        if constexpr (requires { &T::review; }) *wants_snapshot = stage_of<T>(self).review(report);
+        if constexpr (requires { &T::review; } || requires { stage_of<T>(self).review(report); }) {
+          *wants_snapshot = stage_of<T>(self).review(report);
+        }
       });
     },
     [](void* self, flowrun_sample* report, flowrun_sample* snapshot) {
@@ -172,37 +176,41 @@ inline constexpr flowrun_painter painter_of{
           [&] { stage_of<T>(self).paint(std::vector<Sample>(batches, batches + count), std::filesystem::path(file)); });
     }};
 
+// Only for the tests of what a stage can take.
+template <class T>
+T& some();
+
 template <class T>
 const void* find_ability(const char* name) {
   [[maybe_unused]] const std::string_view id = name;
-  if constexpr (requires { &T::read; }) {
+  if constexpr (requires { some<T>().read(std::int64_t{}, some<Sample>()); }) {
     if (id == FLOWRUN_READER) return &reader_of<T>;
   }
-  if constexpr (requires { &T::apply; }) {
+  if constexpr (requires { some<T>().apply(some<Sample>(), some<Random>()); }) {
     if (id == FLOWRUN_TRANSFORM) return &transform_of<T>;
   }
-  if constexpr (requires { &T::place; }) {
+  if constexpr (requires { some<T>().place(some<Sample>(), std::int64_t{}, some<Sample>()); }) {
     if (id == FLOWRUN_BATCHER) return &batcher_of<T>;
   }
-  if constexpr (requires { &T::sum; }) {
+  if constexpr (requires { some<T>().sum(0, Tensor{}); }) {
     if (id == FLOWRUN_COLLECTIVE) return &collective_of<T>;
   }
-  if constexpr (requires { &T::open_replica; }) {
+  if constexpr (requires { some<T>().open_replica(Replica{}); }) {
     if (id == FLOWRUN_TRAINER) return &trainer_of<T>;
   }
-  if constexpr (requires { &T::due; }) {
+  if constexpr (requires { some<T>().due(Value{}); }) {
     if (id == FLOWRUN_EVALUATOR) return &evaluator_of<T>;
   }
-  if constexpr (requires { &T::observe; }) {
+  if constexpr (requires { some<T>().observe(some<const Sample>(), std::optional<Sample>{}); }) {
     if (id == FLOWRUN_OBSERVER) return &observer_of<T>;
   }
-  if constexpr (requires { &T::restore; }) {
+  if constexpr (requires { some<T>().restore(some<Sample>()); }) {
     if (id == FLOWRUN_STORE) return &store_of<T>;
   }
-  if constexpr (requires { &T::generate; }) {
+  if constexpr (requires { some<T>().generate(some<const std::filesystem::path>()); }) {
     if (id == FLOWRUN_GENERATOR) return &generator_of<T>;
   }
-  if constexpr (requires { &T::paint; }) {
+  if constexpr (requires { some<T>().paint(std::vector<Sample>{}, some<const std::filesystem::path>()); }) {
     if (id == FLOWRUN_PAINTER) return &painter_of<T>;
   }
   return nullptr;

@@ -102,7 +102,10 @@ class Sample {
     return {static_cast<const Box*>(read(field->name).data), std::size_t(field->shape[0])};
   }
 
-  void set_boxes(std::span<const Box> boxes, const std::string& name = "boxes") {
+  // The labels and attributes must end up with as many rows.
+  void set_boxes(std::span<const Box> given, const std::string& name = "boxes") {
+    const std::vector<Box> boxes(given.begin(), given.end());  // they may lie in the field that is replaced
+
     const Field field = add(name, Meaning::boxes, DType::of<float>(), {std::int64_t(boxes.size()), 4});
     std::copy(boxes.begin(), boxes.end(), static_cast<Box*>(field.data));
   }

@@ -39,7 +39,7 @@ template <class T>
 flowrun_status setup_stage(void* self, const flowrun_value* run, const flowrun_value* stream,
                            flowrun_receiver changed) {
   return guard([&] {
-    if constexpr (requires { &T::setup; }) {
+    if constexpr (requires { &T::setup; } || requires { some<T>().setup(some<Setup>()); }) {
       Setup setup{static_cast<Instance<T>*>(self)->node, Value(*run), Value(*stream)};
       stage_of<T>(self).setup(setup);
       setup.stream.send(changed);

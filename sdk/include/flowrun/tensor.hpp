@@ -96,9 +96,21 @@ struct Tensor {
   void* data = nullptr;
   DType dtype;
   Shape shape;
+  std::int32_t device_type = FLOWRUN_DEVICE_CPU;
+  std::int32_t device_id = 0;
 
   static Tensor from(const flowrun_tensor& raw) {
-    return {raw.data, {raw.dtype.code, raw.dtype.bits}, Shape(std::span(raw.shape, std::size_t(raw.ndim)))};
+    const Shape shape(std::span(raw.shape, std::size_t(raw.ndim)));
+    for (std::size_t axis = 0; raw.strides != nullptr && axis < shape.rank(); ++axis) {
+      if (shape[axis] > 1 && std::size_t(raw.strides[axis]) != shape.elements(axis + 1)) {
+        throw Error("expected a dense, row-major tensor");
+      }
+    }
+    return {static_cast<std::byte*>(raw.data) + raw.byte_offset,
+            {raw.dtype.code, raw.dtype.bits},
+            shape,
+            raw.device_type,
+            raw.device_id};
   }
 
   template <class T, std::size_t Extent>
@@ -108,12 +120,13 @@ struct Tensor {
 
   // Points into this object.
   flowrun_tensor raw() const {
-    return {
-        data, FLOWRUN_DEVICE_CPU, 0, std::int32_t(shape.rank()), {dtype.code, dtype.bits, 1}, shape.begin(), nullptr,
-        0};
+    return {data,          device_type, device_id, std::int32_t(shape.rank()), {dtype.code, dtype.bits, 1},
+            shape.begin(), nullptr,     0};
   }
 
   FLOWRUN_DETAIL_NO_DANGLING std::span<std::byte> bytes() const {
+    if (device_type != FLOWRUN_DEVICE_CPU) throw Error("expected a tensor in the CPU's memory");
+
     return {static_cast<std::byte*>(data), shape.elements() * dtype.bytes()};
   }
 
@@ -122,7 +135,7 @@ struct Tensor {
     if (constexpr DType wanted = DType::of<std::remove_const_t<T>>(); dtype != wanted) {
       throw Error("expected a tensor of " + wanted.name() + ", found one of " + dtype.name());
     }
-    return {static_cast<T*>(data), shape.elements()};
+    return {reinterpret_cast<T*>(bytes().data()), shape.elements()};
   }
 
   // Entry `index` of the first axis.
@@ -131,7 +144,7 @@ struct Tensor {
       throw Error("a tensor of shape " + shape.text() + " has no row " + std::to_string(index));
     }
     return {static_cast<std::byte*>(data) + std::size_t(index) * shape.elements(1) * dtype.bytes(), dtype,
-            Shape(std::span(shape.begin() + 1, shape.end()))};
+            Shape(std::span(shape.begin() + 1, shape.end())), device_type, device_id};
   }
 };
 

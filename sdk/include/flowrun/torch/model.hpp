@@ -88,7 +88,7 @@ inline constexpr ModelAbility model_of{sizeof(ModelAbility),
 
 template <class T>
 const void* find_torch_ability(const char* id) {
-  if constexpr (requires { &T::build; }) {
+  if constexpr (requires { some<T>().build(some<TrainerServices>()); }) {
     if (std::string_view(id) == FLOWRUN_MODEL) return &model_of<T>;
   }
   return find_ability<T>(id);
