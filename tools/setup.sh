@@ -63,11 +63,11 @@ build() {
   (
     flock 9
     cd "$root" || exit 1
+    ln -sfn "$FLOWRUN_ENV" build/environment
     configuration="$FLOWRUN_ENV $root $(sha256sum CMakePresets.json)"
     if [[ $(cat build/.configuration 2>/dev/null) != "$configuration" ]]; then
       echo "flowrun: configuring"
       cmake --preset default --fresh >build/configure.log 2>&1 || { cat build/configure.log && exit 1; }
-      ln -sfn "$FLOWRUN_ENV" build/environment
       echo "$configuration" >build/.configuration
     fi
     if [[ $# -gt 0 && $(ninja -C build -n "$@") != *"no work to do"* ]]; then
