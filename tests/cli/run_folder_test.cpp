@@ -108,6 +108,12 @@ TEST_F(Runs, OneReplicasFailureEndsAllAndLeavesARunThatResumes) {
   EXPECT_THAT(failed.err, mentions("train.tally, at step 17: planted failure"));
   EXPECT_EQ(stored("r/summary.json")["status"], Value("failed"));
   EXPECT_THAT(stored("r/summary.json")["error"].text(), mentions("planted failure"));
+  run("r").json();
+  expect_same_as_unbroken("r");
+}
+
+TEST_F(Runs, StepsAfterTheLastCheckpointAreSetAsideAndComputedAgain) {
+  EXPECT_EQ(run("r", {"--set", "train.tally.fail_at=17"}).status, 1);
   EXPECT_THAT(run("r").err, mentions("resuming after step 14"));
   expect_same_as_unbroken("r");
   EXPECT_THAT(read("r/metrics.discarded.jsonl"), mentions("\"step\":15", "\"step\":16"));
