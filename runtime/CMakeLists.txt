@@ -13,7 +13,8 @@ add_library(flowrun_runtime STATIC
   loader/catalog.cpp loader/demo.cpp loader/host.cpp loader/locations.cpp loader/plugin.cpp loader/stage.cpp
   observe/bottleneck.cpp observe/console.cpp observe/findings.cpp observe/metrics_log.cpp observe/progress.cpp
   observe/run_folder.cpp
-  plan/assembly.cpp plan/budget.cpp plan/identity.cpp plan/planner.cpp plan/streams.cpp plan/training_plan.cpp
+  plan/assembly.cpp plan/budget.cpp plan/identity.cpp plan/limits.cpp plan/planner.cpp plan/streams.cpp
+  plan/training_plan.cpp
   sample/buffer.cpp sample/concatenate.cpp sample/edits.cpp sample/record.cpp sample/sources.cpp)
 target_link_libraries(flowrun_runtime
   PUBLIC flowrun_formats TBB::tbb Threads::Threads

@@ -76,9 +76,10 @@ void announce(const TrainingPlan& plan, const RunFolder& folder, std::int64_t re
                      counted(path.planner.samples_per_epoch(), generated ? "generated sample" : "sample"),
                      path.planner.batch_size()));
   }
-  note(std::format("{} {} on the CPU, with {} and {}",
+  note(std::format("{} {} on the CPU, with {}, {} and {:.1f} GiB of memory",
                    resumed_at > 0 ? std::format("resuming after step {} in", with_commas(resumed_at)) : "training in",
-                   folder.path().string(), counted(budget.replicas, "replica"), counted(budget.threads, "thread")));
+                   folder.path().string(), counted(budget.replicas, "replica"), counted(budget.threads, "thread"),
+                   double(budget.memory) * 0x1p-30));
   if (plan.store() == nullptr) warn("the graph has no checkpointer, so this run saves nothing");
 }
 

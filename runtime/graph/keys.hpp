@@ -28,10 +28,15 @@ struct RunKeys {
     schema.param("replicas", replicas, "Copies of the trainer, in all. One per device if not set.")
         .between(1, 1024)
         .operational();
-    schema.param("threads", threads, "Cores to use. All that the process may run on if not set.")
+    schema.param("threads", threads, "Cores to use. If not set, all that its affinity and cgroup quota allow.")
         .between(1, 4096)
         .operational();
-    schema.param("memory", memory, "Room for each chain's batches; a batcher's `queue` shrinks to fit.").operational();
+    schema
+        .param("memory", memory,
+               "A batcher's `queue` shrinks to fit it, and a `cache` takes its size from it. If not set, the cgroup's "
+               "limit or the machine's.")
+        .at_least(1)
+        .operational();
     schema.param("fuse", fuse, "Make pixels once, at the end. `false` renders after every stage.");
     schema.param("plugin_path", plugin_path, "Folders to search for stages before the built-in one.").operational();
   }

@@ -99,6 +99,7 @@ Stage& Assembly::add(const GraphNode& node, const Value& run, const Value& strea
   settings.entry("node") = node.id;
   settings.entry("seed") = graph_.run().seed;
   settings.entry("threads") = graph_.budget().threads;
+  settings.entry("memory") = graph_.budget().memory;
   settings.entry("replicas") = graph_.budget().replicas;
   Value& changed = streams_[&node] = stage.setup(settings, stream);
   for (const std::string& warning : changed["warnings"].texts()) warn(std::format("{}: {}", label, warning));

@@ -2,14 +2,24 @@
 
 #include <oneapi/tbb/info.h>
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <cstdlib>
 #include <string>
+
+#include "runtime/plan/limits.hpp"
 
 namespace flowrun::runtime {
 
 Budget make_budget(const RunKeys& run) {
-  return {run.threads.value_or(tbb::info::default_concurrency()), run.replicas.value_or(1),
-          std::size_t(run.memory.value_or(Bytes{}).count)};
+  const Limits limits = read_cgroup_limits();
+  // TBB counts the cores of the affinity mask. A quota is rounded down, since a thread that is throttled holds up all
+  // that wait for it.
+  const auto cores = int(std::clamp(limits.cores, 1.0, double(tbb::info::default_concurrency())));
+  const double installed = double(::sysconf(_SC_PHYS_PAGES)) * double(::sysconf(_SC_PAGESIZE));
+  return {run.threads.value_or(cores), run.replicas.value_or(1),
+          run.memory ? std::size_t(run.memory->count) : std::size_t(std::min(limits.bytes, installed))};
 }
 
 void announce_to_libraries(const Budget& budget) {

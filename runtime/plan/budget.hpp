@@ -10,11 +10,12 @@ namespace flowrun::runtime {
 struct Budget {
   int threads = 1;
   int replicas = 1;
-  std::size_t memory = 0;  // 0: no limit
+  std::size_t memory = 0;  // in bytes
 
   int threads_per_replica() const { return threads > replicas ? threads / replicas : 1; }
 };
 
+// What [run] leaves open comes from the affinity mask, the cgroups and the machine.
 Budget make_budget(const RunKeys& run);
 
 // OpenMP, MKL and OpenCV size their pools from the environment as they load, so this comes before any plugin.
