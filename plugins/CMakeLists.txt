@@ -23,6 +23,8 @@ builtin_stage(demo_shapes SOURCES read/demo_shapes.cpp LIBRARIES opencv_imgcodec
 builtin_stage(decoder SOURCES decode/decoder.cpp decode/jpeg_header.cpp decode/jpeg_source.cpp
               LIBRARIES JPEG::JPEG opencv_imgcodecs)
 
+builtin_stage(cache SOURCES decode/cache.cpp)
+
 foreach(name center_crop color_jitter expand flip iou_crop normalize random_crop resize rotate)
   builtin_stage(${name} SOURCES augment/${name}.cpp)
 endforeach()
@@ -30,6 +32,8 @@ builtin_stage(blur SOURCES augment/blur.cpp LIBRARIES opencv_imgproc)
 builtin_stage(select SOURCES augment/select.cpp LIBRARIES flowrun_formats)
 
 builtin_stage(batcher SOURCES batch/batcher.cpp)
+
+builtin_stage(simulated_trainer SOURCES train/simulated_trainer.cpp)
 
 builtin_stage(all_reduce SOURCES reduce/all_reduce.cpp)
 builtin_stage(shared_memory SOURCES reduce/shared_memory.cpp)

@@ -52,6 +52,7 @@ class Decoder {
 
   void setup(Setup& setup) {
     node_ = setup.node;
+    setup.stream.entry("fields").entry("image").entry("decoded_by") = setup.run["node"];
     cv::utils::logging::setLogLevel(cv::utils::logging::LOG_LEVEL_SILENT);
   }
 

@@ -56,8 +56,10 @@ class Evaluator {
 
   void add(const Sample& batch) {
     const Value attributes = batch.attributes();
-    loss_ += attributes["loss_sum"].real();
-    count_ += attributes["loss_count"].real();
+    if (attributes.contains("loss_sum")) {
+      loss_ = loss_.value_or(0) + attributes["loss_sum"].real();
+      count_ += attributes["loss_count"].real();
+    }
     if (!precision_) return;
     for (std::int64_t image = 0; image < batch.read("boxes").shape[0]; ++image) {
       precision_->add_image(truths_of(batch, image), detections_of(batch, image));
@@ -67,7 +69,9 @@ class Evaluator {
   Value finish() {
     Value metrics =
         precision_ ? detection_metrics(std::exchange(*precision_, AveragePrecision(classes_.size()))) : Value::table();
-    metrics.entry("loss") = std::exchange(loss_, 0) / std::max(1.0, std::exchange(count_, 0));
+    metrics.entry("loss") = loss_ ? Value(*loss_ / std::max(1.0, count_)) : Value();
+    loss_.reset();
+    count_ = 0;
     return metrics;
   }
 
@@ -99,7 +103,7 @@ class Evaluator {
   Metronome metronome_;
   std::vector<std::string> classes_;
   std::optional<AveragePrecision> precision_;
-  double loss_ = 0;
+  std::optional<double> loss_;  // a simulated device gives none
   double count_ = 0;
 };
 

@@ -54,7 +54,7 @@ std::string metrics_text(const Value& by_chain) {
       parts.push_back(name == "map50" ? std::format("mAP@0.5 {:.3f} (all-point)", value.real())
                                       : std::format("{} {:.4g}", name, value.real()));
     }
-    chains.push_back(std::format("{} {}", chain, join(parts)));
+    chains.push_back(std::format("{} {}", chain, parts.empty() ? "has no metric" : join(parts)));
   }
   return join(chains, "; ");
 }

@@ -98,6 +98,31 @@ TEST_F(Commands, DumpsOfRealPhotosAreBitIdenticalWhateverTheThreadsQueuesAndRepl
   }
 }
 
+TEST_F(Commands, BehindACachePixelsDoNotDependOnWhatWasKeptAndAugmentationStaysFresh) {
+  const auto second_epoch = [&](const std::string& size) {
+    flowrun({"dump", "builtin:bench_ssd300", "--set", "train.voc_reader.split=val", "--set",
+             "train.voc_reader.shuffle=false", "--set", "train.batcher.size=50", "--set", "train.resize.size=40",
+             "--set", "train.cache={stage='cache', after='decoder', size='" + size + "'}", "--batches", "2", "--out",
+             size, "--json"})
+        .json();
+    return tensor<float>(batch_name(size, 1), "image");
+  };
+  const std::vector<float> all_missed = second_epoch("0 B");
+  EXPECT_TRUE(second_epoch("5 MiB") == all_missed);
+  EXPECT_TRUE(second_epoch("50 MiB") == all_missed);
+  EXPECT_FALSE(tensor<float>(batch_name("50 MiB", 0), "image") == all_missed);
+}
+
+TEST_F(Commands, SimulatedDevicesSaySoAndReportNoLoss) {
+  const Outcome outcome =
+      flowrun({"builtin:ssd_voc", "--set", "train.trainer={stage='simulated_trainer', samples_per_second=1e6}", "--set",
+               "run.steps=3", "--set", "train.checkpointer.best=val.loss", "--replicas", "8", "--out", "r", "--json"});
+  EXPECT_THAT(outcome.err, mentions("simulated", "nothing is learnt"));
+  EXPECT_EQ(outcome.json()["samples"], Value(48));
+  EXPECT_EQ(to_json(outcome.json()["metrics"]), R"({"val":{"loss":null}})");
+  EXPECT_TRUE(metrics("r").at(2)["loss"].is_null());
+}
+
 TEST_F(Commands, WithoutFusionPixelsAreCloseButNotIdentical) {
   const std::vector<float> fused = first_image({});
   const std::vector<float> stepwise = first_image({"--set", "run.fuse=false"});
@@ -189,6 +214,10 @@ TEST_F(Commands, BadFlagsEndWithStatusTwoAndNothingOnStandardOutput) {
   const std::vector<std::pair<Arguments, std::string>> cases{
       {{"bnech", "builtin:ssd_voc"}, "did you mean \"bench\""},
       {{"none.toml"}, "no graph file"},
+      {{"bench", "builtin:ssd_voc", "--set", "train.cache={stage='cache', after='color_jitter'}"},
+       "right after the decoder"},
+      {{"bench", "builtin:ssd_voc", "--set", "train.cache={stage='cache', after='decoder', size='99 TiB'}"},
+       "MiB of memory"},
       {{"builtin:ssd_vco"}, "did you mean \"ssd_voc\""},
       {{"dump", "builtin:ssd_voc"}, "--out"},
       {{"builtin:ssd_voc", "--set", "train.voc_reader.enabled=false"}, "no reader that is switched on"},

@@ -139,6 +139,23 @@ TEST(Decoder, BoxesAreTurnedOnlyIfTheyWereDrawnOnTheUnrotatedImage) {
   EXPECT_EQ(box_after(70, 40), (Box{30, 0, 40, 20}));
 }
 
+TEST(Cache, KeepsTheFirstImagesThatFitAndNeverEvicts) {
+  const Value decoded = Value::table({{"meaning", "image"}, {"decoded_by", "d"}, {"changed_by", "d"}});
+  const Harness cache("cache", "size = '700 B'", Value::table({{"fields", Value::table({{"image", decoded}})}}),
+                      Value::table({{"memory", 1000}}));
+  // An image of 300 bytes, whose level tells a hit from a miss.
+  const auto level_after = [&](const std::string& key, int level) {
+    OwnedSample sample = testing::image_sample({10, 10}, [&](int, int, int) { return level; });
+    sample.identify(key);
+    cache.apply(sample);
+    return int(pixels_of(sample).data[0]);
+  };
+  for (const int epoch : {1, 2, 3}) {
+    EXPECT_THAT((std::array{level_after("a", epoch), level_after("b", 10 + epoch), level_after("c", 20 + epoch)}),
+                ElementsAre(1, 11, 20 + epoch));
+  }
+}
+
 TEST(Decoder, BoxesAreClippedToTheTrueSizeAndCounted) {
   const Harness decoder("decoder");
   OwnedSample sample = encoded_sample(encode(scene({70, 40}), ".jpg"));

@@ -1,0 +1,99 @@
+#include <flowrun/stage.hpp>
+#include <format>
+#include <mutex>
+#include <unordered_map>
+
+namespace flowrun::decode {
+namespace {
+
+struct Picture {
+  Size size;
+  std::vector<std::uint8_t> pixels;
+};
+
+class CachedSource {
+ public:
+  explicit CachedSource(std::shared_ptr<const Picture> picture) : picture_(std::move(picture)) {}
+
+  Size size() const { return picture_->size; }
+  static int max_shrink() { return 1; }
+
+  void decode(flowrun_decode_request& request) const {
+    request.stride = std::ptrdiff_t{3} * picture_->size.width;
+    request.pixels = picture_->pixels.data() + request.window.y * request.stride + std::ptrdiff_t{3} * request.window.x;
+  }
+
+ private:
+  std::shared_ptr<const Picture> picture_;
+};
+
+// Nothing is ever evicted. Every epoch visits every sample once, in a new order, so whichever samples are kept, the
+// share of hits is the share that fits, and replacing one by another would only cost time.
+class Cache {
+ public:
+  void describe(Schema& schema) {
+    schema
+        .summary(
+            "Keep decoded JPEGs in memory, for all replicas. It belongs right after the decoder, so that augmentation "
+            "stays "
+            "fresh. Images that find no room are decoded whole each time, so pixels never depend on what was kept.")
+        .needs(Meaning::image)
+        .keeps_geometry();
+    schema.param("size", size_, "The most memory for pixels, at 3 bytes each. A quarter of run.memory if not set.")
+        .operational();
+  }
+
+  void setup(Setup& setup) {
+    const Value& image = setup.stream["fields"]["image"];
+    if (image["decoded_by"].is_null() || image["decoded_by"] != image["changed_by"]) {
+      throw Refusal("a cache here would repeat the first epoch's augmentation\n  move it right after the decoder");
+    }
+    const std::int64_t memory = setup.run["memory"].integer();
+    room_ = size_ ? size_->count : memory / 4;
+    if (room_ > memory) {
+      throw Refusal(
+          std::format("`size` is {} MiB, and the run has {} MiB of memory\n  lower it", room_ >> 20, memory >> 20));
+    }
+  }
+
+  void apply(Sample& sample, Random& /*random*/) const {
+    // With the file, in case a reader gives two samples one key.
+    const std::string key = sample.key() + '\0' + sample.file();
+    if (std::shared_ptr<const Picture> picture = find(key)) {
+      return sample.attach("image", std::make_unique<CachedSource>(std::move(picture)));
+    }
+    const Field image = sample.read("image");
+    const auto pixels = image.values<const std::uint8_t>();
+    if (!reserve(key, std::ssize(pixels))) return;
+    auto picture = std::make_shared<const Picture>(
+        Picture{{int(image.shape[1]), int(image.shape[0])}, {pixels.begin(), pixels.end()}});
+    const std::scoped_lock lock(mutex_);
+    pictures_[key] = std::move(picture);
+  }
+
+ private:
+  // Null also while another thread is still copying it in.
+  std::shared_ptr<const Picture> find(const std::string& key) const {
+    const std::scoped_lock lock(mutex_);
+    const auto found = pictures_.find(key);
+    return found != pictures_.end() ? found->second : nullptr;
+  }
+
+  bool reserve(const std::string& key, std::int64_t bytes) const {
+    const std::scoped_lock lock(mutex_);
+    if (bytes > room_ || !pictures_.try_emplace(key).second) return false;
+    room_ -= bytes;
+    return true;
+  }
+
+  std::optional<Bytes> size_;
+
+  mutable std::mutex mutex_;
+  mutable std::int64_t room_ = 0;
+  mutable std::unordered_map<std::string, std::shared_ptr<const Picture>> pictures_;
+};
+
+}  // namespace
+}  // namespace flowrun::decode
+
+FLOWRUN_STAGE("cache", flowrun::decode::Cache)
