@@ -19,6 +19,7 @@ using Vector = hn::Vec<Floats>;
 using Bytes = hn::Rebind<std::uint8_t, Floats>;
 constexpr Floats d;
 constexpr std::size_t lanes = hn::MaxLanes(d);
+constexpr std::size_t cache_line = 64;
 
 HWY_INLINE Vector widen(hn::Vec<Bytes> bytes) {
   return hn::ConvertTo(d, hn::PromoteTo(hn::RebindToSigned<Floats>(), bytes));
@@ -39,14 +40,22 @@ void blend_rows_with(const Pixels& source, int first, std::span<const float> wei
     }
     return hn::StoreU(sum, d, blended);
   }
-  const auto blend_at = [&](std::size_t x) HWY_ATTR {
-    Vector sum = hn::Mul(widen(hn::LoadU(Bytes(), top + x)), hn::Set(d, weight[0]));
+  const auto blend_at = [&](std::size_t at) HWY_ATTR {
+    Vector sum = hn::Mul(widen(hn::LoadU(Bytes(), top + at)), hn::Set(d, weight[0]));
     for (std::size_t k = 1; k < count; ++k) {
-      sum = hn::MulAdd(widen(hn::LoadU(Bytes(), top + std::ptrdiff_t(k) * stride + x)), hn::Set(d, weight[k]), sum);
+      sum = hn::MulAdd(widen(hn::LoadU(Bytes(), top + std::ptrdiff_t(k) * stride + at)), hn::Set(d, weight[k]), sum);
     }
-    hn::StoreU(sum, d, blended + x);
+    hn::StoreU(sum, d, blended + at);
   };
-  for (std::size_t x = 0; x + lanes < length; x += lanes) blend_at(x);
+  // A cached image comes from main memory, so the rows that are needed next are fetched along the way.
+  const std::uint8_t* ahead = top + std::ptrdiff_t(count + 1) * stride;
+  std::size_t x = 0;
+  for (; x + cache_line < length; x += cache_line) {
+    for (std::size_t k = 0; k < (count + 1) / 2; ++k) __builtin_prefetch(ahead + std::ptrdiff_t(k) * stride + x);
+#pragma GCC unroll 16
+    for (std::size_t i = 0; i < cache_line; i += lanes) blend_at(x + i);
+  }
+  for (; x + lanes < length; x += lanes) blend_at(x);
   blend_at(length - lanes);  // overlaps the one before, since the source has no padding
 }
 
@@ -179,13 +188,15 @@ void apply_hue(float degrees, const Planes& row, std::size_t width) {
 
 void blend_rows(const Pixels& source, int first, std::span<const float> weights, float* blended) {
   constexpr std::array kernels{blend_rows_with<0>, blend_rows_with<1>, blend_rows_with<2>,
-                               blend_rows_with<3>, blend_rows_with<4>, blend_rows_with<5>};
+                               blend_rows_with<3>, blend_rows_with<4>, blend_rows_with<5>,
+                               blend_rows_with<6>, blend_rows_with<7>, blend_rows_with<8>};
   kernels[weights.size() < kernels.size() ? weights.size() : 0](source, first, weights, blended);
 }
 
 void resample_row(const float* blended, const Taps& columns, const Planes& row) {
   constexpr std::array kernels{resample_row_with<0>, resample_row_with<1>, resample_row_with<2>,
-                               resample_row_with<3>, resample_row_with<4>, resample_row_with<5>};
+                               resample_row_with<3>, resample_row_with<4>, resample_row_with<5>,
+                               resample_row_with<6>, resample_row_with<7>, resample_row_with<8>};
   const auto count = std::size_t(columns.count);
   kernels[count < kernels.size() ? count : 0](blended, columns, row);
 }
@@ -209,7 +220,10 @@ void store_floats(const Planes& row, std::size_t width, const Scaling& scaling, 
       hn::StoreN(scaled(0), d, to, width);
       continue;
     }
-    for (std::size_t x = 0; x + lanes < width; x += lanes) hn::StoreU(scaled(x), d, to + x);
+    for (std::size_t x = 0; x + lanes < width; x += lanes) {
+      __builtin_prefetch(to + width + x, 1);  // the next row's, which then arrives while that row is computed
+      hn::StoreU(scaled(x), d, to + x);
+    }
     hn::StoreU(scaled(width - lanes), d, to + width - lanes);
   }
 }
