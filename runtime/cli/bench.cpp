@@ -85,7 +85,12 @@ std::vector<std::string> result_lines(const Value& result, Assembly& assembly) {
                                 1e6 * node["busy_seconds"].real() / std::max(1.0, node["samples"].real()),
                                 node["queue_mean"].real(), node["queue_peak"].integer()));
   }
-  lines.push_back("bottleneck: " + busiest(result["nodes"])["node"].text());
+  for (const Value& node : result["nodes"].items()) {
+    if (node["storage_seconds"].real() == 0) continue;
+    lines.push_back(std::format("{} also waits {:.3g} ms per sample for storage, and reads ahead to hide it",
+                                node["node"].text(), 1e3 * node["storage_seconds"].real() / node["samples"].real()));
+  }
+  lines.push_back("busiest: " + busiest(result["nodes"])["node"].text());
   std::ranges::copy(loss_lines(assembly), std::back_inserter(lines));
   return lines;
 }

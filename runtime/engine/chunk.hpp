@@ -47,6 +47,8 @@ struct Parcel {
   std::size_t from = 0;
   ChunkPointer chunk;
   std::vector<ChunkPointer> copies;
+  double seconds_asleep = 0;  // of a read
+  bool from_io_pool = false;
 };
 
 }  // namespace flowrun::runtime

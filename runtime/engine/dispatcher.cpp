@@ -5,19 +5,22 @@
 namespace flowrun::runtime {
 
 Dispatcher::Dispatcher(const DataPath& path, int threads) : threads_(threads) {
-  const int default_queue = std::max(4, 2 * threads);
   for (const PathNode& at : path.nodes) {
     const GraphNode& node = *at.node;
     // A batcher's `queue` counts batches, and is the pipeline's to keep.
-    const int queue = node.role == Role::batcher ? default_queue : node.keys.queue.value_or(default_queue);
-    const int concurrency = node.plugin->schema()["serial"].flag() ? 1 : node.keys.concurrency.value_or(threads);
-    stations_.push_back({.node = &at, .queue = std::size_t(queue), .concurrency = concurrency});
+    stations_.push_back({.node = &at,
+                         .queue = node.role == Role::batcher ? std::nullopt : node.keys.queue,
+                         .concurrency = node.plugin->schema()["serial"].flag() ? 1 : node.keys.concurrency});
   }
 }
 
+void Dispatcher::set_window(std::size_t reader, int window) { stations_[reader].window = window; }
+
 bool Dispatcher::has_room(std::size_t node) const {
   const Station& station = stations_[node];
-  return station.waiting.size() + station.promised < station.queue;
+  int default_queue = std::max(4, 2 * threads_);
+  for (const std::size_t input : station.node->inputs) default_queue += stations_[input].window;
+  return std::cmp_less(station.waiting.size() + station.promised, station.queue.value_or(default_queue));
 }
 
 void Dispatcher::enter(std::size_t node, ChunkPointer chunk) {
@@ -42,24 +45,25 @@ void Dispatcher::arrive(std::size_t from, std::size_t to, ChunkPointer chunk) {
   enter(to, std::move(chunk));
 }
 
-void Dispatcher::finish(std::size_t node) {
+void Dispatcher::finish(std::size_t node, bool on_io_pool) {
   --stations_[node].running;
-  --running_;
+  if (!on_io_pool) --running_;
 }
 
 std::optional<Dispatcher::Start> Dispatcher::next() {
-  if (running_ >= threads_) return std::nullopt;
   for (std::size_t index = stations_.size(); index-- > 0;) {
     Station& station = stations_[index];
     const std::vector<std::size_t>& outputs = station.node->outputs;
-    if (station.waiting.empty() || station.running >= station.concurrency ||
+    const bool on_io_pool = station.window > 0;
+    const bool has_thread = on_io_pool ? station.running < station.window : running_ < threads_;
+    if (station.waiting.empty() || !has_thread || (station.concurrency && station.running >= *station.concurrency) ||
         !std::ranges::all_of(outputs, [this](std::size_t output) { return has_room(output); })) {
       continue;
     }
     for (const std::size_t output : outputs) ++stations_[output].promised;
     ++station.running;
-    ++running_;
-    Start start{index, std::move(station.waiting.front())};
+    if (!on_io_pool) ++running_;
+    Start start{index, std::move(station.waiting.front()), on_io_pool};
     station.waiting.pop_front();
     return start;
   }

@@ -18,6 +18,7 @@ class Dispatcher {
   struct Start {
     std::size_t node;
     ChunkPointer chunk;
+    bool on_io_pool;
   };
 
   Dispatcher(const DataPath& path, int threads);
@@ -28,7 +29,11 @@ class Dispatcher {
 
   // A chunk that `from` has finished takes the place that was held for it at `to`.
   void arrive(std::size_t from, std::size_t to, ChunkPointer chunk);
-  void finish(std::size_t node);
+  void finish(std::size_t node, bool on_io_pool);
+
+  // Lets that many of a reader's chunks wait for storage at once, on the I/O pool, and widens the default queues
+  // after it to take them. With 0, the workers read.
+  void set_window(std::size_t reader, int window);
 
   // Nodes nearer the batcher go first, and no more chunks run than there are threads. So batches finish in order
   // rather than all together, and a sample's data is still in the cache when the next stage gets it.
@@ -37,8 +42,9 @@ class Dispatcher {
  private:
   struct Station {
     const PathNode* node;
-    std::size_t queue;
-    int concurrency;
+    std::optional<int> queue;
+    std::optional<int> concurrency;
+    int window = 0;
     std::deque<ChunkPointer> waiting;
     std::size_t promised = 0;
     int running = 0;
@@ -49,7 +55,7 @@ class Dispatcher {
 
   std::vector<Station> stations_;
   int threads_;
-  int running_ = 0;
+  int running_ = 0;  // on the workers
 };
 
 }  // namespace flowrun::runtime

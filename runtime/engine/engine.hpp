@@ -10,6 +10,8 @@
 #include <mutex>
 #include <stop_token>
 
+#include "runtime/engine/io_pool.hpp"
+
 namespace flowrun::runtime {
 
 class Engine {
@@ -24,18 +26,22 @@ class Engine {
 
   int threads() const { return threads_; }
   tbb::flow::graph& graph() { return *graph_; }
+  IoPool& io_pool() { return io_pool_; }
 
   // An exception that reached TBB would cancel the graph and strand its messages, so all work runs inside this.
+  // False if it threw.
   template <class Work>
-  void attempt(const Work& work) noexcept {
+  bool attempt(const Work& work) noexcept {
     try {
       work();
+      return true;
     } catch (...) {
       {
         const std::scoped_lock lock(mutex_);
         if (!error_) error_ = std::current_exception();
       }
       failure_.request_stop();
+      return false;
     }
   }
 
@@ -57,6 +63,7 @@ class Engine {
   std::stop_source failure_;
   mutable std::mutex mutex_;
   std::exception_ptr error_;
+  IoPool io_pool_;
 };
 
 }  // namespace flowrun::runtime

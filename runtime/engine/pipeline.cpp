@@ -36,6 +36,7 @@ Pipeline::~Pipeline() {
 }
 
 // Each stage is a worker node, and an inbox that queues what the edges bring. The last inbox is the replicas'.
+// A reader has a second node, for when its storage is slow.
 void Pipeline::wire() {
   namespace flow = tbb::flow;
   flow::graph& graph = engine_.graph();
@@ -46,7 +47,16 @@ void Pipeline::wire() {
       receive(node, parcel);
       return flow::continue_msg();
     });
-    for (const std::size_t input : path_.nodes[node].inputs) flow::make_edge(workers_[input], inbox);
+    if (path_.nodes[node].inputs.empty()) {
+      readers_[node].io_node.emplace(graph, flow::unlimited,
+                                     [this, node](const ChunkPointer& chunk, IoNode::gateway_type& gateway) noexcept {
+                                       read_on_io_pool(node, chunk, gateway);
+                                     });
+    }
+    for (const std::size_t input : path_.nodes[node].inputs) {
+      flow::make_edge(workers_[input], inbox);
+      if (readers_.contains(input)) flow::make_edge(readers_.at(input).io_node.value(), inbox);
+    }
   }
   flow::make_edge(workers_.back(), inboxes_.emplace_back(graph, flow::unlimited, [this](const Parcel& parcel) noexcept {
     deliver(parcel);
@@ -54,10 +64,29 @@ void Pipeline::wire() {
   }));
 }
 
+void Pipeline::read_on_io_pool(std::size_t node, const ChunkPointer& chunk, IoNode::gateway_type& gateway) noexcept {
+  gateway.reserve_wait();
+  const bool submitted = engine_.attempt([&] {
+    engine_.io_pool().submit([this, node, chunk = chunk, &gateway]() mutable {
+      {
+        Parcel parcel = work_on(node, std::exchange(chunk, nullptr));
+        parcel.from_io_pool = true;
+        gateway.try_put(parcel);
+      }
+      gateway.release_wait();  // from here on the pipeline may be gone
+    });
+  });
+  if (!submitted) gateway.release_wait();
+}
+
 Parcel Pipeline::work_on(std::size_t node, const ChunkPointer& chunk) noexcept {
   Parcel parcel{node, chunk, {}};
   engine_.attempt([&] {
-    work_.process(node, *chunk);
+    if (const auto reader = readers_.find(node); reader != readers_.end()) {
+      parcel.seconds_asleep = reader->second.read_ahead.time([&] { work_.process(node, *chunk); });
+    } else {
+      work_.process(node, *chunk);
+    }
     for (std::size_t i = 1; i < path_.nodes[node].outputs.size(); ++i) {
       parcel.copies.push_back(std::make_shared<Chunk>(*chunk));
     }
@@ -72,7 +101,7 @@ void Pipeline::receive(std::size_t node, const Parcel& parcel) noexcept {
     const auto edge = std::size_t(std::ranges::find(outputs, node) - outputs.begin());
     const std::scoped_lock lock(mutex_);
     dispatcher_.arrive(parcel.from, node, edge == 0 ? parcel.chunk : parcel.copies[edge - 1]);
-    if (node == outputs.back()) dispatcher_.finish(parcel.from);
+    if (node == outputs.back()) finish(parcel);
     advance();
   });
 }
@@ -81,7 +110,7 @@ void Pipeline::deliver(const Parcel& parcel) noexcept {
   if (engine_.has_failed()) return;
   engine_.attempt([&] {
     const std::scoped_lock lock(mutex_);
-    dispatcher_.finish(parcel.from);
+    finish(parcel);
     if (parcel.chunk->completes_slice) {
       if (memory_ > 0) fit_into_memory(parcel.chunk->slice->batch);
       parcel.chunk->slice->finished = true;
@@ -107,12 +136,31 @@ void Pipeline::fit_into_memory(const Record& slice) {
   depth_ = std::min(depth_, std::exchange(memory_, 0) / batch - 1);
 }
 
+void Pipeline::finish(const Parcel& parcel) {
+  dispatcher_.finish(parcel.from, parcel.from_io_pool);
+  const auto reader = readers_.find(parcel.from);
+  if (reader == readers_.end()) return;
+  ReadAhead& read_ahead = reader->second.read_ahead;
+  read_ahead.note(parcel.seconds_asleep);
+  dispatcher_.set_window(parcel.from, read_ahead.window(engine_.threads()));
+  // Sleep on the I/O pool keeps no worker busy, so it is booked apart.
+  if (!parcel.from_io_pool) return;
+  NodeLoad& load = path_.nodes[parcel.from].stage->load;
+  const auto nanoseconds = std::int64_t(parcel.seconds_asleep * 1e9);
+  load.busy_nanoseconds -= nanoseconds;
+  load.storage_nanoseconds += nanoseconds;
+}
+
 void Pipeline::advance() {
   while (!closing_) {
     feed();
     const std::optional<Dispatcher::Start> start = dispatcher_.next();
     if (!start) return;
-    workers_[start->node].try_put(start->chunk);
+    if (start->on_io_pool) {
+      readers_.at(start->node).io_node.value().try_put(start->chunk);
+    } else {
+      workers_[start->node].try_put(start->chunk);
+    }
   }
 }
 

@@ -3,12 +3,14 @@
 
 #include <condition_variable>
 #include <deque>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <vector>
 
 #include "runtime/engine/dispatcher.hpp"
 #include "runtime/engine/engine.hpp"
+#include "runtime/engine/read_ahead.hpp"
 #include "runtime/engine/work.hpp"
 #include "runtime/plan/budget.hpp"
 
@@ -39,13 +41,22 @@ class Pipeline {
   using Inbox = tbb::flow::function_node<Parcel, tbb::flow::continue_msg, tbb::flow::lightweight>;
   using Worker = tbb::flow::function_node<ChunkPointer, Parcel>;
 
+  using IoNode = tbb::flow::async_node<ChunkPointer, Parcel>;
+
+  struct Reader {
+    ReadAhead read_ahead;
+    std::optional<IoNode> io_node;
+  };
+
   void wire();
+  void read_on_io_pool(std::size_t node, const ChunkPointer& chunk, IoNode::gateway_type& gateway) noexcept;
   Parcel work_on(std::size_t node, const ChunkPointer& chunk) noexcept;
   void receive(std::size_t node, const Parcel& parcel) noexcept;
   void deliver(const Parcel& parcel) noexcept;
 
   // These run under the lock.
   void fit_into_memory(const Record& slice);
+  void finish(const Parcel& parcel);
   void advance();
   void feed();
   bool admit_slice();
@@ -70,6 +81,7 @@ class Pipeline {
   bool closing_ = false;
 
   std::deque<Worker> workers_;
+  std::map<std::size_t, Reader> readers_;  // by node
   std::deque<Inbox> inboxes_;
 };
 

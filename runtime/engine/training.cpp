@@ -118,11 +118,7 @@ void Training::run(const Hooks& hooks) {
 
   // Only a replica's own failure breaks off a step. After any other, the step ends, and its weights can be saved.
   const auto or_release_the_others = [&](const auto& work) {
-    bool finished = false;
-    engine_.attempt([&] {
-      work();
-      finished = true;
-    });
+    const bool finished = engine_.attempt(work);
     const Stage* stage = plan_.collective();
     if (!finished && stage != nullptr) stage->ability<flowrun_collective>(FLOWRUN_COLLECTIVE).abort(stage->instance());
   };

@@ -17,6 +17,7 @@ Value node_table(const DataPath& path) {
                       {"samples", load.samples.load()},
                       {"dropped", load.dropped.load()},
                       {"busy_seconds", load.busy_seconds()},
+                      {"storage_seconds", double(load.storage_nanoseconds) * 1e-9},
                       {"queue_mean", double(load.depth_total) / double(std::max<std::int64_t>(1, load.arrivals))},
                       {"queue_peak", load.depth_peak.load()}}));
   }
@@ -37,6 +38,15 @@ Value find_bottleneck(const TrainingPlan& plan, const TrainingTimes& times) {
 
   constexpr double tolerable_waiting = 0.1;
   if (waiting > tolerable_waiting) {
+    const Value& reader =
+        *std::ranges::max_element(nodes.items(), {}, [](const Value& node) { return node["storage_seconds"].real(); });
+    const bool cores_are_idle = busy < 0.5 * budget.threads * times.waiting;
+    if (cores_are_idle && reader["storage_seconds"].real() > busy) {
+      return Value::table({{"node", reader["node"]},
+                           {"advice", std::format("waits for storage, and the trainer waits {:.0f}% of its time; raise "
+                                                  "{}.queue, so that more is read ahead",
+                                                  100 * waiting, plan.data().batcher().id)}});
+    }
     const Value& slowest = busiest(nodes);
     return Value::table(
         {{"node", slowest["node"]},

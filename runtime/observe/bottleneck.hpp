@@ -10,7 +10,7 @@
 
 namespace flowrun::runtime {
 
-// For each node that is switched on: node, samples, dropped, busy_seconds, queue_mean and queue_peak.
+// For each node that is switched on: node, samples, dropped, busy_seconds, storage_seconds, queue_mean and queue_peak.
 Value node_table(const DataPath& path);
 
 // The node of such a table that took the most time.

@@ -15,7 +15,8 @@ inline double seconds_since(Clock::time_point start) {
 }
 
 struct NodeLoad {
-  std::atomic<std::int64_t> busy_nanoseconds = 0;  // summed over threads
+  std::atomic<std::int64_t> busy_nanoseconds = 0;     // summed over threads
+  std::atomic<std::int64_t> storage_nanoseconds = 0;  // asleep on the I/O pool, likewise
   std::atomic<std::int64_t> samples = 0;
   std::atomic<std::int64_t> dropped = 0;
 

@@ -16,8 +16,9 @@ constexpr std::align_val_t alignment{256};
 // They spare a batch thousands of misses in the address cache. It is only advice, so a refusal does no harm.
 void ask_for_huge_pages(void* memory, std::size_t bytes) {
   constexpr std::size_t huge_page = std::size_t{2} << 20U;
-  if (std::align(huge_page, huge_page, memory, bytes) != nullptr)
+  if (std::align(huge_page, huge_page, memory, bytes) != nullptr) {
     ::madvise(memory, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+  }
 }
 
 }  // namespace

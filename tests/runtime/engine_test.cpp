@@ -176,6 +176,33 @@ TEST_F(EngineTest, ConcurrencyLimitsTheThreadsInANode) {
               mentions("two threads at once"));
 }
 
+TEST_F(EngineTest, SlowStorageIsReadAheadAndGivesTheSameBatches) {
+  for (const char* threads : {"run.threads=1", "run.threads=3"}) {
+    for (const char* queue : {"train.fork.queue=1", "train.batcher.queue=4"}) {
+      EXPECT_TRUE(contents(batches(diamond, {threads, queue, "train.a.delay=3"}, 12)) ==
+                  contents(batches(diamond, {}, 12)))
+          << threads << queue;
+    }
+  }
+  // One worker alone could never have two reads under way.
+  std::vector<std::string> sets{"run.threads=1", "train.numbers.delay=5", "train.numbers.most_at_once=1"};
+  EXPECT_THAT(message_of<Error>([&] { batches(line, sets, 200); }), mentions("too many reads at once"));
+  sets.emplace_back("train.numbers.concurrency=1");
+  EXPECT_EQ(batches(line, sets, 6).size(), 6);
+}
+
+TEST(ReadAhead, ItsWindowOpensWithLatencyAndClosesAgain) {
+  ReadAhead read_ahead;
+  read_ahead.note(0.01);
+  EXPECT_EQ(read_ahead.window(2), 0);
+  read_ahead.note(0.01);
+  read_ahead.note(0.01);
+  EXPECT_EQ(read_ahead.window(2), 40);
+  EXPECT_EQ(read_ahead.window(64), 256);
+  for (int i = 0; i < 20; ++i) read_ahead.note(0);
+  EXPECT_EQ(read_ahead.window(2), 0);
+}
+
 TEST_F(EngineTest, NoQueueEverHoldsMoreThanItMay) {
   Running running(load(line, {"run.threads=8", "train.probe.queue=3", "train.probe.concurrency=1"}));
   running.pipeline.start({}, 40);

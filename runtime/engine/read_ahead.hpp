@@ -1,0 +1,27 @@
+// Tells slow storage from fast by how long reads sleep, and says how many to keep under way at once.
+#pragma once
+
+#include <atomic>
+#include <functional>
+
+namespace flowrun::runtime {
+
+class ReadAhead {
+ public:
+  // Runs a read, and returns the seconds that it slept. Computing does not count, and neither does waiting for a
+  // core, since more threads would help with neither. Any thread may call it.
+  double time(const std::function<void()>& read);
+
+  // The caller serialises these two.
+  void note(double seconds_asleep);
+
+  // 0 while the storage is fast, and the workers read for themselves.
+  int window(int threads) const;
+
+ private:
+  std::atomic<bool> last_was_long_ = true;  // looking costs system calls, so quick reads go unwatched
+  double slow_share_ = 0;                   // of recent reads
+  double latency_ = 0;                      // of recent slow ones
+};
+
+}  // namespace flowrun::runtime
