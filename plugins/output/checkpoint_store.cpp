@@ -34,6 +34,12 @@ Value write_tensors(const Sample& snapshot, const fs::path& folder) {
   return names;
 }
 
+std::string free_name(const fs::path& folder, const std::string& wanted) {
+  std::string name = wanted;
+  for (int again = 2; fs::exists(folder / name); ++again) name = std::format("{}-{}", wanted, again);
+  return name;
+}
+
 // -1 for anything that is not a checkpoint's folder.
 std::int64_t step_of(const std::filesystem::path& folder) {
   const std::string name = folder.filename().string();
@@ -46,10 +52,8 @@ std::int64_t step_of(const std::filesystem::path& folder) {
 
 void CheckpointStore::save(const Sample& snapshot, std::int64_t step, bool is_best, bool keep_former_best) {
   fs::create_directories(folder_);
-  std::string name = std::format("{}{:06}", step_prefix, step);
-  for (int again = 2; !fs::create_directory(folder_ / name); ++again) {
-    name = std::format("{}{:06}-{}", step_prefix, step, again);
-  }
+  const std::string name = free_name(folder_, std::format("{}{:06}", step_prefix, step));
+  fs::create_directory(folder_ / name);
   const std::string former_best = best_;
   if (is_best || !fs::exists(folder_ / best_ / "state.json")) best_ = name;
 
@@ -64,7 +68,7 @@ void CheckpointStore::save(const Sample& snapshot, std::int64_t step, bool is_be
   link("best", best_);
   sync_folder(folder_);
   if (keep_former_best && former_best != best_ && step_of(former_best) >= 0 && fs::exists(folder_ / former_best)) {
-    fs::rename(folder_ / former_best, folder_ / ("former-best-" + former_best));
+    fs::rename(folder_ / former_best, folder_ / free_name(folder_, "former-best-" + former_best));
   }
   prune(name);
 }

@@ -54,13 +54,15 @@ class Checkpointer {
   bool review(Sample& report) {
     const Value now = report.attributes();
     // The host has withdrawn it: scores from before --resume changed the validation do not compare.
-    if (std::exchange(restored_best_, false) && now["best"].is_null()) keep_former_best_ = true;
+    // That is saved at once, or a crash would bring them back.
+    const bool withdrawn = std::exchange(restored_best_, false) && now["best"].is_null();
+    if (withdrawn) keep_former_best_ = true;
     const Value& score = now["evaluation"][chain_][name_];
     const Value& best = now["best"]["metrics"][chain_][name_];
     const bool improves = score.is_number() && std::isfinite(score.real()) &&
                           (!best.is_number() || sign_ * score.real() > sign_ * best.real());
     if (improves) report.set_attribute("best", Value::table({{"step", now["step"]}, {"metrics", now["metrics"]}}));
-    return metronome_.due(now) || improves || now["final"].flag();
+    return metronome_.due(now) || improves || withdrawn || now["final"].flag();
   }
 
   void observe(const Sample& report, const std::optional<Sample>& snapshot) {

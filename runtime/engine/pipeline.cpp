@@ -152,7 +152,7 @@ void Pipeline::finish(const Parcel& parcel) {
 }
 
 void Pipeline::advance() {
-  while (!closing_) {
+  while (!closing_ && !engine_.has_failed()) {
     feed();
     const std::optional<Dispatcher::Start> start = dispatcher_.next();
     if (!start) return;
@@ -212,11 +212,18 @@ void Pipeline::start(Position from, std::int64_t batches) {
   advance();
 }
 
-Delivery Pipeline::take(int replica) {
+void Pipeline::wait(int replica) {
   std::unique_lock lock(mutex_);
+  const std::deque<std::shared_ptr<Slice>>& queue = slices_[std::size_t(replica)];
+  if (!slice_finished_.wait(lock, engine_.failure(), [&] { return !queue.empty() && queue.front()->finished; })) {
+    engine_.rethrow();
+  }
+}
+
+Delivery Pipeline::take(int replica) {
+  wait(replica);
+  const std::scoped_lock lock(mutex_);
   std::deque<std::shared_ptr<Slice>>& queue = slices_[std::size_t(replica)];
-  slice_finished_.wait(lock, engine_.failure(), [&] { return !queue.empty() && queue.front()->finished; });
-  engine_.rethrow();
   Delivery delivery{queue.front()->position, std::move(queue.front()->batch)};
   queue.pop_front();
   advance();

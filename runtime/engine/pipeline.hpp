@@ -31,7 +31,8 @@ class Pipeline {
   // Plans that many batches, across epochs if need be. All of an earlier call's must have been taken.
   void start(Position from, std::int64_t batches);
 
-  // Waits for the replica's next slice. Throws the engine's error if there is one.
+  // Both wait for the replica's next slice, and throw the engine's error if it will never come.
+  void wait(int replica);
   Delivery take(int replica);
 
   // All replicas' next slices as one batch.

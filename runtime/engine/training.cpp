@@ -160,7 +160,13 @@ void Training::run_replica(int rank, std::int64_t first_step, const Hooks& hooks
 
   for (std::int64_t step = first_step;; ++step) {
     const Clock::time_point began = Clock::now();
-    auto [position, slice] = or_save(worker, rank, first_step, hooks, [&] { return pipeline_.take(rank); });
+    auto [position, slice] = or_save(worker, rank, first_step, hooks, [&] {
+      // Either all begin the step, or the first replica fails here, where it can still save. They meet before they
+      // take, since that sets the workers off, and a replica would then wait for a core too.
+      pipeline_.wait(rank);
+      agree(rank, {0});
+      return pipeline_.take(rank);
+    });
     const double waited = seconds_since(began);
     const Value result = worker.train(slice, step);
     std::vector<double> votes =

@@ -193,9 +193,11 @@ TEST_F(Runs, AFailureInTheDataKeepsTheStepsBeforeIt) {
   const Arguments flags{"--set", "train.numbers.shuffle=false",
                         "--set", "train.batcher.queue=1",
                         "--set", "train.numbers.unreadable=[20, 21, 22, 23]"};
-  EXPECT_EQ(run("r", flags).status, 2);
-  EXPECT_EQ(step_of("r/checkpoints/last"), Value(5));
-  EXPECT_EQ(metrics("r").size(), 5);
+  for (const std::string replicas : {"1", "2", "3"}) {
+    EXPECT_EQ(run(replicas, flags + Arguments{"--replicas", replicas, "--set", "train.tally.delay=5"}).status, 2);
+    EXPECT_EQ(step_of(replicas + "/checkpoints/last"), Value(5));
+    EXPECT_EQ(metrics(replicas).size(), 5);
+  }
 }
 
 TEST_F(Runs, CheckpointsAreNotPassedOverWhenTheCheckpointerIsOff) {
@@ -206,9 +208,12 @@ TEST_F(Runs, CheckpointsAreNotPassedOverWhenTheCheckpointerIsOff) {
 
 TEST_F(Runs, AnotherValidationChoosesTheBestAnewAndKeepsTheFormerOne) {
   run("r", {"--stop-after", "25"}).json();
-  EXPECT_EQ(run("r", {"--resume", "--set", "val.numbers.count=8"}).json()["best"]["step"], Value(30));
+  EXPECT_EQ(run("r", {"--resume", "--set", "val.numbers.count=8", "--set", "train.tally.fail_at=27"}).status, 1);
+  EXPECT_EQ(run("r", {"--set", "val.numbers.count=8"}).json()["best"]["step"], Value(30));
   EXPECT_EQ(step_of("r/checkpoints/best"), Value(30));
   EXPECT_EQ(step_of("r/checkpoints/former-best-step-000020"), Value(20));
+  for (const std::string count : {"7", "6", "5", "4"})
+    run("r", {"--resume", "--set", "val.numbers.count=" + count}).json();
 }
 
 TEST_F(Runs, WhatWouldMisleadIsWarnedOfOrRefused) {
