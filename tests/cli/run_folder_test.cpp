@@ -212,8 +212,9 @@ TEST_F(Runs, AnotherValidationChoosesTheBestAnewAndKeepsTheFormerOne) {
   EXPECT_EQ(run("r", {"--set", "val.numbers.count=8"}).json()["best"]["step"], Value(30));
   EXPECT_EQ(step_of("r/checkpoints/best"), Value(30));
   EXPECT_EQ(step_of("r/checkpoints/former-best-step-000020"), Value(20));
-  for (const std::string count : {"7", "6", "5", "4"})
+  for (const std::string count : {"7", "6", "5", "4"}) {
     run("r", {"--resume", "--set", "val.numbers.count=" + count}).json();
+  }
 }
 
 TEST_F(Runs, WhatWouldMisleadIsWarnedOfOrRefused) {
