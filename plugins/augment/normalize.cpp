@@ -8,8 +8,7 @@ struct Normalize {
     schema
         .summary(
             "Make the batch hold (level - mean) / std. The defaults are ImageNet's. It acts last wherever it stands, "
-            "so "
-            "stages after it still see levels of 255. Without it, the batch holds those levels.")
+            "so stages after it still see levels of 255. Without it, the batch holds those levels.")
         .needs(flowrun::Meaning::image)
         .keeps_geometry();
     schema.param("mean", mean, "In levels of 255.").between(0, 255);

@@ -35,8 +35,8 @@ class Cache {
     schema
         .summary(
             "Keep decoded JPEGs in memory, for all replicas. It belongs right after the decoder, so that augmentation "
-            "stays "
-            "fresh. Images that find no room are decoded whole each time, so pixels never depend on what was kept.")
+            "stays fresh. Images that find no room are decoded whole each time, so pixels never depend on what was "
+            "kept.")
         .needs(Meaning::image)
         .keeps_geometry();
     schema.param("size", size_, "The most memory for pixels, at 3 bytes each. A quarter of run.memory if not set.")

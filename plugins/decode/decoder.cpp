@@ -10,10 +10,8 @@ namespace flowrun::decode {
 namespace {
 
 // From the image as it is stored to the image upright.
-Affine upright_map(int orientation, Size stored) {
-  const bool sideways = orientation >= 5;
-  const Size upright = sideways ? Size{stored.height, stored.width} : stored;
-  Affine map = sideways ? Affine::transpose() : Affine{};
+Affine upright_map(int orientation, Size upright) {
+  Affine map = orientation >= 5 ? Affine::transpose() : Affine{};
   const int mirrors = (orientation - 1) % 4;
   if (mirrors == 1 || mirrors == 2) map = map.then(Affine::mirror_x(upright.width));
   if (mirrors >= 2) map = map.then(Affine::mirror_y(upright.height));
@@ -41,9 +39,8 @@ class Decoder {
     schema
         .summary(
             "Turn a file's bytes into an upright RGB image. The content decides the format. A JPEG is only checked "
-            "here, and "
-            "later decoded as far as it is seen; other formats are decoded at once, by OpenCV. Boxes are clipped to "
-            "the image.")
+            "here, and later decoded as far as it is seen; other formats are decoded at once, by OpenCV. Boxes are "
+            "clipped to the image.")
         .needs(Meaning::encoded)
         .removes("encoded")
         .makes("image", Meaning::image);
@@ -93,10 +90,10 @@ class Decoder {
       node_.report({"boxes_turned", Action::repaired, sample.file(), 0,
                     "its boxes were drawn before its EXIF rotation, and are turned with it"});
       clip_boxes(sample);
-      sample.warp(upright_map(orientation, stored), upright);
+      sample.warp(upright_map(orientation, upright), upright);
       return true;
     }
-    sample.warp_only("image", upright_map(orientation, stored), upright);
+    sample.warp_only("image", upright_map(orientation, upright), upright);
     return false;
   }
 

@@ -32,8 +32,8 @@ class VocReader {
     schema
         .summary(
             "Read images and boxes in Pascal VOC form. The folder holds Annotations/ and JPEGImages/, or xmls/ or "
-            "annots/ "
-            "and images/, or each XML beside its image. VOC counts pixels from 1, so xmin and ymin become one less.")
+            "annots/ and images/, or each XML beside its image. VOC counts pixels from 1, so xmin and ymin become one "
+            "less.")
         .makes("encoded", Meaning::encoded)
         .makes("boxes", Meaning::boxes)
         .makes("labels", Meaning::labels)

@@ -40,8 +40,7 @@ struct SimulatedTrainer {
   void describe(Schema& schema) {
     schema.summary(
         "Stand in for a device that you do not have, and learn nothing. Each replica holds its slice for as long as "
-        "such a "
-        "device would, without using the CPU, which shows whether the data path can feed it.");
+        "such a device would, without using the CPU, which shows whether the data path can feed it.");
     schema.param("samples_per_second", samples_per_second, "Of each simulated device.").between(0.001, 1e12).required();
   }
 

@@ -10,8 +10,7 @@ class Trainer {
   void describe(Schema& schema) {
     schema.summary(
         "Train a model with LibTorch. Each replica takes its slice of the batch; losses are summed, and divided by "
-        "their "
-        "count over all replicas.");
+        "their count over all replicas.");
     schema.plugin("model", FLOWRUN_MODEL, "The network and its loss.").required();
     schema.param("optimizer", settings_.optimizer, "How gradients change the weights.");
     schema.param("schedule", settings_.schedule, "How the learning rate changes.");

@@ -46,7 +46,8 @@ Value summarize(const char* status, const Options& options, TrainingPlan& plan, 
        {"findings", plan.assembly().findings().list()}});
 }
 
-std::vector<std::string> result_lines(const Value& summary, std::int64_t resumed_at) {
+std::vector<std::string> result_lines(const Value& summary) {
+  const std::int64_t resumed_at = summary["resumed_at"].integer();
   const std::int64_t step = summary["step"].integer();
   std::string headline = summary["status"] == Value("done") ? counted(step, "step")
                                                             : std::format("stopped after {} of {}", with_commas(step),
@@ -150,7 +151,7 @@ int train(const Options& options, TrainingPlan& plan, RunFolder& folder) {
 
   const bool done = training.report()["step"].integer() >= plan.steps();
   const Value summary = write_summary(done ? "done" : "stopped");
-  std::vector<std::string> lines = result_lines(summary, resumed_at);
+  std::vector<std::string> lines = result_lines(summary);
   std::ranges::copy(loss_lines(plan.assembly()), std::back_inserter(lines));
   const std::string where = folder.path().string();
   const std::string next =
@@ -173,7 +174,7 @@ int run_command(const Options& options) {
 
   const Value summary = folder.read_summary();
   note(std::format("{} is finished; --fresh trains again in a new folder", folder.path().string()));
-  print_result(options, summary, result_lines(summary, summary["resumed_at"].integer()));
+  print_result(options, summary, result_lines(summary));
   return 0;
 }
 
