@@ -16,6 +16,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 # Designated initialisers that leave members at their defaults are used on purpose.
 add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow;-Wno-missing-field-initializers>")
+add_link_options(-pthread)  # a library of its own before glibc 2.34
 
 # The program finds plugins and graphs relative to itself; see runtime/loader/locations.cpp.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
@@ -44,7 +45,8 @@ add_subdirectory(formats)
 add_subdirectory(runtime)
 add_subdirectory(plugins)
 
-foreach(graph ssd_voc ssd300_voc ssd512_flat resnet50 finetune mat_regression bench_ssd300 bench_resnet224)
+foreach(graph ssd_voc ssd300_voc ssd512_flat resnet50 finetune mat_regression nmt_lstm nmt_transformer nmt_large_vocab
+              bench_ssd300 bench_resnet224)
   configure_file(graphs/${graph}.toml share/flowrun/graphs/${graph}.toml COPYONLY)
 endforeach()
 

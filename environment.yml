@@ -4,6 +4,7 @@ channels:
   - conda-forge
 dependencies:
   - gxx_linux-64=14
+  - sysroot_linux-64=2.28
   - cmake>=3.28
   - ninja
   - ccache
@@ -18,6 +19,7 @@ dependencies:
   - zlib
   - libdeflate
   - libmatio
+  - libsentencepiece
   - libcurl
   - openssl
   - xxhash

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -56,6 +57,14 @@ void File::write(std::string_view bytes) const {
 void File::sync() const {
   // Some network file systems cannot sync a folder, and say so with EINVAL.
   if (::fsync(descriptor_) != 0 && errno != EINVAL) fail("write");
+}
+
+std::shared_ptr<const char> File::map() const {
+  const std::uint64_t bytes = size();
+  if (bytes == 0) return nullptr;
+  void* memory = ::mmap(nullptr, bytes, PROT_READ, MAP_SHARED, descriptor_, 0);
+  if (memory == MAP_FAILED) fail("map");
+  return {static_cast<const char*>(memory), [memory, bytes](const char*) { ::munmap(memory, bytes); }};
 }
 
 bool File::try_lock() const {

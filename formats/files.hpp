@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -25,6 +26,9 @@ class File {
   void read(std::span<std::byte> target, std::uint64_t offset = 0) const;
   void write(std::string_view bytes) const;
   void sync() const;
+
+  // All of it, read-only. The mapping outlives this object.
+  std::shared_ptr<const char> map() const;
 
   // False if another process holds the lock, which ends with this object or with the process.
   bool try_lock() const;

@@ -7,6 +7,8 @@
 #include <format>
 #include <numeric>
 
+#include "formats/bytes.hpp"
+
 namespace flowrun {
 namespace {
 
@@ -70,13 +72,25 @@ std::string to_utf8(std::string bytes) {
 }
 
 bool is_utf8(std::string_view text) {
-  int expected = 0;
-  for (const char letter : text) {
-    const int ones = std::countl_one(std::uint8_t(letter));
-    if ((expected > 0) != (ones == 1) || ones > 4) return false;
-    expected = ones == 1 ? expected - 1 : std::max(ones - 1, 0);
+  for (std::size_t at = 0; at < text.size();) {
+    if (text.size() - at >= 8 && (load<std::uint64_t>(text, at) & 0x8080808080808080U) == 0) {
+      at += 8;
+      continue;
+    }
+    const auto first = std::uint8_t(text[at++]);
+    const auto length = unsigned(std::countl_one(first));
+    if (length == 0) continue;
+    if (length == 1 || length > 4 || text.size() - at < length - 1) return false;
+    std::uint32_t code = first & (0x7FU >> length);
+    for (unsigned i = 1; i < length; ++i) {
+      const auto next = std::uint8_t(text[at++]);
+      if (next >> 6U != 2) return false;
+      code = code << 6U | (next & 0x3FU);
+    }
+    const std::uint32_t least = length == 2 ? 0x80 : length == 3 ? 0x800 : 0x10000;
+    if (code < least || code > 0x10FFFF || code >> 11U == 0x1B) return false;  // too long, too large, or a surrogate
   }
-  return expected == 0;
+  return true;
 }
 
 std::string_view trim(std::string_view text) {

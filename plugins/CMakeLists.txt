@@ -14,6 +14,8 @@ function(find_plain_library name header)
 endfunction()
 find_plain_library(deflate libdeflate.h)
 find_plain_library(matio matio.h)
+find_plain_library(sentencepiece sentencepiece_processor.h)
+find_plain_library(sentencepiece_train sentencepiece_trainer.h)
 
 # A built-in stage is built as anyone's is, and lands where the program looks.
 function(builtin_stage name)
@@ -54,6 +56,19 @@ builtin_stage(mat_reader
   LIBRARIES flowrun_arrays)
 builtin_stage(array_files SOURCES read/array_files.cpp LIBRARIES flowrun_arrays)
 
+stage_library(flowrun_text SOURCES text/bleu.cpp text/lines.cpp text/pieces.cpp text/vocabulary.cpp
+              LIBRARIES plain::sentencepiece plain::sentencepiece_train ZLIB::ZLIB)
+builtin_stage(text_reader
+  SOURCES text/corpus.cpp text/derived.cpp text/learning.cpp text/pair_index.cpp text/text_reader.cpp
+          text/vocabulary_choice.cpp
+  LIBRARIES flowrun_text)
+foreach(name text_files translations)
+  builtin_stage(${name} SOURCES text/${name}.cpp LIBRARIES flowrun_text)
+endforeach()
+stage_library(flowrun_zipf SOURCES text/zipf.cpp)
+builtin_stage(demo_zipf SOURCES text/demo_zipf.cpp LIBRARIES flowrun_zipf)
+builtin_stage(demo_phrases SOURCES text/demo_phrases.cpp LIBRARIES flowrun_formats)
+
 stage_library(flowrun_scenes SOURCES read/demo/scenes.cpp LIBRARIES opencv_imgcodecs opencv_imgproc)
 foreach(name demo_circles demo_devkit demo_figures demo_shapes)
   builtin_stage(${name} SOURCES read/demo/${name}.cpp LIBRARIES flowrun_scenes)
@@ -86,7 +101,8 @@ builtin_stage(shared_memory SOURCES reduce/addition.cpp reduce/lane.cpp reduce/s
 builtin_stage(mpi SOURCES reduce/mpi.cpp reduce/mpi_route.cpp LIBRARIES MPI::MPI_C)
 target_compile_definitions(mpi_stage PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 
-stage_library(flowrun_metrics SOURCES output/average_precision.cpp output/coco_precision.cpp output/scores.cpp)
+stage_library(flowrun_metrics SOURCES output/average_precision.cpp output/coco_precision.cpp output/scores.cpp
+              LIBRARIES flowrun_text)
 builtin_stage(evaluator SOURCES output/evaluator.cpp LIBRARIES flowrun_metrics)
 stage_library(flowrun_checkpoint SOURCES output/checkpoint.cpp)
 builtin_stage(checkpointer SOURCES output/checkpoint_store.cpp output/checkpointer.cpp LIBRARIES flowrun_checkpoint)
@@ -94,6 +110,8 @@ builtin_stage(predictions SOURCES output/predictions.cpp LIBRARIES flowrun_metri
 builtin_stage(contact_sheet SOURCES output/contact_sheet.cpp LIBRARIES opencv_imgcodecs opencv_imgproc)
 
 stage_library(flowrun_priors SOURCES models/ssd/detect.cpp models/ssd/prior_plan.cpp models/ssd/priors.cpp)
+stage_library(flowrun_search
+              SOURCES models/translation/negatives.cpp models/translation/search.cpp models/translation/settings.cpp)
 stage_library(flowrun_arena SOURCES train/arena.cpp)
 stage_library(flowrun_hub SOURCES weights/download.cpp weights/hub.cpp LIBRARIES CURL::libcurl OpenSSL::Crypto)
 
@@ -136,9 +154,9 @@ endfunction()
 stage_library(flowrun_norm_kernels SOURCES train/batch_norm_kernels.cpp LIBRARIES OpenMP::OpenMP_CXX)
 target_compile_options(flowrun_norm_kernels PRIVATE -fno-trapping-math)  # or loops with a choice stay scalar
 torch_objects(arithmetic_objects train/batch_norm.cpp train/batch_norm_cpu.cpp train/batch_norm_device.cpp
-              train/device.cpp train/optimizer.cpp train/tensors.cpp)
-torch_objects(step_objects train/averaging.cpp train/buckets.cpp train/layer_watch.cpp train/non_finite.cpp
-              train/parts.cpp train/trace.cpp train/worker.cpp)
+              train/device.cpp train/dropout.cpp train/optimizer.cpp train/row_gradients.cpp train/tensors.cpp)
+torch_objects(step_objects train/averaging.cpp train/buckets.cpp train/clipping.cpp train/layer_watch.cpp
+              train/non_finite.cpp train/parts.cpp train/trace.cpp train/worker.cpp)
 torch_objects(setup_objects train/pretrained.cpp train/trainer.cpp train/weight_file.cpp)
 builtin_stage(trainer SOURCES ${arithmetic_objects} ${step_objects} ${setup_objects}
               LIBRARIES torch flowrun_arena flowrun_checkpoint flowrun_hub flowrun_norm_kernels flowrun_pth
@@ -147,6 +165,14 @@ builtin_stage(trainer SOURCES ${arithmetic_objects} ${step_objects} ${setup_obje
 torch_objects(multibox_objects models/ssd/batched_multibox_loss.cpp models/ssd/multibox_loss.cpp)
 torch_objects(ssd_objects models/ssd/backbone.cpp models/ssd/ssd.cpp)
 builtin_stage(ssd SOURCES ${multibox_objects} ${ssd_objects} LIBRARIES torch flowrun_priors OpenMP::OpenMP_CXX)
+
+torch_objects(translator_objects models/translation/cross_entropy.cpp models/translation/products.cpp
+              models/translation/translator.cpp)
+foreach(name lstm transformer)
+  torch_objects(${name}_objects models/translation/${name}.cpp)
+  builtin_stage(${name} SOURCES ${translator_objects} ${${name}_objects}
+                LIBRARIES torch flowrun_search OpenMP::OpenMP_CXX)
+endforeach()
 
 foreach(name classifier regressor torchscript)
   torch_objects(${name}_objects models/${name}.cpp)

@@ -17,8 +17,9 @@ add_library(flowrun_runtime STATIC
   observe/bottleneck.cpp observe/console.cpp observe/findings.cpp observe/metrics_log.cpp observe/progress.cpp
   observe/run_folder.cpp
   parity/comparison.cpp parity/side.cpp
-  plan/assembly.cpp plan/balance.cpp plan/budget.cpp plan/identity.cpp plan/limits.cpp plan/planner.cpp plan/streams.cpp
-  plan/replica_plan.cpp plan/training_plan.cpp
+  plan/assembly.cpp plan/attachments.cpp plan/balance.cpp plan/batching.cpp plan/budget.cpp plan/identity.cpp
+  plan/length_index.cpp plan/length_order.cpp plan/limits.cpp plan/mixture.cpp plan/planner.cpp plan/replica_plan.cpp
+  plan/streams.cpp plan/training_plan.cpp
   sample/batch_images.cpp sample/buffer.cpp sample/concatenate.cpp sample/edits.cpp sample/record.cpp
   sample/sources.cpp sample/staged_image.cpp
   use/cut_graph.cpp use/prediction.cpp use/stored_plan.cpp use/stored_run.cpp)

@@ -37,16 +37,32 @@ void stack(Sample& batch, const Field& first, const std::vector<Sample>& samples
 }
 
 struct Batcher {
-  std::int64_t size = 0;
+  std::optional<std::int64_t> size;
+  std::optional<std::int64_t> tokens;
+  bool bucket = true;
 
   void describe(Schema& schema) {
     schema.summary(
         "Gather samples into batches, and make their pixels. Images become float32 [B, 3, H, W]. Fields with a row per "
-        "object are padded to the longest: labels with -1, the others with 0.");
-    schema.param("size", size, "Samples in a batch, over all replicas together.").between(1, 1e7).required();
+        "object are padded to the longest: labels and tokens with -1, the others with 0.");
+    schema.param("size", size, "Samples in a batch, over all replicas together. This or `tokens` is required.")
+        .between(1, 1e7);
+    schema
+        .param("tokens", tokens, "For text: the most tokens in a batch, as its samples times the longest side of any.")
+        .between(1, 1e9);
+    schema.param("bucket", bucket,
+                 "For text: make each batch of samples of about one length, so that little is padding.");
   }
 
-  std::int64_t batch_size() const { return size; }
+  void setup(Setup& setup) const {
+    if (!size && !tokens) throw Refusal("it needs a `size`\n  as in size = 32; for text, tokens = 4096 will do too");
+    if (tokens && !bucket)
+      throw Refusal("batches by `tokens` are always bucketed\n  remove `bucket`, or give a `size` instead");
+    setup.stream.entry("bucket") = bucket;
+    if (tokens) setup.stream.entry("batch_tokens") = *tokens;
+  }
+
+  std::int64_t batch_size() const { return size.value_or(tokens.value_or(0)); }
 
   static void begin(Sample& batch, std::int64_t slots, const Sample& example) {
     for (const Field& field : example.fields()) {

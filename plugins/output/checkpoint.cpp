@@ -1,8 +1,11 @@
 #include "plugins/output/checkpoint.hpp"
 
+#include <fcntl.h>
+
 #include <format>
 #include <map>
 
+#include "formats/bytes.hpp"
 #include "formats/checksum.hpp"
 #include "formats/json.hpp"
 #include "formats/safetensors.hpp"
@@ -15,6 +18,9 @@ namespace fs = std::filesystem;
 
 constexpr int checkpoint_format = 1;
 
+// Its fields are plain files, which people can use.
+constexpr std::string_view attachment_group = "attachments/";
+
 // As `xxhsum -H3` writes it, and `xxhsum -c` checks it. state.json comes last, so a list that is cut off lacks it.
 std::string checksum_line(const fs::path& folder, const std::string& name) {
   return std::format("XXH3_{:016x}  {}\n", checksum_of_file(folder / name), name);
@@ -24,6 +30,7 @@ std::string checksum_line(const fs::path& folder, const std::string& name) {
 Value write_tensors(const Sample& snapshot, const fs::path& folder) {
   std::map<std::string, std::vector<NamedTensor>> groups;
   for (const Field& field : snapshot.fields()) {
+    if (field.name.starts_with(attachment_group)) continue;
     const std::size_t slash = field.name.find('/');
     if (slash == std::string::npos) {
       throw Error(std::format("the snapshot's field \"{}\" is not named GROUP/NAME", field.name));
@@ -40,15 +47,37 @@ Value write_tensors(const Sample& snapshot, const fs::path& folder) {
   return names;
 }
 
+// Returns their names.
+Value write_attachments(const Sample& snapshot, const fs::path& folder) {
+  Value names = Value::list();
+  for (const Field& field : snapshot.fields()) {
+    if (!field.name.starts_with(attachment_group)) continue;
+    fs::create_directories(folder / attachment_group);
+    replace_file(folder / field.name, characters(snapshot.read(field.name).bytes()));
+    sync_folder(folder / attachment_group);
+    names.append(field.name.substr(attachment_group.size()));
+  }
+  return names;
+}
+
+// All but state.json.
+std::vector<std::string> files_of(const Value& state) {
+  std::vector<std::string> files;
+  for (const std::string& group : state["groups"].texts()) files.push_back(group + ".safetensors");
+  for (const std::string& name : state["attachments"].texts()) files.push_back(std::string(attachment_group) + name);
+  return files;
+}
+
 }  // namespace
 
 void write_checkpoint(const fs::path& folder, const Sample& snapshot, const Value& notes) {
   Value state = Value::table({{"format", checkpoint_format}, {"groups", write_tensors(snapshot, folder)}});
+  state.entry("attachments") = write_attachments(snapshot, folder);
   for (const std::string& key : notes.keys()) state.entry(key) = notes[key];
   state.entry("attributes") = snapshot.attributes();
   replace_file(folder / "state.json", to_json(state, 2) + "\n");
   std::string checksums;
-  for (const std::string& group : state["groups"].texts()) checksums += checksum_line(folder, group + ".safetensors");
+  for (const std::string& file : files_of(state)) checksums += checksum_line(folder, file);
   replace_file(folder / "checksums", checksums + checksum_line(folder, "state.json"));
   sync_folder(folder);
 }
@@ -61,10 +90,8 @@ std::string find_damage(const fs::path& folder) {
       const std::string name = line.substr(line.find("  ") == std::string::npos ? 0 : line.find("  ") + 2);
       if (!line.empty() && checksum_line(folder, name) != line + "\n") return name + " does not match its checksum";
     }
-    for (const std::string& group : from_json(read_file(folder / "state.json"))["groups"].texts()) {
-      if (checksums.find("  " + group + ".safetensors\n") == std::string::npos) {
-        return group + ".safetensors has no checksum";
-      }
+    for (const std::string& file : files_of(from_json(read_file(folder / "state.json")))) {
+      if (checksums.find("  " + file + "\n") == std::string::npos) return file + " has no checksum";
     }
     return {};
   } catch (const Error& error) {
@@ -82,6 +109,11 @@ Value read_checkpoint(const fs::path& folder, Sample& snapshot) {
     for (const SafetensorsFile::Entry& entry : file.entries()) {
       file.read(entry, snapshot.add(group + "/" + entry.name, Meaning::data, entry.dtype, entry.shape));
     }
+  }
+  for (const std::string& name : state["attachments"].texts()) {
+    const std::string field = std::string(attachment_group) + fs::path(name).filename().string();
+    const File file(folder / field, O_RDONLY);
+    file.read(snapshot.add(field, Meaning::data, {}, {std::int64_t(file.size())}).bytes());
   }
   return state;
 }

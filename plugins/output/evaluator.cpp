@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <flowrun/stage.hpp>
 
 #include "plugins/output/scores.hpp"
@@ -22,8 +23,13 @@ class Evaluator {
   void setup(Setup& setup) {
     metronome_ = Metronome(every_);
     stream_ = setup.stream;
-    scores_ = Scores::for_stream(stream_);
+    run_ = setup.run;
+    scores_ = Scores::for_stream(stream_, run_);
     if (scores_) setup.stream.entry("metrics") = scores_->goals();
+    if (stream_["task"] == Value("translation")) {
+      setup.stream.entry("metrics").entry("perplexity") = "min";
+      setup.stream.entry("metrics").entry("accuracy") = "max";
+    }
     setup.stream.entry("metrics").entry("loss") = "min";
   }
 
@@ -38,13 +44,15 @@ class Evaluator {
   }
 
   Value finish() {
-    Value metrics = scores_ ? std::exchange(scores_, Scores::for_stream(stream_))->metrics() : Value::table();
+    Value metrics = scores_ ? std::exchange(scores_, Scores::for_stream(stream_, run_))->metrics() : Value::table();
     metrics.entry("loss") = Value();  // a simulated device gives none
     for (const auto& [name, sum, count] : std::exchange(figures_, {})) {
       if (metrics[name].is_null()) {
         metrics.entry(name) = count > 0 ? Value(sum / count) : name == "loss" ? Value(sum) : Value();
       }
     }
+    if (const Value mean = metrics["cross_entropy"]; mean.is_number())
+      metrics.entry("perplexity") = std::exp(mean.real());
     return metrics;
   }
 
@@ -67,6 +75,7 @@ class Evaluator {
 
   Metronome metronome_;
   Value stream_;
+  Value run_;
   std::unique_ptr<Scores> scores_;
   std::vector<Figure> figures_;
 };

@@ -3,6 +3,7 @@
 #include <format>
 #include <numeric>
 #include <opencv2/imgcodecs.hpp>
+#include <ranges>
 
 #include "formats/text.hpp"
 #include "plugins/output/drawing.hpp"
@@ -98,6 +99,7 @@ class Predictions {
 
   Value detections(const Sample& batch, std::int64_t row, const Pen& pen) const {
     Value list = Value::list();
+    std::vector<Detection> drawn;
     for (const auto& [found, label, score] : detections_of(batch, row, classes_.size())) {
       const Box box = in_original(found, batch, row);
       if (score < min_score_.value_or(0) || box.area() == 0) continue;
@@ -105,8 +107,10 @@ class Predictions {
           Value::table({{"class", classes_.at(std::size_t(label))},
                         {"score", number(score)},
                         {"box", Value::list({number(box.x0), number(box.y0), number(box.x1), number(box.y1)})}}));
-      if (!pen.image.empty() && score >= min_score_.value_or(0.5)) pen.box(box, caption(label, score), label);
+      if (!pen.image.empty() && score >= min_score_.value_or(0.5)) drawn.push_back({box, label, score});
     }
+    // The best last, so that no other hides its caption.
+    for (const auto& [box, label, score] : std::views::reverse(drawn)) pen.box(box, caption(label, score), label);
     return Value::table({{"detections", list}});
   }
 

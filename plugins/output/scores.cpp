@@ -4,7 +4,10 @@
 #include <cmath>
 #include <format>
 
+#include "formats/bytes.hpp"
 #include "plugins/output/coco_precision.hpp"
+#include "plugins/text/bleu.hpp"
+#include "plugins/text/vocabulary.hpp"
 
 namespace flowrun::output {
 namespace {
@@ -156,10 +159,41 @@ class RegressionScores final : public Scores {
   double samples_ = 0;
 };
 
+class TranslationScores final : public Scores {
+ public:
+  explicit TranslationScores(const Value& run) : vocabulary_(text::Vocabulary::of_run(run, "target")) {
+    if (!vocabulary_) throw Refusal("BLEU needs a target vocabulary\n  use a `text_reader`");
+  }
+
+  Value goals() const override { return Value::table({{"bleu", "max"}, {"bleu_tokenized", "max"}}); }
+
+  void add(const Sample& batch) override {
+    const Field references = batch.read("reference");
+    for (std::int64_t row = 0; row < references.shape[0]; ++row) {
+      const std::string hypothesis =
+          vocabulary_->decode(batch.read("translation").row(row).values<const std::int64_t>());
+      std::string_view reference = characters(references.row(row).bytes());
+      reference = reference.substr(0, reference.find('\0'));
+      standard_.add(text::tokenize_13a(hypothesis), text::tokenize_13a(reference));
+      as_it_is_.add(hypothesis, reference);
+    }
+  }
+
+  Value metrics() const override {
+    return Value::table({{"bleu", standard_.score()}, {"bleu_tokenized", as_it_is_.score()}});
+  }
+
+ private:
+  std::unique_ptr<const text::Vocabulary> vocabulary_;
+  text::Bleu standard_;
+  text::Bleu as_it_is_;
+};
+
 }  // namespace
 
-std::unique_ptr<Scores> Scores::for_stream(const Value& stream) {
+std::unique_ptr<Scores> Scores::for_stream(const Value& stream, const Value& run) {
   const Value& task = stream["task"];
+  if (task == Value("translation") && !stream["skips_search"].flag()) return std::make_unique<TranslationScores>(run);
   if (task == Value("detection")) return std::make_unique<DetectionScores>(stream["classes"].texts());
   if (task == Value("classification")) return std::make_unique<ClassificationScores>(stream["classes"].size());
   if (task == Value("regression")) {

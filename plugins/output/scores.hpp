@@ -14,7 +14,7 @@ class Scores {
   virtual ~Scores() = default;
 
   // By the stream's `task`. Null for one that has only a loss.
-  static std::unique_ptr<Scores> for_stream(const Value& stream);
+  static std::unique_ptr<Scores> for_stream(const Value& stream, const Value& run);
 
   // "min" or "max" by name, the main one first.
   virtual Value goals() const = 0;

@@ -8,7 +8,7 @@
 
 namespace flowrun::train {
 
-class SharedNorm final : public TrainerServices {
+class SharedNorm {
  public:
   // `mode` is "sync", "local" or "frozen".
   SharedNorm(const Replica& replica, const std::string& mode);
@@ -27,7 +27,7 @@ class SharedNorm final : public TrainerServices {
 
   // A layer whose weight is frozen keeps its statistics too. Takes the channels on axis 1. The object must outlive the
   // backward pass.
-  at::Tensor batch_norm(const at::Tensor& input, const BatchNormState& state, bool training, bool relu) override;
+  at::Tensor batch_norm(const at::Tensor& input, const BatchNormState& state, bool training, bool relu);
 
   // On a device, it is called before each exchange of a backward pass.
   std::function<void()> before_backward_exchange;

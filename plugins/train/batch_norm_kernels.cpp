@@ -3,11 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#if defined(__x86_64__) && !defined(__clang__)
-#define FLOWRUN_VECTORISED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
-#else
-#define FLOWRUN_VECTORISED
-#endif
+#include "plugins/train/vectorised.hpp"
 
 namespace flowrun::train {
 namespace {

@@ -4,11 +4,11 @@
 #include <format>
 #include <limits>
 #include <map>
-#include <numeric>
 #include <optional>
 
 #include "formats/json.hpp"
 #include "formats/text.hpp"
+#include "plugins/train/gather.hpp"
 #include "plugins/train/layer_watch.hpp"
 
 namespace flowrun::train {
@@ -71,37 +71,22 @@ Fault first_fault(Network& network, const Part& part) {
   return {loss_depth + 1, place, part.keys};
 }
 
-// Each replica's text, by way of sums in which all the others add zeros.
-std::vector<std::string> gather(const Replica& replica, const std::string& text) {
-  const auto own = std::size_t(replica.rank);
-  std::vector<std::int64_t> lengths(std::size_t(replica.count));
-  lengths[own] = std::ssize(text);
-  replica.sum(Tensor::over(std::span(lengths)));
-  std::vector<std::int64_t> letters(std::size_t(std::reduce(lengths.begin(), lengths.end())));
-  std::ranges::copy(text, letters.begin() + std::reduce(lengths.begin(), lengths.begin() + replica.rank));
-  replica.sum(Tensor::over(std::span(letters)));
-  std::vector<std::string> texts;
-  auto next = letters.begin();
-  for (const std::int64_t length : lengths) {
-    texts.emplace_back(next, next + length);
-    next += length;
-  }
-  return texts;
-}
-
 }  // namespace
 
-std::string explain_non_finite(Network& network, const std::vector<Part>& parts, const Replica& replica) {
+std::string explain_non_finite(Network& network, const std::vector<Part>& parts, const Replica& replica,
+                               const std::function<void(const Part&)>& prepare) {
   const at::NoGradGuard no_gradients;
   Value own = Value::list();
   for (const Part& part : parts) {
     if (part.keys.empty()) continue;
+    prepare(part);
     const Fault fault = first_fault(network, part);
     own.append(Value::list({fault.depth, fault.place, Value::list(fault.keys)}));
   }
   std::map<std::int64_t, Fault> by_depth;
-  for (const std::string& text : gather(replica, to_json(own))) {
-    const Value faults = from_json(text);
+  const std::string text = to_json(own);
+  for (const auto& letters : gather(replica, std::vector<std::int64_t>(text.begin(), text.end()))) {
+    const Value faults = from_json(std::string(letters.begin(), letters.end()));
     for (const Value& fault : faults.items()) {
       Fault& merged = by_depth[fault.items()[0].integer()];
       merged.place = fault.items()[1].text();

@@ -7,38 +7,59 @@
 
 namespace flowrun::train {
 
-Optimizer::Optimizer(OptimizerSettings settings, const std::vector<std::pair<std::string, at::Tensor>>& parameters)
+Optimizer::Optimizer(OptimizerSettings settings, const NamedTensors& parameters, const NamedTensors& tables)
     : settings_(std::move(settings)) {
   std::int64_t total = 0;
   for (const auto& [name, parameter] : parameters) total += parameter.numel();
-  flat_ = at::zeros({total}, parameters.empty() ? at::Device(at::kCPU) : parameters[0].second.device());
+  const NamedTensors& some = parameters.empty() ? tables : parameters;
+  flat_ = at::zeros({total}, some.empty() ? at::Device(at::kCPU) : some[0].second.device());
   std::int64_t offset = 0;
   for (const auto& [name, parameter] : parameters) {
-    double rate = settings_.learning_rate;
-    for (const auto& [pattern, own] : settings_.learning_rates) rate = matches(pattern, name) ? own : rate;
-    const double decay =
-        selects(settings_.no_decay, name) ? 0 : settings_.weight_decay.value_or(settings_.type == "adamw" ? 0.01 : 0);
-    Group& group = groups_[{rate, decay}];
-    group.names.push_back(name);
-    group.parameters.push_back(parameter.detach());
+    Group& group = groups_[rates_of(name)];
+    join(group, name, parameter);
     // The fused kernels walk memory, so a gradient and its state have the strides of their parameter.
     group.gradients.push_back(parameter.mutable_grad() =
                                   flat_.as_strided(parameter.sizes(), parameter.strides(), offset));
     offset += parameter.numel();
-    if (settings_.type != "sgd") {
-      group.state["exp_avg"].push_back(at::zeros_like(parameter));
-      group.state["exp_avg_sq"].push_back(at::zeros_like(parameter));
-    } else if (settings_.momentum > 0) {
-      group.state["momentum_buffer"].push_back(at::zeros_like(parameter));
-    }
+  }
+  for (const auto& [name, table] : tables) join(tables_[name], name, table);
+}
+
+Optimizer::Rates Optimizer::rates_of(const std::string& name) const {
+  double rate = settings_.learning_rate;
+  for (const auto& [pattern, own] : settings_.learning_rates) rate = matches(pattern, name) ? own : rate;
+  return {rate, selects(settings_.no_decay, name)
+                    ? 0
+                    : settings_.weight_decay.value_or(settings_.type == "adamw" ? 0.01 : 0)};
+}
+
+void Optimizer::join(Group& group, const std::string& name, const at::Tensor& parameter) const {
+  group.names.push_back(name);
+  group.parameters.push_back(parameter.detach());
+  if (settings_.type != "sgd") {
+    group.state["exp_avg"].push_back(at::zeros_like(parameter));
+    group.state["exp_avg_sq"].push_back(at::zeros_like(parameter));
+  } else if (settings_.momentum > 0) {
+    group.state["momentum_buffer"].push_back(at::zeros_like(parameter));
   }
 }
 
-void Optimizer::step(double factor, const std::optional<at::Tensor>& faulty) {
+void Optimizer::step(double factor, std::span<const TableRows> rows, const std::optional<at::Tensor>& faulty) {
   steps_ += 1;
-  for (const auto& [rate_and_decay, group] : groups_) {
-    step(group, rate_and_decay.first * factor, rate_and_decay.second, faulty);
-  }
+  for (const auto& [rates, group] : groups_) step(group, rates.first * factor, rates.second, faulty);
+  for (const TableRows& own : rows) step_rows(own, factor, faulty);
+}
+
+// The rows and their state are taken out, updated as a parameter of their own, and put back.
+void Optimizer::step_rows(const TableRows& rows, double factor, const std::optional<at::Tensor>& faulty) const {
+  if (rows.indexes.numel() == 0) return;
+  const Group& whole = tables_.at(rows.name);
+  Group part{.parameters = {whole.parameters[0].index_select(0, rows.indexes)}, .gradients = {rows.gradient}};
+  for (const auto& [kind, tensors] : whole.state) part.state[kind] = {tensors[0].index_select(0, rows.indexes)};
+  const auto [rate, decay] = rates_of(rows.name);
+  step(part, rate * factor, decay, faulty);
+  whole.parameters[0].index_copy_(0, rows.indexes, part.parameters[0]);
+  for (const auto& [kind, tensors] : whole.state) tensors[0].index_copy_(0, rows.indexes, part.state[kind][0]);
 }
 
 void Optimizer::step(const Group& group, double rate, double decay, const std::optional<at::Tensor>& faulty) const {
@@ -65,20 +86,24 @@ void Optimizer::step(const Group& group, double rate, double decay, const std::o
 
 NamedTensors Optimizer::named_state() const {
   NamedTensors named;
-  for (const auto& [rate_and_decay, group] : groups_) {
+  const auto add = [&](const Group& group) {
     for (const auto& [kind, tensors] : group.state) {
       for (std::size_t i = 0; i < tensors.size(); ++i) {
         named.emplace_back(std::format("optimizer/{}/{}", group.names[i], kind), tensors[i]);
       }
     }
-  }
+  };
+  for (const auto& [rates, group] : groups_) add(group);
+  for (const auto& [name, group] : tables_) add(group);
   return named;
 }
 
-void Optimizer::save(Sample& snapshot) const {
+std::size_t Optimizer::state_bytes() const { return bytes_of(named_state()); }
+
+void Optimizer::save(Sample& snapshot, bool lends) const {
   snapshot.set_attribute("optimizer", settings_.type);
   add_field(snapshot, "optimizer/steps", steps_);
-  for (const auto& [name, tensor] : named_state()) add_field(snapshot, name, tensor);
+  for (const auto& [name, tensor] : named_state()) add_field(snapshot, name, tensor, lends);
 }
 
 // A parameter that was frozen has no state, and SGD saved none if its momentum was 0.

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "plugins/train/row_gradients.hpp"
 #include "plugins/train/settings.hpp"
 
 namespace flowrun::train {
@@ -15,15 +16,18 @@ namespace flowrun::train {
 class Optimizer {
  public:
   // Makes each parameter's gradient a view of one flat tensor, so that zeroing, exchanging and clipping are one call.
-  Optimizer(OptimizerSettings settings, const std::vector<std::pair<std::string, at::Tensor>>& parameters);
+  // The `tables` get no such gradient, and are updated by rows.
+  Optimizer(OptimizerSettings settings, const NamedTensors& parameters, const NamedTensors& tables = {});
 
   const at::Tensor& gradients() const { return flat_; }
 
   // The learning rates are multiplied by `factor`. It changes no weight if `faulty`, a float32 on the device, is 1.
-  void step(double factor, const std::optional<at::Tensor>& faulty = std::nullopt);
+  void step(double factor, std::span<const TableRows> rows = {},
+            const std::optional<at::Tensor>& faulty = std::nullopt);
 
   // Under "optimizer/". It starts afresh after another type of optimizer, and Adam also once a parameter has thawed.
-  void save(Sample& snapshot) const;
+  void save(Sample& snapshot, bool lends = false) const;
+  std::size_t state_bytes() const;
   void load(const Sample& snapshot);
 
  private:
@@ -35,11 +39,17 @@ class Optimizer {
     std::map<std::string, std::vector<at::Tensor>> state;  // by kind, then as the parameters
   };
 
+  using Rates = std::pair<double, double>;  // of learning and of decay
+
+  Rates rates_of(const std::string& name) const;
+  void join(Group& group, const std::string& name, const at::Tensor& parameter) const;
   void step(const Group& group, double rate, double decay, const std::optional<at::Tensor>& faulty) const;
-  std::vector<std::pair<std::string, at::Tensor>> named_state() const;
+  void step_rows(const TableRows& rows, double factor, const std::optional<at::Tensor>& faulty) const;
+  NamedTensors named_state() const;
 
   OptimizerSettings settings_;
-  std::map<std::pair<double, double>, Group> groups_;  // by those two
+  std::map<Rates, Group> groups_;
+  std::map<std::string, Group> tables_;  // each alone
   at::Tensor flat_;
   at::Tensor steps_ = at::zeros({}, at::kLong);
 };

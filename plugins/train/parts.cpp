@@ -11,7 +11,8 @@ at::Tensor laid_out(const at::Tensor& tensor, const Settings& settings) {
 Tensors tensors_of(const Sample& batch, at::Device device, const Settings& settings) {
   Tensors tensors;
   for (const Field& field : batch.fields()) {
-    const at::Tensor tensor = borrow(batch.on_device(field.name), device);
+    const bool stays = std::ranges::count(settings.host_fields, field.name) > 0;
+    const at::Tensor tensor = stays ? borrow(batch.read(field.name)) : borrow(batch.on_device(field.name), device);
     tensors[field.name] = field.meaning == Meaning::image ? laid_out(tensor, settings) : tensor;
   }
   return tensors;

@@ -1,6 +1,7 @@
 // How the learning rate changes over a run.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <flowrun/schema.hpp>
 #include <numbers>
@@ -17,7 +18,7 @@ struct Schedule {
   double final_factor = 0;
 
   void describe(Schema& schema) {
-    schema.param("type", type, "What follows the warm-up.").one_of({"constant", "step", "cosine"});
+    schema.param("type", type, "What follows the warm-up.").one_of({"constant", "step", "cosine", "inverse_sqrt"});
     schema.param("warmup", warmup, "The rate rises in equal steps over this long.").in_steps();
     schema.param("at", at, "The rate is multiplied by `factor` after each of these.")
         .in_steps()
@@ -34,6 +35,8 @@ struct Schedule {
     const std::int64_t rise = warmup.steps(steps_per_epoch);
     double result = step <= rise ? double(step) / double(rise) : 1;
     for (const Interval& milestone : at) result *= step > milestone.steps(steps_per_epoch) ? factor : 1;
+    if (type == "inverse_sqrt" && step > rise)
+      result *= std::sqrt(double(std::max<std::int64_t>(rise, 1)) / double(step));
     if (type == "cosine" && step > rise) {
       const double progress = double(step - 1 - rise) / double(steps - rise);
       result *= final_factor + (1 - final_factor) * (1 + std::cos(std::numbers::pi * progress)) / 2;

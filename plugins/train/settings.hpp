@@ -55,6 +55,7 @@ struct Settings {
   std::optional<double> clip_norm;
   std::optional<double> clip_value;
   std::string batch_norm = "sync";
+  bool sparse = true;
   int accumulate = 1;
   std::int64_t skip_non_finite = 0;
   std::string precision = "float32";
@@ -72,6 +73,8 @@ struct Settings {
   std::int64_t batch_size = 1;
   std::string device = "cpu";  // the kind
   bool channels_last = true;
+  std::vector<std::string> sparse_parameters;
+  std::vector<std::string> host_fields;
   bool applies_checkpoint = false;  // and will not train
   std::int64_t seed = 0;
   std::int64_t steps = 1;

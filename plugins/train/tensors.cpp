@@ -29,7 +29,14 @@ at::Tensor borrow(const Tensor& tensor, at::Device device) {
 
 Tensor borrow(const at::Tensor& tensor) { return {tensor.data_ptr(), dtype_of(tensor), shape_of(tensor)}; }
 
-void add_field(Sample& sample, const std::string& name, const at::Tensor& tensor) {
+std::size_t bytes_of(const NamedTensors& tensors) {
+  std::size_t bytes = 0;
+  for (const auto& [name, tensor] : tensors) bytes += tensor.nbytes();
+  return bytes;
+}
+
+void add_field(Sample& sample, const std::string& name, const at::Tensor& tensor, bool lends) {
+  if (lends && tensor.is_cpu() && tensor.is_contiguous()) return sample.lend(name, borrow(tensor));
   borrow(sample.add(name, Meaning::data, dtype_of(tensor), shape_of(tensor))).copy_(tensor.detach());
 }
 

@@ -19,8 +19,10 @@ NamedTensors state_of(const torch::nn::Module& network);
 at::Tensor borrow(const Tensor& tensor, at::Device device = at::kCPU);
 Tensor borrow(const at::Tensor& tensor);
 
-// Copies, into row-major order.
-void add_field(Sample& sample, const std::string& name, const at::Tensor& tensor);
+std::size_t bytes_of(const NamedTensors& tensors);
+
+// Copies, into row-major order. If it `lends`, it copies only what is not so in main memory already.
+void add_field(Sample& sample, const std::string& name, const at::Tensor& tensor, bool lends = false);
 
 // Refuses a field that is missing or has another shape.
 void load_field(const Sample& snapshot, const std::string& name, const at::Tensor& target);

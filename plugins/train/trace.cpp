@@ -30,10 +30,15 @@ std::unique_ptr<LayerWatch> Trace::watch(const Network& network, const Part& par
       });
 }
 
-void Trace::write(Sample& batch, const NamedTensors& parameters) const {
+void Trace::write(Sample& batch, const NamedTensors& parameters, std::span<const TableRows> tables,
+                  const at::Tensor& count) const {
   for (const auto& [name, output] : outputs_) add_field(batch, name, output);
   for (const auto& [name, parameter] : std::views::reverse(parameters)) {
-    add_field(batch, "trace/gradient/" + name, parameter.grad());
+    const auto rows = std::ranges::find(tables, name, &TableRows::name);
+    const at::Tensor sum = rows == tables.end()
+                               ? parameter.grad()
+                               : at::zeros_like(parameter).index_copy_(0, rows->indexes, rows->gradient);
+    add_field(batch, "trace/gradient/" + name, sum / count);
   }
 }
 

@@ -19,6 +19,17 @@ bool cpu_has_bf16() {
   return __builtin_cpu_supports("avx512bf16") != 0 && !hidden;
 }
 
+// Embeddings of one size would load, and mean other words.
+void require_same_vocabularies(const WeightFile& file, const std::string& title, const Value& stream) {
+  for (const std::string& field : file.vocabularies.keys()) {
+    if (stream["vocabularies"][field]["checksum"] == file.vocabularies[field]["checksum"]) continue;
+    throw Refusal(
+        std::format("{0} was trained with another {1} vocabulary\n  set the reader's `{1}_vocabulary` to that one, "
+                    "which lies in the checkpoint's attachments/, or beside an export",
+                    title, field));
+  }
+}
+
 class Trainer {
  public:
   void describe(Schema& schema) {
@@ -43,6 +54,9 @@ class Trainer {
         .param("batch_norm", settings_.batch_norm,
                "Statistics over all replicas, over each one's slice, or the stored ones, which then never change.")
         .one_of({"sync", "local", "frozen"});
+    schema.param("sparse", settings_.sparse,
+                 "Exchange and update only the rows that a step has used of embeddings, and of a sampled output layer. "
+                 "Momentum, Adam and weight decay then leave the other rows alone.");
     schema
         .param("accumulate", settings_.accumulate,
                "Compute each batch in that many parts, to save memory. It is still one step.")
@@ -91,7 +105,9 @@ class Trainer {
     record_numerics(setup);
     setup.stream.entry("accumulate") = settings_.accumulate;
     settings_.channels_last = !setup.stream["row_major"].flag();
+    settings_.host_fields = setup.stream["host_fields"].texts();
     if (settings_.applies_checkpoint) return;
+    choose_sparse_parameters(setup);
     prepare_weights(setup);
     if (setup.stream["own_statistics"].flag()) {
       if (settings_.batch_norm == "frozen") {
@@ -99,6 +115,7 @@ class Trainer {
       }
       settings_.batch_norm = setup.run["replicas"].integer() > 1 ? "local" : "sync";
     }
+    if (setup.stream["without_batch_norm"].flag()) return;
     if (settings_.accumulate > 1 && settings_.batch_norm != "frozen") {
       setup.warn(
           "BatchNorm takes its statistics from one part of a batch, so a model that has it depends on `accumulate`");
@@ -128,6 +145,16 @@ class Trainer {
     return network;
   }
 
+  void choose_sparse_parameters(Setup& setup) {
+    if (settings_.sparse) settings_.sparse_parameters = setup.stream["sparse_parameters"].texts();
+    const OptimizerSettings& optimizer = settings_.optimizer;
+    if (settings_.sparse_parameters.empty() || optimizer.type != "sgd") return;
+    if (optimizer.momentum > 0 || optimizer.weight_decay.value_or(0) > 0) {
+      setup.warn(
+          "momentum and weight decay act on an embedding's row only in the steps that use it, unless sparse = false");
+    }
+  }
+
   // A network is built for this alone, so that all is refused before the run has a folder.
   void prepare_weights(Setup& setup) {
     const OptimizerSettings& optimizer = settings_.optimizer;
@@ -142,7 +169,7 @@ class Trainer {
       return;
     }
     const Replica alone;
-    SharedNorm services(alone, "frozen");
+    Services services(alone, "frozen", settings_.seed);
     const std::shared_ptr<Network> network = build(services);
     const std::vector<std::string> names = network->named_parameters().keys();
     for (const std::string& pattern : settings_.freeze) {
@@ -154,6 +181,7 @@ class Trainer {
     for (const auto& [pattern, rate] : optimizer.learning_rates) require_match("learning_rates", pattern, names);
     if (!settings_.weights.empty()) {
       const WeightFile file = WeightFile::read(settings_.weights);
+      require_same_vocabularies(file, settings_.weights.string(), setup.stream);
       pretrained_ = Pretrained(file, settings_.weights.string(), *network, setup);
       setup.stream.entry("sources").entry("weights") = file.checksum;
     }

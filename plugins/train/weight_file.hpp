@@ -15,6 +15,7 @@ struct WeightFile {
   // Known for a run and for its export.
   std::vector<std::string> classes;
   Value normalization;
+  Value vocabularies;  // by field
 
   // `source` is a safetensors or PyTorch file, a run, one of its checkpoints, or hf:OWNER/NAME.
   static WeightFile read(const std::filesystem::path& source);

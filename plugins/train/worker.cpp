@@ -5,9 +5,9 @@
 #include <torch/csrc/autograd/autograd.h>
 
 #include <format>
-#include <limits>
 #include <mutex>
 
+#include "plugins/train/clipping.hpp"
 #include "plugins/train/failure.hpp"
 #include "plugins/train/tensors.hpp"
 
@@ -25,6 +25,9 @@ std::shared_ptr<Network> build_network(const Settings& settings, const Replica& 
   at::manual_seed(Random(std::uint64_t(settings.seed)).keyed("weights").bits());
   // The first weights are drawn on the CPU, so they are the same on every device.
   std::shared_ptr<Network> network = build(services);
+  for (const at::Tensor& tensor : settings.applies_checkpoint ? network->parameters() : std::vector<at::Tensor>()) {
+    tensor.set_requires_grad(false);
+  }
   const at::Device device = torch_device(replica);
   for (const at::Tensor& tensor : network->parameters()) {
     tensor.set_data(laid_out(tensor.detach().to(device), settings));
@@ -36,6 +39,15 @@ std::shared_ptr<Network> build_network(const Settings& settings, const Replica& 
 NamedTensors trainable(const Network& network) {
   NamedTensors parameters = network.named_parameters().pairs();
   std::erase_if(parameters, [](const auto& named) { return !named.second.requires_grad(); });
+  return parameters;
+}
+
+// Those of them whose gradients are `sparse`, or the others.
+NamedTensors trainable(const Network& network, const Settings& settings, bool sparse) {
+  NamedTensors parameters = trainable(network);
+  std::erase_if(parameters, [&](const auto& named) {
+    return (std::ranges::count(settings.sparse_parameters, named.first) > 0) != sparse;
+  });
   return parameters;
 }
 
@@ -52,14 +64,14 @@ Worker::Worker(const Settings& settings, const Replica& replica, const Builder& 
       partners_(replica.exchange.contains("local_steps") ? Replica{.device = replica.device} : replica),
       device_(torch_device(replica)),
       on_device_(device_),
-      norm_(partners_, settings.batch_norm),
-      network_(build_network(settings, replica, build, norm_)),
+      services_(partners_, settings.batch_norm, settings.seed),
+      network_(build_network(settings, replica, build, services_)),
       figure_names_(network_->figure_names()),
-      optimizer_(settings.applies_checkpoint ? OptimizerSettings{.type = "sgd"} : settings.optimizer,
-                 trainable(*network_)),
-      buckets_(partners_, trainable(*network_), optimizer_.gradients()) {
+      optimizer_(settings.optimizer, trainable(*network_, settings, false), trainable(*network_, settings, true)),
+      buckets_(partners_, trainable(*network_, settings, false), optimizer_.gradients()) {
+  for (const auto& [name, table] : trainable(*network_, settings, true)) services_.row_gradients.add_table(name, table);
   if (partners_.count != replica.count) averaging_.emplace(replica, trainable(*network_), network_->buffers());
-  norm_.before_backward_exchange = [this] { buckets_.send_agreed(); };
+  services_.norm.before_backward_exchange = [this] { buckets_.send_agreed(); };
 }
 
 Value Worker::train(Sample& batch, std::int64_t step) {
@@ -79,57 +91,63 @@ Value Worker::take_step(Sample& batch, std::int64_t number) {
   std::vector<at::Tensor> buffers_before(buffers.size());
   std::ranges::transform(buffers, buffers_before.begin(), [](const at::Tensor& buffer) { return buffer.clone(); });
 
-  const at::Tensor& gradients = optimizer_.gradients();
   // A sum and a count for the loss, and for each further figure.
   const at::Tensor totals = at::zeros({1 + std::ssize(figure_names_), 2}, at::dtype(at::kDouble).device(device_));
   for (const Part& part : parts) {
-    const Forward pass = forward(part, trace ? &*trace : nullptr);
+    const Forward pass = forward(part, number, trace ? &*trace : nullptr);
     if (&part == &parts.front()) {
       if (!conclude_queued_step()) return pending;
-      gradients.zero_();
+      optimizer_.gradients().zero_();
     }
     if (&part == &parts.back()) buckets_.arm(!part.keys.empty(), pass.makes_exchanges);
     backward(pass, totals);
   }
   buckets_.finish();
+  RowGradients& rows = services_.row_gradients;
+  rows.exchange();
   partners_.sum(lend(partners_, totals));
   const at::Tensor count = totals[0][1].clamp_min(1);
-  gradients.div_(count);
-  if (trace) trace->write(batch, trainable(*network_));
+  if (trace) trace->write(batch, trainable(*network_), rows.tables(), count);
 
-  const at::Tensor figures = at::stack({totals[0][0] / count, clip(gradients)});
+  std::vector<at::Tensor> gradients{optimizer_.gradients()};
+  if (!rows.tables().empty()) gradients.push_back(rows.gradients());
+  const at::Tensor figures = at::stack({totals[0][0] / count, average_and_clip(gradients, count, settings_)});
   const double factor = settings_.schedule.factor_at(number, settings_.steps, settings_.steps_per_epoch);
   Step step{number,
             settings_.optimizer.learning_rate * factor,
+            averaging_ ? averaging_->bytes() : buckets_.bytes() + rows.bytes(),
             std::move(parts),
             send_to_host(figures),
             send_to_host(totals),
             Mark(device_)};
   Value result = pending;
   if (is_queued(replica_) && !may_skip) {
-    optimizer_.step(factor, figures.isfinite().all().logical_not_().to(at::kFloat));
+    optimizer_.step(factor, rows.tables(), figures.isfinite().all().logical_not_().to(at::kFloat));
     queued_.emplace(std::move(step));
   } else if (result = result_of(step); result["skipped"].flag()) {
     for (std::size_t i = 0; i < buffers.size(); ++i) buffers[i].copy_(buffers_before[i]);
   } else {
-    optimizer_.step(factor);
+    optimizer_.step(factor, rows.tables());
   }
   if (averaging_) averaging_->advance(number);
   return result;
 }
 
-Worker::Forward Worker::forward(const Part& part, Trace* trace) {
+Worker::Forward Worker::forward(const Part& part, std::int64_t step, Trace* trace) {
   const bool masked = part.keys.empty();
-  if (masked && !norm_.exchanges()) return {};
+  if (masked && !services_.norm.exchanges()) return {};
   Tensors tensors = masked ? network_->dummy_batch() : part.tensors;
   if (tensors.empty()) return {};
-  for (auto& [name, tensor] : tensors) tensor = tensor.to(device_);
+  for (auto& [name, tensor] : tensors) {
+    if (std::ranges::count(settings_.host_fields, name) == 0) tensor = tensor.to(device_);
+  }
+  services_.begin(step, part.keys);
   const Autocast autocast(settings_, device_);
   const std::unique_ptr<LayerWatch> watch = trace != nullptr && !masked ? trace->watch(*network_, part) : nullptr;
-  norm_.set_masked(masked);
+  services_.norm.set_masked(masked);
   const Loss loss = network_->loss(tensors);
-  norm_.set_masked(false);
-  Forward pass{masked ? Loss{} : loss, norm_.take_roots()};
+  services_.norm.set_masked(false);
+  Forward pass{masked ? Loss{} : loss, services_.norm.take_roots()};
   pass.makes_exchanges = !pass.roots.empty();
   if (!masked && loss.sum.requires_grad()) pass.roots.push_back(loss.sum);
   return pass;
@@ -160,23 +178,6 @@ at::Tensor Worker::tally(const Loss& loss) const {
   return at::stack(numbers).view({-1, 2});
 }
 
-// Returns the norm from before. Gradients that are not finite stay as they are, to be explained.
-at::Tensor Worker::clip(const at::Tensor& gradients) const {
-  // A GPU adds in a tree, which is exact enough in float32, and would copy the gradients to add them in double.
-  at::Tensor norm =
-      at::linalg_vector_norm(gradients, 2, std::nullopt, false, device_.is_cpu() ? at::kDouble : at::kFloat)
-          .to(at::kDouble);
-  if (!settings_.clip_norm && !settings_.clip_value) return norm;
-  const at::Tensor faulty = norm.isfinite().logical_not_();
-  if (settings_.clip_norm) gradients.mul_((*settings_.clip_norm / norm).clamp_max_(1).masked_fill_(faulty, 1));
-  if (settings_.clip_value) {
-    const at::Tensor bound = at::full({}, *settings_.clip_value, gradients.options())
-                                 .masked_fill_(faulty, std::numeric_limits<float>::infinity());
-    gradients.clamp_(-bound, bound);
-  }
-  return norm;
-}
-
 Value Worker::result_of(const Step& step) {
   step.ready.wait();
   partners_.finish_sums();  // fails if an exchange was broken off
@@ -186,10 +187,13 @@ Value Worker::result_of(const Step& step) {
   Value result = Value::table({{"loss", finite ? Value(loss) : Value()},
                                {"learning_rate", step.rate},
                                {"gradient_norm", finite ? Value(norm) : Value()},
-                               {"gradient_bytes", averaging_ ? averaging_->bytes() : buckets_.bytes()}});
+                               {"gradient_bytes", step.bytes}});
   for (const double* pair = step.totals.const_data_ptr<double>(); const std::string& name : figure_names_) {
     pair += 2;
     if (!result.contains(name)) result.entry(name) = pair[1] > 0 ? Value(pair[0] / pair[1]) : Value();
+    if (name != "cross_entropy") continue;
+    result.entry("perplexity") = pair[1] > 0 ? Value(std::exp(pair[0] / pair[1])) : Value();
+    result.entry("tokens") = std::llround(pair[1]);
   }
   if (finite) {
     skipped_in_a_row_ = 0;
@@ -221,10 +225,12 @@ Value Worker::collect() {
 
 void Worker::skip_or_stop(const Step& step, const char* what) {
   const Autocast autocast(settings_, device_);
-  norm_.set_apart(true);
-  const std::string fault =
-      std::format("the {} is not finite, {}", what, explain_non_finite(*network_, step.parts, partners_));
-  norm_.set_apart(false);
+  services_.norm.set_apart(true);
+  const std::string fault = std::format("the {} is not finite, {}", what,
+                                        explain_non_finite(*network_, step.parts, partners_, [&](const Part& part) {
+                                          services_.begin(step.number, part.keys);
+                                        }));
+  services_.norm.set_apart(false);
   if (++skipped_in_a_row_ > settings_.skip_non_finite) {
     throw Error(std::format(
         "{}\n  no update is made{}, and a run resumes from its last checkpoint. Check those samples, lower "
@@ -252,6 +258,7 @@ void Worker::evaluate(Sample& batch) {
     const at::NoGradGuard no_gradients;
     const Autocast autocast(settings_, device_);
     network_->eval();
+    services_.begin_evaluation();
     const Prediction prediction = network_->predict(tensors_of(batch, device_, settings_));
     if (prediction.loss.sum.defined()) {
       const at::Tensor totals = tally(prediction.loss).cpu();
@@ -273,8 +280,13 @@ void Worker::evaluate(Sample& batch) {
 }
 
 void Worker::save(Sample& snapshot) const {
-  for (const auto& [name, tensor] : state_of(*network_)) add_field(snapshot, "model/" + name, tensor);
-  optimizer_.save(snapshot);
+  // A copy lets training go on while it is written, which is not worth that much memory.
+  constexpr std::size_t most_copied = std::size_t{1} << 30U;
+  const NamedTensors state = state_of(*network_);
+  const bool lends =
+      snapshot.attributes()["may_lend"].flag() && bytes_of(state) + optimizer_.state_bytes() > most_copied;
+  for (const auto& [name, tensor] : state) add_field(snapshot, "model/" + name, tensor, lends);
+  optimizer_.save(snapshot, lends);
   snapshot.set_attribute("skipped_in_a_row", skipped_in_a_row_);
 }
 

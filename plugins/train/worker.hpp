@@ -13,11 +13,11 @@
 #include <memory>
 
 #include "plugins/train/averaging.hpp"
-#include "plugins/train/batch_norm.hpp"
 #include "plugins/train/buckets.hpp"
 #include "plugins/train/device.hpp"
 #include "plugins/train/non_finite.hpp"
 #include "plugins/train/optimizer.hpp"
+#include "plugins/train/services.hpp"
 #include "plugins/train/settings.hpp"
 #include "plugins/train/trace.hpp"
 
@@ -49,6 +49,7 @@ class Worker {
   struct Step {
     std::int64_t number;
     double rate;
+    std::size_t bytes;  // exchanged
     std::vector<Part> parts;
     at::Tensor figures;  // the mean loss and the gradients' norm, in main memory from `ready` on
     at::Tensor totals;   // likewise; see `tally`
@@ -56,10 +57,9 @@ class Worker {
   };
 
   Value take_step(Sample& batch, std::int64_t number);
-  Forward forward(const Part& part, Trace* trace);
+  Forward forward(const Part& part, std::int64_t step, Trace* trace);
   void backward(const Forward& pass, const at::Tensor& totals);
   at::Tensor tally(const Loss& loss) const;  // a row of sum and count for the loss, and for each of its figures
-  at::Tensor clip(const at::Tensor& gradients) const;
   Value result_of(const Step& step);
   bool conclude_queued_step();
   void skip_or_stop(const Step& step, const char* what);
@@ -69,7 +69,7 @@ class Worker {
   Replica partners_;  // in each step: the same, or none if training is asynchronous
   at::Device device_;
   c10::DeviceGuard on_device_;
-  SharedNorm norm_;
+  Services services_;
   std::shared_ptr<Network> network_;
   std::vector<std::string> figure_names_;
   Optimizer optimizer_;

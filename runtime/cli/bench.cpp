@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <ctime>
 #include <format>
-#include <fstream>
 #include <limits>
+#include <numeric>
 
 #include "formats/text.hpp"
 #include "runtime/cli/commands.hpp"
@@ -12,7 +12,9 @@
 #include "runtime/engine/pipeline.hpp"
 #include "runtime/observe/bottleneck.hpp"
 #include "runtime/observe/console.hpp"
+#include "runtime/observe/memory.hpp"
 #include "runtime/observe/progress.hpp"
+#include "runtime/plan/batching.hpp"
 #include "runtime/plan/training_plan.hpp"
 
 namespace flowrun::runtime {
@@ -28,20 +30,10 @@ struct Span {
 
 double cpu_seconds() { return double(std::clock()) / CLOCKS_PER_SEC; }
 
-// getrusage would include whatever the parent process had in memory when it forked.
-std::int64_t peak_memory_bytes() {
-  std::ifstream status("/proc/self/status");
-  std::int64_t kibibytes = 0;
-  for (std::string word; status >> word;) {
-    if (word == "VmHWM:") status >> kibibytes;
-  }
-  return kibibytes * 1024;
-}
-
 void announce(const Graph& graph, const DataPath& path) {
-  note(std::format("{}: {} in batches of {}, for {}, with {}", path.batcher().chain,
-                   counted(path.planner.samples_per_epoch(), "sample"), path.planner.batch_size(),
-                   graph.devices().text(), graph.budget().text()));
+  note(std::format("{}: {} {}, for {}, with {}", path.batcher().chain,
+                   counted(path.planner.samples_per_epoch(), "sample"), batching_text(path), graph.devices().text(),
+                   graph.budget().text()));
   catch_stop_signals();
 }
 
@@ -62,6 +54,7 @@ Value measure(Assembly& assembly, const Span& span, const std::function<std::int
       {{"samples_per_second", double(samples) / seconds},
        {"cpu_seconds_per_sample", (cpu_seconds() - cpu_start) / double(std::max<std::int64_t>(samples, 1))},
        {"peak_memory_bytes", peak_memory_bytes()},
+       {"private_memory_bytes", private_memory_bytes()},
        {"samples", samples},
        {"step", batches},
        {"seconds", seconds},
@@ -96,6 +89,10 @@ Value measure_training(TrainingPlan& plan, const Span& span, bool same_batch) {
   std::vector<std::shared_ptr<Record>> slices(std::size_t(budget.replicas));
   Crew crew(engine, plan);
   std::int64_t step = 0;
+  std::vector<std::int64_t> tokens;  // by step
+  const auto count_tokens = [&](const OpenReplica& replica, const std::optional<Value>& result) {
+    if (replica.leads() && result && result->contains("tokens")) tokens.push_back((*result)["tokens"].integer());
+  };
   Value result = measure(plan.assembly(), span, [&] {
     std::atomic<std::int64_t> samples = 0;
     ++step;
@@ -104,15 +101,19 @@ Value measure_training(TrainingPlan& plan, const Span& span, bool same_batch) {
       if (!slice || !same_batch) slice = std::make_shared<Record>(pipeline.take(replica.number()).batch);
       samples += std::int64_t(slice->attributes["keys"].size());
       const bool owes_result = replica.has_pending();
-      replica.train(slice, std::min(step, plan.steps()));
-      if (owes_result) replica.collect();
+      count_tokens(replica, replica.train(slice, std::min(step, plan.steps())));
+      if (owes_result) count_tokens(replica, replica.collect());
     });
     return samples.load();
   });
-  crew.each([](OpenReplica& replica) {
-    if (replica.has_pending()) replica.collect();
+  crew.each([&](OpenReplica& replica) {
+    if (replica.has_pending()) count_tokens(replica, replica.collect());
     replica.settle();
   });
+  if (std::ssize(tokens) == step) {
+    result.entry("tokens_per_second") =
+        double(std::reduce(tokens.end() - result["step"].integer(), tokens.end())) / result["seconds"].real();
+  }
   result.entry("nodes").append(node_row(plan.trainer(), plan.assembly().stage(plan.trainer()).load));
   return result;
 }
@@ -135,6 +136,9 @@ std::vector<std::string> result_lines(const Value& result, Assembly& assembly) {
     if (node["storage_seconds"].real() == 0) continue;
     lines.push_back(std::format("{} also waits {:.3g} ms per sample for storage, and reads ahead to hide it",
                                 node["node"].text(), 1e3 * node["storage_seconds"].real() / node["samples"].real()));
+  }
+  if (const Value& tokens = result["tokens_per_second"]; !tokens.is_null()) {
+    lines.push_back(with_commas(std::llround(tokens.real())) + " tokens/s");
   }
   lines.push_back("busiest: " + busiest(result["nodes"])["node"].text());
   std::ranges::copy(loss_lines(assembly), std::back_inserter(lines));

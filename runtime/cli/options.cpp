@@ -78,7 +78,9 @@ void add_commands(CLI::App& app, Options& options) {
   add_run_command(app, options, "eval", "Measure a run's model on its validation chain");
   CLI::App& predict =
       add_run_command(app, options, "predict", "Apply a run's model to files, and print a JSON line for each");
-  predict.add_option("INPUT", options.inputs, "Files, and folders to search")->required();
+  predict.add_option("INPUT", options.inputs,
+                     "Files, and folders to search. For a translator, - or none is standard input");
+  predict.add_flag("--text", options.text, "Print the translations alone, one for each line")->excludes("--json");
   add_out(predict, options, "FOLDER", "Also draw each image with its predictions there");
   predict
       .add_option("--min-score", options.min_score,

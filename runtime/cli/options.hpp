@@ -38,6 +38,7 @@ struct Options {
   std::vector<std::string> inputs;
   std::optional<double> min_score;
   bool raw = false;
+  bool text = false;
   std::string shard_size = "1 GiB";
   std::string format = "dot";
   std::string stage;

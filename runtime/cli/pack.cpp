@@ -73,6 +73,10 @@ int pack_command(const Options& options) {
   // With no batcher, each reader keeps its own table of classes. The run that reads the pack unites them.
   Assembly assembly(graph, {});
   for (const PackedReader& reader : readers) assembly.add(*reader.node, {}, Value::table());
+  if (assembly.attachments().size() > 0) {
+    refuse(graph.document().origin, "a pack cannot hold " + join(assembly.attachments().keys()),
+           "text needs no pack: its reader keeps an index of a few large files already");
+  }
 
   fs::create_directories(folder);
   catch_stop_signals();

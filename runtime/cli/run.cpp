@@ -9,9 +9,11 @@
 #include "runtime/loader/locations.hpp"
 #include "runtime/observe/bottleneck.hpp"
 #include "runtime/observe/console.hpp"
+#include "runtime/observe/memory.hpp"
 #include "runtime/observe/metrics_log.hpp"
 #include "runtime/observe/progress.hpp"
 #include "runtime/observe/run_folder.hpp"
+#include "runtime/plan/batching.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -36,6 +38,9 @@ Value summarize(const char* status, const Options& options, TrainingPlan& plan, 
        {"samples", report["samples"]},
        {"seconds", times.waiting + times.training + times.evaluating},
        {"samples_per_second", times.samples > 0 ? double(times.samples) / (times.waiting + times.training) : 0.0},
+       {"tokens_per_second",
+        times.tokens > 0 ? Value(double(times.tokens) / (times.waiting + times.training)) : Value()},
+       {"peak_memory_bytes", peak_memory_bytes()},
        {"devices", plan.graph().devices().list()},
        {"images", plan.graph().images()},
        {"numerics", plan.numerics()},
@@ -65,6 +70,9 @@ std::vector<std::string> result_lines(const Value& summary) {
   if (summary["processes"].integer() > 1) {
     headline += std::format(" in each of {} processes", summary["processes"].integer());
   }
+  if (const Value& rate = summary["tokens_per_second"]; !rate.is_null()) {
+    headline += std::format(", {} tokens/s", with_commas(std::llround(rate.real())));
+  }
   if (summary["metrics"].size() > 0) headline += "; " + metrics_text(summary["metrics"]);
   if (!summary["best"].is_null()) headline += ", best at step " + with_commas(summary["best"]["step"].integer());
   std::vector<std::string> lines{headline};
@@ -82,9 +90,9 @@ void announce(const TrainingPlan& plan, const RunFolder& folder, std::int64_t re
         return value.type() == Value::Type::text && value.text().starts_with(demo_prefix);
       });
     });
-    note(std::format("{}: {} in batches of {}", path.batcher().chain,
+    note(std::format("{}: {} {}", path.batcher().chain,
                      counted(path.planner.samples_per_epoch(), generated ? "generated sample" : "sample"),
-                     path.planner.batch_size()));
+                     batching_text(path)));
   }
   if (const std::vector<std::string> classes = plan.data().stream["classes"].texts(); !classes.empty()) {
     constexpr std::size_t most = 8;

@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <format>
 
+#include "formats/bytes.hpp"
+#include "formats/files.hpp"
 #include "formats/json.hpp"
 #include "formats/safetensors.hpp"
 #include "formats/text.hpp"
@@ -11,6 +13,7 @@
 #include "runtime/observe/bottleneck.hpp"
 #include "runtime/observe/console.hpp"
 #include "runtime/observe/progress.hpp"
+#include "runtime/plan/attachments.hpp"
 #include "runtime/use/cut_graph.hpp"
 #include "runtime/use/prediction.hpp"
 #include "runtime/use/stored_plan.hpp"
@@ -90,7 +93,14 @@ int predict_command(const Options& options) {
     }
   }
   Opened run(options);
-  CutGraph cut = cut_for_prediction(std::move(run.document), run.snapshot.attributes, options.chain, options.inputs);
+  const bool translates = run.snapshot.attributes["stream"]["task"] == Value("translation");
+  if (!translates && options.text)
+    throw Refusal("--text prints translations, and this model makes none\n  leave it out");
+  if (!translates && options.inputs.empty())
+    throw Refusal("flowrun predict: INPUT is required\n  name files or folders after the run");
+  std::vector<std::string> inputs = options.inputs.empty() ? std::vector<std::string>{"-"} : options.inputs;
+  std::ranges::replace(inputs, "-", "/dev/stdin");
+  CutGraph cut = cut_for_prediction(std::move(run.document), run.snapshot.attributes, options.chain, inputs);
   const Graph graph(std::move(cut.document));
   StoredPlan plan(graph, cut.batcher, std::move(run.snapshot));
   Value settings =
@@ -98,12 +108,17 @@ int predict_command(const Options& options) {
   if (options.out) settings.entry("pictures") = fs::absolute(*options.out).string();
   catch_stop_signals();
   std::int64_t failures = 0;
-  predict(plan, settings, [&](const Value& line) {
+  bool of_lines = false;
+  const auto emit = [&](const Value& line) {
     failures += line.contains("error") ? 1 : 0;
-    print_line(to_json(line));
-    return stop_signal() == 0;
-  });
-  if (failures > 0) note(std::format("{} could not be read", counted(failures, "file")));
+    of_lines = line.contains("line");
+    if (!options.text) return print_line(to_json(line));
+    if (line.contains("error"))
+      warn(std::format("{}:{}: {}", line["file"].text(), line["line"].integer(), line["error"].text()));
+    print_line(line.contains("translation") ? line["translation"].text() : "");
+  };
+  predict(plan, settings, emit, [] { return stop_signal() != 0; });
+  if (failures > 0) note(std::format("{} could not be read", counted(failures, of_lines ? "line" : "file")));
   if (options.out) note("the pictures are in " + options.out->string());
   return stop_signal() != 0 ? stop_status() : failures > 0 ? 2 : 0;
 }
@@ -116,18 +131,29 @@ int export_command(const Options& options) {
     throw Refusal(
         std::format("--out {}: an export is a safetensors file\n  end its name in .safetensors", file.string()));
   }
-  if (fs::exists(file)) throw Refusal(std::format("{} is there already\n  name a new file with --out", file.string()));
   std::vector<NamedTensor> tensors;
+  std::map<fs::path, std::string_view> attachments;
   constexpr std::string_view group = "model/";
   for (const StoredField& field : run.snapshot.fields()) {
     if (field.name.starts_with(group)) tensors.push_back({field.name.substr(group.size()), field.tensor()});
+    if (field.name.starts_with(attachment_group)) {
+      attachments[fs::path(file).replace_extension(field.name.substr(attachment_group.size()))] =
+          characters(field.tensor().bytes());
+    }
   }
+  const auto require_free = [](const fs::path& path) {
+    if (fs::exists(path))
+      throw Refusal(std::format("{} is there already\n  name a new file with --out", path.string()));
+  };
+  require_free(file);
+  for (const auto& [path, contents] : attachments) require_free(path);
   const Value description = Value::table({{"task", stored["stream"]["task"]},
                                           {"model", stored["layout"]["model"]},
                                           {"classes", stored["stream"]["classes"]},
                                           {"targets", stored["stream"]["fields"]["targets"]["names"]},
                                           {"preprocessing", preprocessing_of(stored, options.chain)},
                                           {"normalization", normalization_of(stored["stream"])},
+                                          {"vocabularies", stored["stream"]["vocabularies"]},
                                           {"step", run.step()}});
   Value metadata = Value::table({{"format", "pt"}, {"flowrun_format", export_format}});
   for (const std::string& key : description.keys()) metadata.entry(key) = to_json(description[key]);
@@ -139,9 +165,14 @@ int export_command(const Options& options) {
 
   Value result = description;
   result.entry("file") = file.string();
-  print_result(options, result,
-               {std::format("wrote the {} of step {} to {}", counted(std::ssize(tensors), "tensor"),
-                            with_commas(run.step()), file.string())});
+  std::vector<std::string> lines{std::format("wrote the {} of step {} to {}", counted(std::ssize(tensors), "tensor"),
+                                             with_commas(run.step()), file.string())};
+  for (const auto& [path, contents] : attachments) {
+    replace_file(path, contents);
+    result.entry("attachments").append(path.string());
+    lines.push_back("wrote " + path.string());
+  }
+  print_result(options, result, lines);
   return 0;
 }
 

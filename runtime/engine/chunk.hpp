@@ -22,12 +22,18 @@ struct Item {
   const Record* kept = nullptr;  // stands in for reading and decoding it
 };
 
+struct Planned {
+  std::int64_t index = 0;  // in its reader
+  bool arrived = false;
+};
+
 // One replica's part of a batch.
 struct Slice {
   Position position;
   Record batch;
 
   std::vector<std::optional<Record>> placed;  // by slot; a skipped sample leaves a hole
+  std::vector<Planned> planned;               // likewise
   std::vector<int> part_of_slot;
   int parts = 1;
   std::atomic<std::size_t> outstanding = 0;  // samples still on their way

@@ -223,7 +223,10 @@ bool Pipeline::admit_slice() {
   slice->batch.pool = feeds_.empty() ? pool_ : feeds_[std::size_t(next_replica_)].conveyor.pinned();
   slice->batch.route = path_.route;
   slice->placed.resize(draws.size());
-  for (const Draw& draw : draws) slice->part_of_slot.push_back(draw.part);
+  for (const Draw& draw : draws) {
+    slice->planned.push_back({draw.index});
+    slice->part_of_slot.push_back(draw.part);
+  }
   slice->parts = parts_;
   slice->outstanding = draws.size();
   slice->finished = draws.empty();
@@ -266,7 +269,7 @@ Delivery Pipeline::take(int replica) {
   wait(replica);
   const std::scoped_lock lock(mutex_);
   std::deque<std::shared_ptr<Slice>>& queue = slices_[std::size_t(replica)];
-  Delivery delivery{queue.front()->position, std::move(queue.front()->batch)};
+  Delivery delivery{queue.front()->position, std::move(queue.front()->batch), std::move(queue.front()->planned)};
   queue.pop_front();
   advance();
   return delivery;

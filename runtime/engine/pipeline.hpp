@@ -19,7 +19,8 @@ namespace flowrun::runtime {
 
 struct Delivery {
   Position position;
-  Record batch;  // without fields if the slice has no sample
+  Record batch;                  // without fields if the slice has no sample
+  std::vector<Planned> planned;  // of a slice; those that have arrived are its rows
 };
 
 class Pipeline {

@@ -8,7 +8,7 @@ namespace flowrun::runtime {
 namespace {
 
 template <class Visit>
-void for_each_stateful(const TrainingPlan& plan, const Visit& visit) {
+void for_each_stateful(const ReplicaPlan& plan, const Visit& visit) {
   for (const GraphNode* node : plan.graph().nodes()) {
     if (!plan.assembly().has(*node) || !node->plugin->has(FLOWRUN_STATE)) continue;
     const Stage& stage = plan.assembly().stage(*node);
@@ -61,7 +61,7 @@ Record begin_snapshot(const TrainingPlan& plan, const Value& report) {
   for_each_stateful(plan, [&](const std::string& id, const Stage& stage, const flowrun_state& ability) {
     stage.check(ability.save(stage.instance(), states.entry(id).receiver()), "a snapshot");
   });
-  Record snapshot;
+  Record snapshot = plan.attachments();
   snapshot.attributes = Value::table({{"report", report},
                                       {"stream", plan.assembly().stream(plan.trainer())},
                                       {"preprocessing", preprocessing_of(plan)},
@@ -77,6 +77,11 @@ void restore_stages(const TrainingPlan& plan, const Record& snapshot) {
         std::format("the checkpoint knows the classes {}, but the data has {}\n  start a new run with --fresh",
                     to_json(before), to_json(now)));
   }
+  require_same_attachments(snapshot, plan.attachments());
+  load_stage_states(plan, snapshot);
+}
+
+void load_stage_states(const ReplicaPlan& plan, const Record& snapshot) {
   const Value& states = snapshot.attributes["stages"];
   for_each_stateful(plan, [&](const std::string& id, const Stage& stage, const flowrun_state& ability) {
     if (states.contains(id)) stage.check(ability.load(stage.instance(), ValueView(states[id]).get()), "the checkpoint");

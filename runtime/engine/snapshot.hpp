@@ -8,7 +8,8 @@ namespace flowrun::runtime {
 
 Record begin_snapshot(const TrainingPlan& plan, const Value& report);
 
-// Gives the stages their state back. Refuses a snapshot of other classes.
+// Gives the stages their state back. The first refuses a snapshot of other classes or attachments.
 void restore_stages(const TrainingPlan& plan, const Record& snapshot);
+void load_stage_states(const ReplicaPlan& plan, const Record& snapshot);
 
 }  // namespace flowrun::runtime

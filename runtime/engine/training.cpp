@@ -66,15 +66,10 @@ void Training::forget_scores() {
   report_.entry("metrics") = Value::table();
 }
 
-// After the last batch that was consumed, whatever had been prefetched. It is kept in samples, which still means
-// something if --resume has changed the batch size.
+// After the last batch that was consumed, whatever had been prefetched.
 Position Training::resumed_position() const {
   if (!restored_) return {};
-  const Planner& planner = plan_.data().planner;
-  const std::int64_t epoch = report_["epoch"].integer();
-  const std::int64_t consumed = report_["position"].integer();
-  return consumed >= planner.samples_per_epoch() ? Position{epoch + 1, 0}
-                                                 : Position{epoch, consumed / planner.batch_size()};
+  return plan_.data().planner.after_consuming(report_["epoch"].integer(), report_["position"].integer());
 }
 
 void Training::run(const Hooks& hooks) {
@@ -147,7 +142,7 @@ void Training::run_replica(OpenReplica& replica, const Hooks& hooks) {
   std::vector<double> own_votes = no_votes;
   for (std::int64_t step = first_step_;; ++step) {
     const Clock::time_point began = Clock::now();
-    auto [position, slice] = or_save(replica, hooks, [&] {
+    auto [position, slice, planned] = or_save(replica, hooks, [&] {
       // Either all begin the step, or the first replica fails here, where it can still save. They meet before they
       // take, since that sets the workers off, and a replica would then wait for a core too.
       pipeline_.wait(replica.number());
@@ -188,17 +183,21 @@ void Training::run_replica(OpenReplica& replica, const Hooks& hooks) {
 }
 
 void Training::note_step(std::int64_t step, Position position, const std::optional<Value>& result) {
-  const Planner& planner = plan_.data().planner;
   report_.entry("step") = step;
   report_.entry("seconds") = seconds_since(started_);
   report_.entry("epoch") = position.epoch;
-  report_.entry("position") = std::min((position.batch + 1) * planner.batch_size(), planner.samples_per_epoch());
-  if (result) report_.entry("train") = *result;
+  report_.entry("position") = plan_.data().planner.consumed_by(position);
+  if (result) note_result(*result);
+}
+
+void Training::note_result(const Value& result) {
+  report_.entry("train") = result;
+  if (result["tokens"].is_number()) times_.tokens += std::int64_t(result["tokens"].real());
 }
 
 // Until replicas meet, a batch is taken to have lost no sample.
 void Training::count_samples(Position position, std::optional<std::int64_t> met) {
-  const std::int64_t planned = report_["position"].integer() - position.batch * plan_.data().planner.batch_size();
+  const std::int64_t planned = plan_.data().planner.size_of(position);
   const std::int64_t added = met ? *met - assumed_samples_ : planned;
   assumed_samples_ = met ? 0 : assumed_samples_ + planned;
   times_.samples += added;
@@ -247,7 +246,10 @@ void Training::publish(const OpenReplica& replica, const Value& evaluation, bool
   report_ = report.attributes;
   if (wants_snapshot) {
     observers_.make_room_for_snapshot();
-    replica.save(snapshot_.emplace(begin_snapshot(plan_, report_)));
+    Record& snapshot = snapshot_.emplace(begin_snapshot(plan_, report_));
+    snapshot.attributes.entry("may_lend") = !replica.has_pending();
+    replica.save(snapshot);
+    snapshot.attributes.erase("may_lend");
   }
   report_is_held_ = replica.has_pending();
   if (!report_is_held_) send_report(hooks);
@@ -257,7 +259,7 @@ void Training::publish(const OpenReplica& replica, const Value& evaluation, bool
 void Training::collect(OpenReplica& replica, const Hooks& hooks) {
   const Value result = replica.collect();
   if (!replica.leads()) return;
-  report_.entry("train") = result;
+  note_result(result);
   if (snapshot_) snapshot_->attributes.entry("report").entry("train") = result;
   if (std::exchange(report_is_held_, false)) send_report(hooks);
 }
@@ -266,7 +268,9 @@ void Training::send_report(const Hooks& hooks) {
   hooks.on_report(report_, snapshot_.has_value());
   Record report;
   report.attributes = report_;
+  const bool borrows = snapshot_ && snapshot_->borrows;
   observers_.publish(std::move(report), std::exchange(snapshot_, std::nullopt));
+  if (borrows) observers_.drain();
 }
 
 }  // namespace flowrun::runtime

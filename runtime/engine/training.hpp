@@ -20,6 +20,7 @@ struct TrainingTimes {
   double training = 0;
   double evaluating = 0;
   std::int64_t samples = 0;  // of all replicas
+  std::int64_t tokens = 0;   // likewise, if the trainer counts them
 };
 
 class Training {
@@ -60,6 +61,7 @@ class Training {
   template <class Work>
   auto or_save(OpenReplica& replica, const Hooks& hooks, const Work& work);
   void note_step(std::int64_t step, Position position, const std::optional<Value>& result);
+  void note_result(const Value& result);
   void count_samples(Position position, std::optional<std::int64_t> met);
   void cast_votes(const OpenReplica& replica, std::int64_t step, const Hooks& hooks, std::vector<double>& votes);
   Value evaluate(const OpenReplica& replica, std::span<const double> due);

@@ -217,6 +217,7 @@ void Work::finish(const PathNode& at, Slice& slice) const {
   Value keys = Value::list();
   std::vector<std::int64_t> rows(std::size_t(slice.parts));
   for (std::optional<Record>& sample : slice.placed) {
+    slice.planned[samples.size()].arrived = sample.has_value();
     if (sample) ++rows[std::size_t(slice.part_of_slot[samples.size()])];
     samples.push_back(sample ? &*sample : nullptr);
     if (sample) keys.append(sample->key);

@@ -35,7 +35,7 @@ void add_node_functions(flowrun_host& host) {
       if (node == nullptr) throw Error("a finding needs the node that `setup` was given");
       static_cast<Stage*>(node)->findings().add({text_or_empty(finding->kind), Action(finding->action),
                                                  text_or_empty(finding->file), finding->line,
-                                                 text_or_empty(finding->message)});
+                                                 text_or_empty(finding->message), finding->more});
     });
   };
   host.processes = [](flowrun_node* node, const flowrun_processes** table, void** instance) {
@@ -84,6 +84,18 @@ void add_field_functions(flowrun_host& host) {
     return guard([&] {
       const StoredField& stored = Record::from(sample).open(name, writable != 0);
       show(stored, stored.buffer.get(), field);
+    });
+  };
+  host.lend_field = [](flowrun_sample* sample, const flowrun_field* field) {
+    return guard([&] {
+      Record& snapshot = Record::from(sample);
+      if (!snapshot.attributes["may_lend"].flag()) throw Error("only a snapshot with `may_lend` takes a lent field");
+      const Tensor lent = Tensor::from(field->tensor);
+      snapshot.insert({.name = field->name,
+                       .dtype = lent.dtype,
+                       .shape = lent.shape,
+                       .buffer = Buffer(lent.bytes().data(), [](std::byte*) {})});
+      snapshot.borrows = true;
     });
   };
   host.add_field = [](flowrun_sample* sample, flowrun_field* field) {

@@ -17,12 +17,15 @@ Value table_of(const Finding& finding) {
                        {"action", action_names.at(std::size_t(finding.action))},
                        {"file", finding.file},
                        {"line", finding.line},
-                       {"message", finding.message}});
+                       {"message", finding.message},
+                       {"more", finding.more}});
 }
 
 Finding finding_of(const Value& table) {
   const auto action = Action(std::ranges::find(action_names, table["action"].text()) - action_names.begin());
-  return {table["kind"].text(), action, table["file"].text(), table["line"].integer(), table["message"].text()};
+  return {table["kind"].text(),    action,
+          table["file"].text(),    table["line"].integer(),
+          table["message"].text(), table.contains("more") ? table["more"].integer() : 0};
 }
 
 bool exists_up_to_a_hash(const std::string& name) {
@@ -80,7 +83,8 @@ std::vector<std::string> Findings::lines() const {
     const auto end = std::find_if(first, findings_.end(), [&](const Finding& finding) {
       return finding.kind != first->kind || finding.action != first->action;
     });
-    const std::ptrdiff_t count = std::distance(first, end);
+    std::int64_t count = 0;
+    for (auto finding = first; finding != end; ++finding) count += 1 + finding->more;
     const std::string place = first->line > 0 ? std::format("{}:{}", first->file, first->line) : first->file;
     result.push_back(std::format("{} {} ({}){} {}{}", action_names.at(std::size_t(first->action)), with_commas(count),
                                  first->kind, count > 1 ? ", such as" : ":", place.empty() ? "" : place + ": ",

@@ -25,7 +25,7 @@ class Findings {
   // Adds those of another process's list.
   void merge(const Value& list);
 
-  // A table for each: kind, action, file, line, message.
+  // A table for each: kind, action, file, line, message, more.
   Value list() const;
 
   // A line for each kind, with its count and its first case.

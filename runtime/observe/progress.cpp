@@ -18,9 +18,11 @@ Progress::~Progress() { show_status(""); }
 void Progress::update(const Value& report) {
   const std::int64_t step = report["step"].integer();
   const std::int64_t steps = report["steps"].integer();
-  if (const Value& loss = report["train"]["loss"]; loss.is_number()) {
-    loss_ = 0.9 * loss_.value_or(loss.real()) + 0.1 * loss.real();
+  for (auto& [name, mean] : figures_) {
+    if (const Value& now = report["train"][name]; now.is_number())
+      mean = 0.9 * mean.value_or(now.real()) + 0.1 * now.real();
   }
+  if (const Value& tokens = report["train"]["tokens"]; tokens.is_number()) tokens_ += tokens.real();
   const bool evaluated = report["evaluation"].size() > 0;
   if (evaluated) note(std::format("step {}: {}", with_commas(step), metrics_text(report["evaluation"])));
 
@@ -29,10 +31,14 @@ void Progress::update(const Value& report) {
   if (step == first_step_ || report["final"].flag() || (too_soon && !(terminal && evaluated))) return;
   shown_ = Clock::now();
   const double seconds = report["seconds"].real();
-  const std::string figures = std::format("{}/{}{}, {:.0f} samples/s, {} left", with_commas(step), with_commas(steps),
-                                          loss_ ? std::format(", loss {:.4g}", *loss_) : "",
-                                          double(report["samples"].integer() - first_samples_) / seconds,
-                                          duration_text(seconds * double(steps - step) / double(step - first_step_)));
+  std::string figures = std::format("{}/{}", with_commas(step), with_commas(steps));
+  for (const auto& [name, mean] : figures_) {
+    if (mean) figures += std::format(", {} {:.4g}", name, *mean);
+  }
+  figures += tokens_ > 0
+                 ? std::format(", {:.0f} tokens/s", tokens_ / seconds)
+                 : std::format(", {:.0f} samples/s", double(report["samples"].integer() - first_samples_) / seconds);
+  figures += std::format(", {} left", duration_text(seconds * double(steps - step) / double(step - first_step_)));
   if (!terminal) return note("step " + figures);
   constexpr std::int64_t width = 20;
   show_status(std::format("[{:<{}}] {}", std::string(std::size_t(width * step / steps), '='), width, figures));
@@ -48,8 +54,8 @@ std::string duration_text(double seconds) {
 
 std::string metrics_text(const Value& by_chain) {
   // Those are in the files.
-  static constexpr std::array details{"map50_11point", "coco_ap50",        "coco_ap75",          "class_loss",
-                                      "box_loss",      "matched_accuracy", "background_accuracy"};
+  static constexpr std::array details{"map50_11point", "coco_ap50",        "coco_ap75",           "class_loss",
+                                      "box_loss",      "matched_accuracy", "background_accuracy", "cross_entropy"};
   std::vector<std::string> chains;
   for (const std::string& chain : by_chain.keys()) {
     std::vector<std::string> parts;

@@ -22,7 +22,10 @@ class Progress {
  private:
   std::int64_t first_step_;
   std::int64_t first_samples_;
-  std::optional<double> loss_;  // smoothed
+  // Smoothed.
+  std::vector<std::pair<const char*, std::optional<double>>> figures_{
+      {"loss", {}}, {"perplexity", {}}, {"accuracy", {}}};
+  double tokens_ = 0;
   std::optional<Clock::time_point> shown_;
 };
 

@@ -7,7 +7,8 @@
 #include "runtime/graph/wiring.hpp"
 #include "runtime/loader/locations.hpp"
 #include "runtime/observe/console.hpp"
-#include "runtime/plan/balance.hpp"
+#include "runtime/plan/batching.hpp"
+#include "runtime/plan/skipping.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -67,41 +68,14 @@ std::optional<std::size_t> keeper_after(const DataPath& path, std::size_t node, 
   return std::nullopt;
 }
 
-Mixture mixture_at(const DataPath& path, std::size_t index) {
-  const PathNode& at = path.nodes[index];
-  if (at.inputs.empty()) {
-    const auto reader = std::ranges::find(path.readers, index, &PathReader::node);
-    const Mixture all{.reader = std::size_t(reader - path.readers.begin()), .count = reader->count};
-    const double balance = at.node->reader_keys.balance;
-    return balance > 0 ? balanced(all.reader, group_by_class(at, all.count), all.count, balance) : all;
-  }
-  std::vector<Mixture> parts;
-  parts.reserve(at.inputs.size());
-  for (const std::size_t input : at.inputs) parts.push_back(mixture_at(path, input));
-  if (at.joins && std::ranges::count(parts, parts[0]) != std::ssize(parts)) {
-    refuse(at.node->origin,
-           std::format("the branches that meet at {} merge their readers in different ways", at.node->id),
-           "merge the readers once, before the fork");
-  }
-  if (at.joins || parts.size() == 1) return parts[0];
-  Mixture mixture = Mixture::of(std::move(parts), at.node->shares);
-  if (const auto none = std::ranges::find(mixture.quotas, 0); none != mixture.quotas.end()) {
-    refuse(at.node->origin,
-           std::format("the share of {} comes to no sample in an epoch of {}",
-                       at.node->inputs[std::size_t(none - mixture.quotas.begin())]->id, mixture.count),
-           "raise it, or switch that reader off");
-  }
-  return mixture;
-}
-
 }  // namespace
 
-Assembly::Assembly(const Graph& graph, const std::vector<const GraphNode*>& batchers, std::vector<std::string> classes)
-    : graph_(graph), classes_(std::move(classes)) {
+Assembly::Assembly(const Graph& graph, const std::vector<const GraphNode*>& batchers, Heritage heritage)
+    : graph_(graph), heritage_(std::move(heritage)) {
   for (const GraphNode* batcher : batchers) open_readers(paths_.emplace_back(), *batcher);
   for (DataPath& path : paths_) {
     open_rest(path);
-    plan(path);
+    path.planner = plan_batches(path, graph.run().seed);
   }
 }
 
@@ -125,7 +99,15 @@ Stage& Assembly::add(const GraphNode& node, const Value& run, const Value& strea
   settings.entry("device") = graph_.devices().kind();
   settings.entry("images") = graph_.images();
   if (has_cache_folder()) settings.entry("cache") = cache_folder().string();
+  settings.entry("attachments") = attachments();
   Value& changed = streams_[&node] = stage.setup(settings, stream);
+  for (const std::string& name : changed["attachments"].keys()) {
+    if (name.empty() || name.find('/') != std::string::npos || attachments().contains(name)) {
+      refuse(node.origin, std::format("{} attaches a file as \"{}\"", node.id, name), "use a free name without a /");
+    }
+    heritage_.attachments.entry(name) = changed["attachments"][name];
+  }
+  changed.erase("attachments");
   for (const std::string& warning : changed["warnings"].texts()) warn(std::format("{}: {}", label, warning));
   changed.erase("warnings");
   for (const std::string& text : changed["notes"].texts()) note(std::format("{}: {}", node.id, text));
@@ -149,15 +131,22 @@ void Assembly::reserve_memory(const GraphNode& node, std::size_t bytes) {
 
 void Assembly::open_readers(DataPath& path, const GraphNode& batcher) {
   path.nodes = nodes_up_to(graph_, batcher);
+  const bool evaluated = std::ranges::count(batcher.outputs, Role::evaluator, &GraphNode::role) > 0;
   path.fuse = graph_.run().fuse;
   path.devices = &graph_.devices();
   if (graph_.images() != "floats") path.route = graph_.images() == "jpeg" ? ImageRoute::jpeg : ImageRoute::windows;
   for (std::size_t i = 0; i < path.nodes.size(); ++i) {
     const GraphNode& node = *path.nodes[i].node;
     if (node.role != Role::reader) continue;
-    Stage& stage = *(path.nodes[i].stage = &add(node, {}, Value::table()));
-    PathReader reader{.node = i, .class_numbers = unite(classes_, stream(node)["classes"].texts())};
+    Stage& stage = *(path.nodes[i].stage = &add(node, Value::table({{"evaluated", evaluated}}), Value::table()));
+    PathReader reader{.node = i, .class_numbers = unite(heritage_.classes, stream(node)["classes"].texts())};
     stage.check(stage.ability<flowrun_reader>(FLOWRUN_READER).count(stage.instance(), &reader.count));
+    if (const Value& faults = stream(node)["unreadable"]; !faults.is_null()) {
+      const std::int64_t count = faults["count"].integer();
+      refuse_too_many_skipped(node, count, reader.count + count,
+                              {.file = faults["place"].text(), .message = faults["message"].text()});
+      streams_[&node].erase("unreadable");
+    }
     if (reader.count < 1) refuse(node.origin, node.id + " has no samples", "point it at some data, or switch it off");
     if (const Value& hint = stream(node)["samples_per_chunk"]; !hint.is_null()) {
       reader.samples_per_chunk = std::max<std::int64_t>(1, hint.integer());
@@ -172,7 +161,7 @@ void Assembly::open_rest(DataPath& path) {
   for (PathNode& at : path.nodes) {
     const GraphNode& node = *at.node;
     if (node.role == Role::reader) {
-      streams_[&node].entry("classes") = Value::list(classes_);
+      streams_[&node].entry("classes") = Value::list(classes());
       continue;
     }
     Inflow inflow = gather_inputs(node, streams_);
@@ -193,19 +182,6 @@ void Assembly::open_rest(DataPath& path) {
       at->fill = path.nodes[at->outputs[0]].fill;
     }
   }
-}
-
-void Assembly::plan(DataPath& path) const {
-  const Stage& batcher = *path.nodes.back().stage;
-  std::int64_t size = 0;
-  batcher.check(batcher.ability<flowrun_batcher>(FLOWRUN_BATCHER).batch_size(batcher.instance(), &size));
-  if (size < 1) refuse(path.batcher().origin, path.batcher().id + " has a batch size below 1", "raise it");
-  const bool shuffle = std::ranges::any_of(path.nodes, [](const PathNode& at) {
-    return at.node->reader_keys.shuffle || at.node->reader_keys.balance > 0 || at.node->shares.size() > 1;
-  });
-  const bool in_pairs = std::ranges::any_of(path.nodes, [](const PathNode& at) { return at.node->takes_pairs(); });
-  path.planner = Planner(mixture_at(path, path.nodes.size() - 1), shuffle,
-                         Random(std::uint64_t(graph_.run().seed)).keyed(path.batcher().chain), size, in_pairs);
 }
 
 }  // namespace flowrun::runtime

@@ -10,11 +10,17 @@
 
 namespace flowrun::runtime {
 
+// What stages hand on to all that are set up after them, and a checkpoint to those that apply it.
+struct Heritage {
+  std::vector<std::string> classes;
+  Value attachments = Value::table();  // files by name
+};
+
 class Assembly {
  public:
-  // Opens the paths that end in `batchers`. The run's classes are `classes` and those of their readers, in this order,
+  // Opens the paths that end in `batchers`. The run's classes are the inherited ones and their readers', in this order,
   // united by name: a later path can only add classes at the end.
-  Assembly(const Graph& graph, const std::vector<const GraphNode*>& batchers, std::vector<std::string> classes = {});
+  Assembly(const Graph& graph, const std::vector<const GraphNode*>& batchers, Heritage heritage = {});
 
   const Graph& graph() const { return graph_; }
   const std::deque<DataPath>& paths() const { return paths_; }
@@ -24,7 +30,9 @@ class Assembly {
   Stage& add(const GraphNode& node, const Value& run, const Value& stream);
 
   // As the readers give them.
-  const std::vector<std::string>& classes() const { return classes_; }
+  const std::vector<std::string>& classes() const { return heritage_.classes; }
+
+  const Value& attachments() const { return heritage_.attachments; }
 
   bool has(const GraphNode& node) const { return stages_.contains(&node); }
 
@@ -36,11 +44,10 @@ class Assembly {
   void open_readers(DataPath& path, const GraphNode& batcher);
   void reserve_memory(const GraphNode& node, std::size_t bytes);
   void open_rest(DataPath& path);
-  void plan(DataPath& path) const;
 
   const Graph& graph_;
   Findings findings_;
-  std::vector<std::string> classes_;
+  Heritage heritage_;
   std::map<const GraphNode*, std::unique_ptr<Stage>> stages_;
   Streams streams_;
   std::size_t reserved_ = 0;  // of memory, by stages

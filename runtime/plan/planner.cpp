@@ -1,91 +1,79 @@
 #include "runtime/plan/planner.hpp"
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
 
 #include "runtime/plan/permutation.hpp"
 
 namespace flowrun::runtime {
-namespace {
-
-struct Stretch {
-  std::int64_t begin = 0;
-  std::int64_t end = 0;
-
-  Stretch piece(std::int64_t number, std::int64_t pieces) const {
-    const auto boundary = [&](std::int64_t i) {
-      return begin + i * ((end - begin) / pieces) + std::min(i, (end - begin) % pieces);
-    };
-    return {boundary(number), boundary(number + 1)};
-  }
-};
-
-// Sample `index` of the mixture's pass number `pass`.
-Draw locate(const Mixture& mixture, std::int64_t pass, std::int64_t index, const Random& key) {
-  if (mixture.parts.empty()) {
-    return {mixture.reader, mixture.members.empty() ? index : mixture.members[std::size_t(index)], 0};
-  }
-  const auto i = std::size_t(std::ranges::upper_bound(mixture.ends, index) - mixture.ends.begin());
-  if (i > 0) index -= mixture.ends[i - 1];
-  const Mixture& part = mixture.parts[i];
-  const Random part_key = key.keyed(i);
-  if (mixture.quotas.empty()) return locate(part, pass, index, part_key);
-  // The part is an endless row of shuffled passes, from which each of ours takes its next quota.
-  const std::int64_t drawn = pass * mixture.quotas[i] + index;
-  const std::int64_t part_pass = drawn / part.count;
-  const Random order = part_key.keyed("order").keyed(std::uint64_t(part_pass));
-  return locate(part, part_pass, permute(drawn % part.count, part.count, order), part_key);
-}
-
-}  // namespace
-
-std::vector<std::int64_t> apportion(std::int64_t count, const std::vector<double>& shares) {
-  const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
-  std::vector<std::int64_t> quotas;
-  double so_far = 0;
-  std::int64_t given = 0;
-  for (const double share : shares) {
-    so_far += share;
-    quotas.push_back(std::llround(so_far / total * double(count)) - given);
-    given += quotas.back();
-  }
-  return quotas;
-}
-
-Mixture Mixture::of(std::vector<Mixture> parts, const std::vector<double>& shares) {
-  std::int64_t count = 0;
-  for (const Mixture& part : parts) count += part.count;
-  return with_quotas(std::move(parts), apportion(count, shares));
-}
-
-Mixture Mixture::with_quotas(std::vector<Mixture> parts, std::vector<std::int64_t> quotas) {
-  Mixture result{.parts = std::move(parts), .quotas = std::move(quotas)};
-  for (std::size_t i = 0; i < result.parts.size(); ++i) {
-    result.ends.push_back(result.count += result.quotas.empty() ? result.parts[i].count : result.quotas[i]);
-  }
-  return result;
-}
 
 Planner::Planner(Mixture mixture, bool shuffle, const Random& key, std::int64_t batch_size, bool in_pairs)
     : mixture_(std::move(mixture)), shuffle_(shuffle), key_(key), batch_size_(batch_size), unit_(in_pairs ? 2 : 1) {}
+
+Planner::Planner(LengthOrder order, bool shuffle, const Random& key, bool in_pairs)
+    : Planner({}, shuffle, key, (order.samples() + order.batches() - 1) / order.batches(), in_pairs) {
+  by_length_ = std::make_shared<const LengthOrder>(std::move(order));
+}
+
+std::int64_t Planner::batches_per_epoch() const {
+  return by_length_ ? by_length_->batches() : (mixture_.count + batch_size_ - 1) / batch_size_;
+}
+
+std::int64_t Planner::size_of(Position position) const {
+  const Stretch places = places_of(position);
+  return places.end - places.begin;
+}
 
 Position Planner::after(Position position) const {
   return position.batch + 1 < batches_per_epoch() ? Position{position.epoch, position.batch + 1}
                                                   : Position{position.epoch + 1, 0};
 }
 
+std::int64_t Planner::consumed_by(Position position) const {
+  if (!by_length_) return places_of(position).end;
+  return ((position.batch + 1) * samples_per_epoch() + batches_per_epoch() - 1) / batches_per_epoch();
+}
+
+Position Planner::after_consuming(std::int64_t epoch, std::int64_t samples) const {
+  if (samples >= samples_per_epoch()) return {epoch + 1, 0};
+  return {epoch, by_length_ ? samples * batches_per_epoch() / samples_per_epoch() : samples / batch_size_};
+}
+
+Stretch Planner::places_of(Position position) const {
+  if (!by_length_) return {position.batch * batch_size_, std::min((position.batch + 1) * batch_size_, mixture_.count)};
+  const Random order = key_.keyed("batches").keyed(std::uint64_t(position.epoch));
+  return by_length_->batch(shuffle_ ? permute(position.batch, batches_per_epoch(), order) : position.batch);
+}
+
+Stretch Planner::piece(Stretch whole, std::int64_t number, std::int64_t pieces) const {
+  const std::int64_t units = (whole.end - whole.begin + unit_ - 1) / unit_;
+  const auto place_of = [&](std::int64_t unit) { return std::min(whole.begin + unit * unit_, whole.end); };
+  if (!by_length_ || pieces == 1) {
+    const auto boundary = [&](std::int64_t i) { return place_of(i * (units / pieces) + std::min(i, units % pieces)); };
+    return {boundary(number), boundary(number + 1)};
+  }
+  std::vector<std::int64_t> before{0};  // the work before each place
+  for (std::int64_t place = whole.begin; place < whole.end; ++place) {
+    before.push_back(before.back() + by_length_->length_at(place));
+  }
+  // A unit goes to the piece in which its middle lies.
+  const auto boundary = [&](std::int64_t i) {
+    const auto work_before = [&](std::int64_t unit) { return before[std::size_t(place_of(unit) - whole.begin)]; };
+    std::int64_t unit = 0;
+    while (unit < units && (work_before(unit) + work_before(unit + 1)) * pieces <= 2 * i * before.back()) ++unit;
+    return place_of(unit);
+  };
+  return {boundary(number), boundary(number + 1)};
+}
+
 std::vector<Draw> Planner::slice(Position position, int replica, int replicas, int parts) const {
-  const std::int64_t start = position.batch * batch_size_;
-  const std::int64_t length = std::min(batch_size_, mixture_.count - start);
-  const Stretch units{0, (length + unit_ - 1) / unit_};
   const Random order = key_.keyed("order").keyed(std::uint64_t(position.epoch));
   std::vector<Draw> draws;
   for (int part = 0; part < parts; ++part) {
-    const Stretch own = units.piece(part, parts).piece(replica, replicas);
-    for (std::int64_t place = start + own.begin * unit_; place < start + std::min(own.end * unit_, length); ++place) {
-      const std::int64_t index = shuffle_ ? permute(place, mixture_.count, order) : place;
-      Draw& draw = draws.emplace_back(locate(mixture_, position.epoch, index, key_));
+    const Stretch own = piece(piece(places_of(position), part, parts), replica, replicas);
+    for (std::int64_t place = own.begin; place < own.end; ++place) {
+      Draw& draw = draws.emplace_back(
+          by_length_ ? by_length_->draw(position.epoch, place, key_, shuffle_ ? std::optional(order) : std::nullopt)
+                     : mixture_.locate(position.epoch, shuffle_ ? permute(place, mixture_.count, order) : place, key_));
       draw.position = place;
       draw.part = part;
     }

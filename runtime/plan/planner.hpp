@@ -1,11 +1,11 @@
 // Which samples make each batch, and each replica's slice of it. It is a pure function of the seed and the readers'
-// counts, so shuffling, merging, splitting and resuming hold no state.
+// counts and lengths, so shuffling, merging, splitting and resuming hold no state.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <flowrun/random.hpp>
-#include <vector>
+#include <memory>
+
+#include "runtime/plan/length_order.hpp"
+#include "runtime/plan/mixture.hpp"
 
 namespace flowrun::runtime {
 
@@ -16,50 +16,40 @@ struct Position {
   bool operator==(const Position&) const = default;
 };
 
-// One reader, or several mixtures one after the other. An epoch is as long as all the readers together. With shares,
-// each part fills its share of that: a small one repeats, and a large one goes on in the next epoch.
-struct Mixture {
-  std::size_t reader = 0;
-  std::int64_t count = 0;
-  std::vector<Mixture> parts;
-  std::vector<std::int64_t> quotas;   // per part, if there are shares
-  std::vector<std::int64_t> ends;     // of each part within a pass
-  std::vector<std::int64_t> members;  // of a reader, if not all its samples
-
-  static Mixture of(std::vector<Mixture> parts, const std::vector<double>& shares = {});
-  static Mixture with_quotas(std::vector<Mixture> parts, std::vector<std::int64_t> quotas);
-
-  bool operator==(const Mixture&) const = default;
-};
-
-// Whole numbers in proportion to the shares, with a sum of `count`.
-std::vector<std::int64_t> apportion(std::int64_t count, const std::vector<double>& shares);
-
-struct Draw {
-  std::size_t reader = 0;
-  std::int64_t index = 0;     // in that reader
-  std::int64_t position = 0;  // in the epoch
-  int part = 0;               // of the batch
-};
-
 class Planner {
  public:
   Planner() = default;
   Planner(Mixture mixture, bool shuffle, const Random& key, std::int64_t batch_size, bool in_pairs = false);
 
-  std::int64_t samples_per_epoch() const { return mixture_.count; }
+  // Batches of samples of about one length. The shuffle changes their members and their order in every epoch.
+  Planner(LengthOrder order, bool shuffle, const Random& key, bool in_pairs = false);
+
+  bool is_bucketed() const { return by_length_ != nullptr; }
+  std::int64_t samples_per_epoch() const { return by_length_ ? by_length_->samples() : mixture_.count; }
+  std::int64_t batches_per_epoch() const;
+
+  // The mean, if they are bucketed.
   std::int64_t batch_size() const { return batch_size_; }
-  std::int64_t batches_per_epoch() const { return (mixture_.count + batch_size_ - 1) / batch_size_; }
+  std::int64_t size_of(Position position) const;
 
   Position after(Position position) const;
 
+  // How far into its epoch the end of that batch is, in samples, which still means something under another batch size.
+  // Bucketed batches count as equal.
+  std::int64_t consumed_by(Position position) const;
+  Position after_consuming(std::int64_t epoch, std::int64_t samples) const;
+
   // The batch is cut into `parts`, and each of those among the replicas, so that a part does not depend on their
-  // number. All cuts are as even as can be, and the first pieces get one more sample, or one more pair. It may be
-  // empty.
+  // number. All cuts are as even as can be: by the sum of the lengths in a bucketed batch, and otherwise by count, with
+  // one more sample or pair for the first pieces. It may be empty.
   std::vector<Draw> slice(Position position, int replica, int replicas, int parts = 1) const;
 
  private:
+  Stretch places_of(Position position) const;
+  Stretch piece(Stretch whole, std::int64_t number, std::int64_t pieces) const;
+
   Mixture mixture_;
+  std::shared_ptr<const LengthOrder> by_length_;  // in its place
   bool shuffle_ = false;
   Random key_{0};
   std::int64_t batch_size_ = 1;

@@ -70,7 +70,7 @@ Stage& ReplicaPlan::add_evaluator(const GraphNode& evaluator, const DataPath& pa
         normalization_text(normalization_of(path.stream))));
   }
   Value stream = path.stream;
-  stream.entry("task") = trained["task"];
+  for (const char* key : {"task", "skips_search"}) stream.entry(key) = trained[key];
   return assembly_.add(evaluator, run, stream);
 }
 

@@ -30,8 +30,8 @@ class ReplicaPlan {
   // Refuses a graph without a trainer.
   static const GraphNode& trainer_of(const Graph& graph);
 
-  ReplicaPlan(const Graph& graph, const std::vector<const GraphNode*>& batchers, std::vector<std::string> classes = {})
-      : trainer_(&trainer_of(graph)), assembly_(graph, batchers, std::move(classes)) {}
+  ReplicaPlan(const Graph& graph, const std::vector<const GraphNode*>& batchers, Heritage heritage = {})
+      : trainer_(&trainer_of(graph)), assembly_(graph, batchers, std::move(heritage)) {}
 
   // The settings of every node after a batcher.
   Value settings_for(std::int64_t steps) const;

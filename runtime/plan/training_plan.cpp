@@ -67,6 +67,7 @@ TrainingPlan::TrainingPlan(const Graph& graph)
     Stage& stage = assembly().add(*node, run, trained);
     if (node->plugin->has(FLOWRUN_STORE)) store_ = &stage;
   }
+  attachments_ = read_attachments(assembly().attachments());
 }
 
 Value TrainingPlan::identity() const {

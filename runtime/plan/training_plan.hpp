@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "runtime/plan/attachments.hpp"
 #include "runtime/plan/replica_plan.hpp"
 
 namespace flowrun::runtime {
@@ -24,10 +25,14 @@ class TrainingPlan : public ReplicaPlan {
 
   Value identity() const;
 
+  // Read at the start, since the cache that they lie in may be cleared.
+  const Record& attachments() const { return attachments_; }
+
  private:
   std::int64_t steps_ = 0;
   std::vector<Validation> validations_;
   Stage* store_ = nullptr;
+  Record attachments_;
 };
 
 // From run.steps or run.epochs, or none.

@@ -32,6 +32,7 @@ void check_layout(const std::string& name, Meaning meaning, DType dtype, const S
   if (meaning == Meaning::boxes) require(floats && rank >= 2 && shape[rank - 1] == 4, "float32 [N, 4]");
   if (meaning == Meaning::points) require(floats && rank >= 2 && shape[rank - 1] == 2, "float32 [N, 2]");
   if (meaning == Meaning::labels || meaning == Meaning::tokens) require(dtype == DType::of<std::int64_t>(), "int64");
+  if (meaning == Meaning::text) require(dtype == DType::of<std::uint8_t>() && rank >= 1, "uint8 [bytes]");
   if (meaning == Meaning::attribute) require(rank >= 1, "one row per box");
   if (meaning == Meaning::mask) require(rank == 2 || rank == 3, "[H, W]");
 }

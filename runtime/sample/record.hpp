@@ -72,6 +72,9 @@ class Record : public flowrun_sample {
   std::shared_ptr<BufferPool> pool;
   ImageRoute route = ImageRoute::floats;
 
+  // Of a snapshot: whether some of its data is the trainer's own.
+  bool borrows = false;
+
   // Of the node that holds the sample now.
   Color default_fill;
   NodeLoad* load = nullptr;

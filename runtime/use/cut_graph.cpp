@@ -39,21 +39,23 @@ Ids validation_of(const Value& stored, const Document& document, const std::stri
   return validations[chain].texts();
 }
 
+bool is_needed(const Setting& chain, const Setting& node, const Value& stored, const Ids& kept) {
+  const std::string id = id_of(chain, node);
+  // One that the run did not have has been added by --set.
+  if (!stored["layout"]["roles"].contains(id)) {
+    return std::ranges::any_of(kept, [&](const std::string& other) { return other.starts_with(chain.key + "."); });
+  }
+  const Setting* enabled = node.find("enabled");
+  const bool is_idle_reader =
+      has_role(stored, id, Role::reader) && enabled != nullptr && enabled->scalar == Value(false);
+  return std::ranges::count(kept, id) > 0 || has_role(stored, id, Role::trainer) ||
+         has_role(stored, id, Role::collective) || is_idle_reader;
+}
+
 // A graph's trainer must read from a batcher, so it gets one, which is never set up.
 void keep_only(Document& document, const Value& stored, const Ids& kept) {
-  const Value& roles = stored["layout"]["roles"];
   for (Setting& chain : document.chains.items) {
-    std::erase_if(chain.items, [&](const Setting& node) {
-      const std::string id = id_of(chain, node);
-      const Setting* enabled = node.find("enabled");
-      const bool is_idle_reader =
-          has_role(stored, id, Role::reader) && enabled != nullptr && enabled->scalar == Value(false);
-      return roles.contains(id) ? std::ranges::count(kept, id) == 0 && !has_role(stored, id, Role::trainer) &&
-                                      !has_role(stored, id, Role::collective) && !is_idle_reader
-                                : std::ranges::none_of(kept, [&](const std::string& other) {
-                                    return other.starts_with(chain.key + ".");
-                                  });
-    });
+    std::erase_if(chain.items, [&](const Setting& node) { return !is_needed(chain, node, stored, kept); });
     const auto trainer = std::ranges::find_if(
         chain.items, [&](const Setting& node) { return stored["layout"]["trainer"] == Value(id_of(chain, node)); });
     if (trainer == chain.items.end()) continue;
@@ -89,7 +91,7 @@ CutGraph with_plain_chain(Document document, const Value& stored, const Ids& inp
     }
     note("the run has no validation chain, so each image is stretched and normalised to what the trainer got");
   }
-  nodes.append(Value::table({{"stage", "batcher"}, {"size", 1}}));
+  nodes.append(Value::table({{"stage", "batcher"}, {"size", stored["stream"]["fields"].contains("image") ? 1 : 32}}));
   Setting chain = node_of(nodes, document);
   chain.key = "the inputs";
   document.chains.put(std::move(chain));

@@ -1,4 +1,4 @@
-// One pass of a stored model over files.
+// One pass of a stored model over files, or over their lines.
 #pragma once
 
 #include <functional>
@@ -7,8 +7,9 @@
 
 namespace flowrun::runtime {
 
-// Calls `emit` with a table for each file, in their order, until it returns false. The table has `file`, and either the
-// prediction or an `error`. `settings` go to the interpreter.
-void predict(StoredPlan& plan, const Value& settings, const std::function<bool(const Value&)>& emit);
+// Calls `emit` with a table for each input, in their order. It has `file`, for a line also `line`, and the prediction
+// or an `error`. `settings` go to the interpreter.
+void predict(StoredPlan& plan, const Value& settings, const std::function<void(const Value&)>& emit,
+             const std::function<bool()>& should_stop);
 
 }  // namespace flowrun::runtime

@@ -3,11 +3,13 @@
 #include <format>
 
 #include "formats/text.hpp"
+#include "runtime/engine/snapshot.hpp"
 
 namespace flowrun::runtime {
 
 StoredPlan::StoredPlan(const Graph& graph, const std::string& batcher, Record snapshot)
-    : ReplicaPlan(graph, {&graph.batcher(batcher)}, snapshot.attributes["layout"]["read_classes"].texts()),
+    : ReplicaPlan(graph, {&graph.batcher(batcher)},
+                  {snapshot.attributes["layout"]["read_classes"].texts(), unpack_attachments(snapshot)}),
       snapshot_(std::move(snapshot)) {
   const std::vector<std::string> known = stored()["layout"]["read_classes"].texts();
   if (const std::span<const std::string> found = assembly().classes(); found.size() > known.size()) {
@@ -19,13 +21,7 @@ StoredPlan::StoredPlan(const Graph& graph, const std::string& batcher, Record sn
   run.entry("applies_checkpoint") = true;
   run.entry("predicts") = data().readers[0].reads_inputs;
   add_trainer(run, stored()["stream"]);
-  for (const GraphNode* node : graph.nodes()) {
-    const Value& state = stored()["stages"][node->id];
-    if (state.is_null() || !assembly().has(*node) || !node->plugin->has(FLOWRUN_STATE)) continue;
-    const Stage& stage = assembly().stage(*node);
-    stage.check(stage.ability<flowrun_state>(FLOWRUN_STATE).load(stage.instance(), ValueView(state).get()),
-                "the checkpoint");
-  }
+  load_stage_states(*this, snapshot_);
 }
 
 Stage& StoredPlan::add_evaluator() {

@@ -8,7 +8,7 @@ function(flowrun_add_stage name)
   add_library(${target} MODULE ${STAGE_SOURCES})
   target_link_libraries(${target} PRIVATE flowrun::sdk ${STAGE_LIBRARIES})
   target_link_options(${target} PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_FUNCTION_LIST_DIR}/stage.map"
-                      "LINKER:--no-undefined" "LINKER:--as-needed")
+                      "LINKER:--no-undefined" "LINKER:--as-needed" -pthread)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} PREFIX "" C_VISIBILITY_PRESET hidden
                         CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   if(STAGE_DIRECTORY)

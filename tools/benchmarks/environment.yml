@@ -13,6 +13,8 @@ dependencies:
   - h5py
   - safetensors
   - pycocotools
+  - sacrebleu
+  - sentencepiece
   - pip
   - pip:
       - spdl==0.8.0

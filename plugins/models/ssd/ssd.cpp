@@ -160,6 +160,9 @@ class Ssd {
 
  private:
   struct NoServices final : TrainerServices {
+    at::Tensor dropout(const at::Tensor& input, double /*rate*/, std::string_view /*name*/) override { return input; }
+    at::Tensor rows(const at::Tensor& table, const at::Tensor& indexes) override { return table.index({indexes}); }
+    Random shared_random(std::string_view /*name*/) const override { return Random(0); }
     at::Tensor batch_norm(const at::Tensor& /*input*/, const BatchNormState& /*state*/, bool /*training*/,
                           bool /*relu*/) override {
       throw Error("this network is not for use");

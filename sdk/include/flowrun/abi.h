@@ -93,7 +93,8 @@ enum {
   FLOWRUN_MEANING_ATTRIBUTE, /* [N, ...]: one row per box, such as `difficult` */
   FLOWRUN_MEANING_POINTS,    /* float32 [N, 2]: x, y in pixels */
   FLOWRUN_MEANING_MASK,      /* [H, W] of any type: never interpolated, and 0 where an image gets its fill */
-  FLOWRUN_MEANING_TOKENS     /* int64 [N] */
+  FLOWRUN_MEANING_TOKENS,    /* int64 [N] */
+  FLOWRUN_MEANING_TEXT       /* uint8 [bytes]: UTF-8 without a NUL, which is what a batch pads it with */
 };
 
 /* Valid until the sample is next changed. The caller sets `size`. */
@@ -180,6 +181,7 @@ typedef struct flowrun_finding {
   const char* file;
   int64_t line; /* 0 if there is none */
   const char* message;
+  int64_t more; /* further cases that it stands for, where there are too many to name */
 } flowrun_finding;
 
 struct flowrun_processes;
@@ -248,6 +250,10 @@ typedef struct flowrun_host {
 
   /* The RGB that a warp without a fill would give this sample here: the mean that it will be normalised by. */
   void (*default_fill)(const flowrun_sample* sample, float* rgb);
+
+  /* For a trainer's `save`, if the snapshot has the attribute `may_lend`: as `add_field`, but the data stays the
+   * caller's. The host is done with it before that replica trains again, so training waits for the disk. */
+  flowrun_status (*lend_field)(flowrun_sample* snapshot, const flowrun_field* field);
 } flowrun_host;
 
 /* ---- Abilities: what a plugin can do, asked for by id ------------------------------------------------------------ */
@@ -267,6 +273,14 @@ typedef struct flowrun_labelled {
   size_t size;
   flowrun_status (*labels)(void* instance, int64_t index, flowrun_receiver labels);
 } flowrun_labelled;
+
+/* For a reader of sequences, which can then be batched by length. It gives those of `count` samples from `first` on,
+ * each 1 or more. The host keeps no table of them and asks again and again, from any thread, so it must be quick. */
+#define FLOWRUN_MEASURED "measured"
+typedef struct flowrun_measured {
+  size_t size;
+  flowrun_status (*lengths)(void* instance, int64_t first, int64_t count, int32_t* lengths);
+} flowrun_measured;
 
 /* Called from any thread, several at once. All randomness must come from flowrun_random(random_key, 0, 1, 2...). */
 #define FLOWRUN_TRANSFORM "transform"

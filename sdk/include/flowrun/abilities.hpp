@@ -55,6 +55,14 @@ inline constexpr flowrun_labelled labelled_of{
       return guard([&] { Value::list(shared_stage_of<T>(self).labels(index)).send(labels); });
     }};
 
+template <class T>
+inline constexpr flowrun_measured measured_of{
+    sizeof(flowrun_measured), [](void* self, std::int64_t first, std::int64_t count, std::int32_t* lengths) {
+      return guard([&] {
+        for (std::int64_t i = 0; i < count; ++i) lengths[i] = std::int32_t(shared_stage_of<T>(self).length(first + i));
+      });
+    }};
+
 // `apply` returns nothing, or false to drop the sample.
 template <class T>
 inline constexpr flowrun_transform transform_of{
@@ -261,6 +269,9 @@ const void* find_ability(const char* name) {
   }
   if constexpr (requires { some<const T>().labels(std::int64_t{}).begin(); }) {
     if (id == FLOWRUN_LABELLED) return &labelled_of<T>;
+  }
+  if constexpr (requires { some<T>().length(std::int64_t{}); }) {
+    if (id == FLOWRUN_MEASURED) return &measured_of<T>;
   }
   if constexpr (requires { some<T>().apply(some<Sample>(), some<Random>()); }) {
     if (id == FLOWRUN_TRANSFORM) return &transform_of<T>;

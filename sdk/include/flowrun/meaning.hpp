@@ -19,11 +19,12 @@ enum class Meaning : std::uint8_t {
   points = FLOWRUN_MEANING_POINTS,
   mask = FLOWRUN_MEANING_MASK,
   tokens = FLOWRUN_MEANING_TOKENS,
+  text = FLOWRUN_MEANING_TEXT,
 };
 
 // As schemas and stream descriptions spell them.
-inline constexpr std::array meaning_names = {"data",      "encoded", "image", "boxes", "labels",
-                                             "attribute", "points",  "mask",  "tokens"};
+inline constexpr std::array meaning_names = {"data",      "encoded", "image", "boxes",  "labels",
+                                             "attribute", "points",  "mask",  "tokens", "text"};
 
 inline const char* name_of(Meaning meaning) { return meaning_names.at(std::size_t(meaning)); }
 

@@ -88,6 +88,12 @@ class Sample {
     return add(name, meaning, DType::of<T>(), shape).template values<T>();
   }
 
+  // For a snapshot with the attribute `may_lend`: a field that is not copied.
+  void lend(const std::string& name, const Tensor& tensor) {
+    const flowrun_field raw{sizeof(flowrun_field), name.c_str(), FLOWRUN_MEANING_DATA, tensor.raw()};
+    detail::check(host().lend_field(handle_, &raw));
+  }
+
   void remove(const std::string& name) { detail::check(host().remove_field(handle_, name.c_str())); }
 
   void rename(const std::string& name, const std::string& new_name) {

@@ -23,6 +23,7 @@ struct Finding {
   std::string file;
   std::int64_t line = 0;
   std::string message;
+  std::int64_t more = 0;  // further cases that it stands for
 
   auto operator<=>(const Finding&) const = default;
 };
@@ -34,8 +35,9 @@ class Node {
   explicit Node(flowrun_node* handle) : handle_(handle) {}
 
   void report(const Finding& finding) const {
-    const flowrun_finding raw{sizeof(flowrun_finding), finding.kind.c_str(), std::int32_t(finding.action),
-                              finding.file.c_str(),    finding.line,         finding.message.c_str()};
+    const flowrun_finding raw{
+        sizeof(flowrun_finding), finding.kind.c_str(), std::int32_t(finding.action), finding.file.c_str(), finding.line,
+        finding.message.c_str(), finding.more};
     detail::check(detail::host->report(handle_, &raw));
   }
 
@@ -73,6 +75,10 @@ struct Setup {
   // Both are shown to the user before the run starts.
   void note(const std::string& message) { stream.entry("notes").append(message); }
   void warn(const std::string& message) { stream.entry("warnings").append(message); }
+
+  // Checkpoints keep a copy of the file, a vocabulary say. Every later stage finds it in run["attachments"][name], and
+  // so does this one under `eval` and `predict`.
+  void attach(const std::string& name, const std::string& file) { stream.entry("attachments").entry(name) = file; }
 
   // For fields that depend on parameters or data, so that the schema cannot name them.
   void add_field(const std::string& name, Meaning meaning) {

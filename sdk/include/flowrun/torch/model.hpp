@@ -38,18 +38,35 @@ struct Prediction {
   Tensors outputs;  // each [B, ...]; the evaluator finds them in the batch
 };
 
+// Copies from main memory without waiting for the device.
+inline at::Tensor send_to(const at::Tensor& tensor, at::Device device) {
+  return tensor.device() == device ? tensor : tensor.contiguous().pin_memory().to(device, /*non_blocking=*/true);
+}
+
 struct BatchNormState {
   at::Tensor weight, bias, running_mean, running_var, num_batches_tracked;
   double momentum = 0.1;
   double epsilon = 1e-5;
 };
 
-// What a trainer does for the layers that depend on the other replicas. It outlives the network.
+// What a trainer does so that a step does not depend on the number of replicas, or on a restart. It outlives the
+// network.
 class TrainerServices {
  public:
   virtual ~TrainerServices() = default;
 
   virtual at::Tensor batch_norm(const at::Tensor& input, const BatchNormState& state, bool training, bool relu) = 0;
+
+  // It acts in `loss`, and not in `predict`. The first axis is the samples, and only the second may be padded. What is
+  // dropped depends on the seed, the step, the sample's key and `name`, so give each call a name of its own.
+  virtual at::Tensor dropout(const at::Tensor& input, double rate, std::string_view name) = 0;
+
+  // As at::embedding, with the `indexes` in main memory. If the model lists the parameter `table` in the stream's
+  // `sparse_parameters` and uses it in no other way, its gradient is exchanged and applied as rows.
+  virtual at::Tensor rows(const at::Tensor& table, const at::Tensor& indexes) = 0;
+
+  // The same draws in every replica, and new ones in every step.
+  virtual Random shared_random(std::string_view name) const = 0;
 };
 
 // Use this in place of torch::nn::BatchNorm2d, whose statistics would depend on the number of replicas. Its tensors

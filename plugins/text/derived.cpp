@@ -1,0 +1,51 @@
+#include "plugins/text/derived.hpp"
+
+#include <fcntl.h>
+#include <flowrun/error.hpp>
+#include <format>
+#include <thread>
+#include <vector>
+
+#include "formats/digest.hpp"
+#include "formats/files.hpp"
+
+namespace flowrun::text {
+
+namespace fs = std::filesystem;
+
+fs::path derive(const fs::path& cache, const Corpus& corpus, const std::string& recipe,
+                const std::function<void(const fs::path&)>& make) {
+  const fs::path home =
+      cache / "text" / Digest().add(corpus.files[0].string()).add(corpus.files[1].string()).add(recipe).hex();
+  fs::path folder = home / corpus.stamp();
+  if (fs::exists(folder)) return folder;
+
+  std::error_code error;
+  fs::create_directories(home, error);
+  if (error) {
+    throw Refusal(std::format("cannot create {}: {}\n  set FLOWRUN_CACHE to a folder with room for the text's index",
+                              home.string(), error.message()));
+  }
+  const File lock(home.string() + ".lock", O_WRONLY | O_CREAT);
+  while (!lock.try_lock()) std::this_thread::sleep_for(std::chrono::milliseconds(100));
+  if (fs::exists(folder)) return folder;
+  for (const fs::path& outdated : std::vector<fs::path>(fs::directory_iterator(home), {})) fs::remove_all(outdated);
+
+  const fs::path partial = home / "partial";
+  fs::create_directory(partial);
+  try {
+    make(partial);
+    if (folder.filename() != corpus.stamp()) {
+      throw Refusal(std::format("{} or {} has changed while it was read\n  run this again once both are complete",
+                                corpus.files[0].string(), corpus.files[1].string()));
+    }
+  } catch (...) {
+    fs::remove_all(partial, error);
+    throw;
+  }
+  sync_folder(partial);
+  fs::rename(partial, folder);
+  return folder;
+}
+
+}  // namespace flowrun::text

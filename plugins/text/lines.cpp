@@ -1,0 +1,103 @@
+#include "plugins/text/lines.hpp"
+
+#include <unistd.h>
+#include <zlib.h>
+#include <array>
+#include <cerrno>
+#include <flowrun/error.hpp>
+#include <format>
+#include <system_error>
+#include <utility>
+
+namespace flowrun::text {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr unsigned read_size = 1U << 20U;
+constexpr std::size_t longest_line = std::size_t{64} << 20U;
+
+void refuse_other_formats(const std::filesystem::path& file, std::string_view start) {
+  constexpr std::array packers{std::pair{"\xFD\x37zXZ"sv, "xz"}, std::pair{"BZh91AY&SY"sv, "bzip2"},
+                               std::pair{"\x28\xB5\x2F\xFD"sv, "zstd"}, std::pair{"PK\x03\x04"sv, "zip"}};
+  const char* packer = start.size() > 262 && start.substr(257, 5) == "ustar" && start[99] == 0 ? "tar" : nullptr;
+  for (const auto& [magic, name] : packers) packer = start.starts_with(magic) ? name : packer;
+  if (packer != nullptr) {
+    throw Refusal(
+        std::format("{} is packed with {}\n  unpack it, or compress it with gzip alone", file.string(), packer));
+  }
+  const bool has_wide_letters = start.size() >= 4 && (start[0] == 0) != (start[1] == 0) &&
+                                (start[0] == 0) == (start[2] == 0) && (start[1] == 0) == (start[3] == 0);
+  if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF") || has_wide_letters) {
+    throw Refusal(std::format("{} is in UTF-16\n  convert it: iconv -f UTF-16 -t UTF-8", file.string()));
+  }
+}
+
+}  // namespace
+
+LineReader::LineReader(std::filesystem::path file) : file_(std::move(file)) {
+  gzFile stream = file_ == standard_input ? ::gzdopen(::dup(STDIN_FILENO), "rb") : ::gzopen(file_.c_str(), "rbe");
+  if (stream == nullptr) {
+    throw Refusal(std::format("cannot open {}: {}", file_.string(), std::generic_category().message(errno)));
+  }
+  stream_.reset(stream, ::gzclose);
+  ::gzbuffer(stream, read_size / 4);
+  fill();
+  refuse_other_formats(file_, buffer_);
+}
+
+bool LineReader::fill() {
+  buffer_.erase(0, std::exchange(start_, 0));
+  const std::size_t before = buffer_.size();
+  buffer_.resize(before + read_size);
+  auto* stream = static_cast<gzFile>(stream_.get());
+  const int count = ::gzread(stream, buffer_.data() + before, read_size);
+  int code = Z_OK;
+  const std::string_view reason = ::gzerror(stream, &code);
+  if (count < 0 || code != Z_OK) {
+    throw Refusal(std::format("cannot read {}: {}{}", file_.string(), reason.substr(reason.rfind(':') + 2),
+                              code == Z_ERRNO ? "" : "\n  it is damaged or cut short; fetch it again"));
+  }
+  buffer_.resize(before + std::size_t(count));
+  return count > 0;
+}
+
+Lines LineReader::take(std::int64_t most_lines, std::size_t enough_bytes) {
+  Lines lines;
+  std::size_t length = 0;
+  for (std::size_t searched = 0; lines.count < most_lines && length < enough_bytes;) {
+    if (const std::size_t end = buffer_.find('\n', start_ + searched); end != std::string::npos) {
+      searched = length = end + 1 - start_;
+      ++lines.count;
+      continue;
+    }
+    searched = buffer_.size() - start_;
+    if (searched - length > longest_line) {
+      throw Refusal(std::format("{}:{}: the line has over 64 MiB\n  end each line with LF or CRLF", file_.string(),
+                                taken_ + lines.count + 1));
+    }
+    if (fill()) continue;
+    if (searched == length) break;
+    buffer_ += '\n';
+  }
+  lines.text = buffer_.substr(start_, length);
+  start_ += length;
+  taken_ += lines.count;
+  return lines;
+}
+
+std::int64_t LineReader::count_all() {
+  while (take(INT64_MAX, read_size).count > 0) {
+  }
+  return taken_;
+}
+
+std::string_view pop_line(std::string_view& lines) {
+  std::string_view line = lines.substr(0, lines.find('\n'));
+  lines.remove_prefix(std::min(lines.size(), line.size() + 1));
+  if (line.ends_with('\r')) line.remove_suffix(1);
+  if (line.starts_with("\xEF\xBB\xBF")) line.remove_prefix(3);
+  return line;
+}
+
+}  // namespace flowrun::text

@@ -1,0 +1,137 @@
+#include <chrono>
+#include <flowrun/stage.hpp>
+#include <format>
+
+#include "formats/checksum.hpp"
+#include "formats/digest.hpp"
+#include "formats/json.hpp"
+#include "formats/text.hpp"
+#include "plugins/text/derived.hpp"
+#include "plugins/text/pair_index.hpp"
+#include "plugins/text/vocabulary_choice.hpp"
+
+namespace flowrun::text {
+namespace {
+
+namespace fs = std::filesystem;
+
+class TextReader {
+ public:
+  void describe(Schema& schema) {
+    schema
+        .summary(
+            "Read sentence pairs from two files, plain or gzip, through an index that it makes once. For an evaluator, "
+            "a pair also has its `reference` text.")
+        .makes("source", Meaning::tokens)
+        .makes("target", Meaning::tokens);
+    schema.param("source", corpus_.files[0], "A sentence on each line, in UTF-8.").required();
+    schema.param("target", corpus_.files[1], "Their translations, line by line.").required();
+    schema.param("max_length", recipe_.max_length, "A pair with more tokens on either side is left out, and counted.")
+        .between(1, 65535);
+    vocabularies_.add_to(schema);
+  }
+
+  void setup(Setup& setup) {
+    if (!setup.run.contains("cache")) throw Refusal("it needs a folder for its index\n  set FLOWRUN_CACHE");
+    corpus_.threads = setup.run.contains("threads") ? int(setup.run["threads"].integer()) : 1;
+    recipe_.with_references = setup.run["evaluated"].flag();
+    open_index(setup.run["cache"].text(), setup);
+    report_skipped(setup);
+    Digest fingerprint;
+    fingerprint.add(index_.summary()["fingerprint"].text());
+    for (std::size_t side = 0; side < 2; ++side) fingerprint.add(describe_side(side, setup));
+    if (recipe_.with_references) setup.add_field("reference", Meaning::text);
+    setup.stream.entry("fingerprint") = fingerprint.hex();
+    setup.stream.entry("samples_per_chunk") = 256;
+    setup.stream.entry("input_reader") = Value::table({{"stage", "text_files"}});
+  }
+
+  std::int64_t count() const { return index_.count(); }
+
+  // With the end of the sentence, which a model adds.
+  int length(std::int64_t index) const { return 1 + std::ranges::max(index_.lengths(index)); }
+
+  void read(std::int64_t index, Sample& sample) const {
+    const PairIndex::Pair pair = index_.pair(index);
+    const std::string line = std::to_string(pair.line);
+    sample.identify(line, corpus_.files[0].native() + ":" + line);
+    for (std::size_t side = 0; side < 2; ++side) {
+      const auto tokens =
+          sample.add<std::int64_t>(side_names[side], Meaning::tokens, {std::ssize(pair.tokens[side]) / 4});
+      for (std::size_t i = 0; i < tokens.size(); ++i) tokens[i] = load<std::int32_t>(pair.tokens[side], 4 * i);
+    }
+    if (!recipe_.with_references) return;
+    std::ranges::copy(pair.reference,
+                      sample.add<std::uint8_t>("reference", Meaning::text, {std::ssize(pair.reference)}).begin());
+  }
+
+ private:
+  void open_index(const fs::path& cache, Setup& setup) {
+    const auto start = std::chrono::steady_clock::now();
+    recipe_.vocabularies = vocabularies_.settle(corpus_, cache, setup);
+    const std::string name =
+        std::format("index 1: {} {} {} {}", checksum_of_file(recipe_.vocabularies[0]),
+                    checksum_of_file(recipe_.vocabularies[1]), recipe_.max_length, recipe_.with_references);
+    bool is_new = false;
+    const fs::path folder = derive(cache, corpus_, name, [&](const fs::path& partial) {
+      PairIndex::write(partial, corpus_, recipe_);
+      is_new = true;
+    });
+    index_ = PairIndex(folder);
+    if (const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+        is_new && taken.count() > 0.5) {
+      setup.note(std::format("indexed {} in {:.1f} s, once, in {}",
+                             counted(index_.summary()["lines"].integer(), "pair"), taken.count(), folder.string()));
+    }
+  }
+
+  // Returns its vocabulary's checksum.
+  std::string describe_side(std::size_t side, Setup& setup) const {
+    const Value& about = index_.summary()[side_names[side]];
+    setup.stream.entry("vocabularies").entry(side_names[side]) = about["vocabulary"];
+    const double unknown = about["unknown"].real() / std::max(1.0, about["tokens"].real());
+    const std::string remark = std::format(
+        "{} has {}; {:.2g}% are not among the {} of its vocabulary", corpus_.files[side].filename().string(),
+        counted(about["tokens"].integer(), "token"), 100 * unknown, with_commas(about["vocabulary"]["size"].integer()));
+    if (unknown > 0.25) {
+      setup.warn(remark + "\n  is it the right language, and tokenized as the training text is?");
+    } else if (!recipe_.with_references) {
+      setup.note(remark);
+    }
+    return about["vocabulary"]["checksum"].text();
+  }
+
+  void report_skipped(Setup& setup) const {
+    const Value& skipped = index_.summary()["skipped"];
+    std::int64_t unreadable = 0;
+    for (const std::string& kind : skipped.keys()) {
+      Finding finding{kind, Action::skipped};
+      finding.message = kind == "too_long"
+                            ? std::format("it has over {} tokens; `max_length` sets that", recipe_.max_length)
+                        : kind == "empty_side" ? "the line is empty"
+                                               : "it is not UTF-8; iconv can convert a file";
+      const std::vector<Value>& cases = skipped[kind]["cases"].items();
+      for (const Value& place : cases) {
+        finding.file = corpus_.files.at(std::size_t(place["side"].integer())).string();
+        finding.line = place["line"].integer();
+        if (&place == &cases.back()) finding.more = skipped[kind]["count"].integer() - std::ssize(cases);
+        setup.node.report(finding);
+      }
+      if (kind == "too_long" && count() > 0) continue;
+      unreadable += skipped[kind]["count"].integer();
+      setup.stream.entry("unreadable") = Value::table({{"count", unreadable},
+                                                       {"place", std::format("{}:{}", finding.file, finding.line)},
+                                                       {"message", finding.message}});
+    }
+  }
+
+  Corpus corpus_;
+  VocabularyChoice vocabularies_;
+  IndexRecipe recipe_{.max_length = 250};
+  PairIndex index_;
+};
+
+}  // namespace
+}  // namespace flowrun::text
+
+FLOWRUN_STAGE("text_reader", flowrun::text::TextReader)

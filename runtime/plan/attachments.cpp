@@ -1,0 +1,64 @@
+#include "runtime/plan/attachments.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <format>
+#include <map>
+
+#include "formats/bytes.hpp"
+#include "formats/checksum.hpp"
+#include "formats/files.hpp"
+#include "runtime/loader/locations.hpp"
+
+namespace flowrun::runtime {
+namespace {
+
+std::map<std::string, std::string_view> attachments_in(const Record& snapshot) {
+  std::map<std::string, std::string_view> contents;
+  for (const StoredField& field : snapshot.fields()) {
+    if (!field.name.starts_with(attachment_group)) continue;
+    contents[field.name.substr(attachment_group.size())] = characters(field.tensor().bytes());
+  }
+  return contents;
+}
+
+}  // namespace
+
+Record read_attachments(const Value& files) {
+  Record attachments;
+  for (const std::string& name : files.keys()) {
+    const File file(files[name].text(), O_RDONLY);
+    const Shape shape{std::int64_t(file.size())};
+    file.read(attachments.add(std::string(attachment_group) + name, Meaning::data, {}, shape).tensor().bytes());
+  }
+  return attachments;
+}
+
+void require_same_attachments(const Record& snapshot, const Record& attachments) {
+  const std::map<std::string, std::string_view> now = attachments_in(attachments);
+  for (const auto& [name, contents] : attachments_in(snapshot)) {
+    if (now.contains(name) && now.at(name) == contents) continue;
+    throw Refusal(std::format(
+        "the checkpoint was trained with another {0}\n  give the reader checkpoints/last/attachments/{0} in "
+        "place of the one that it makes, or start a new run with --fresh",
+        name));
+  }
+}
+
+Value unpack_attachments(const Record& snapshot) {
+  Value files = Value::table();
+  for (const auto& [name, contents] : attachments_in(snapshot)) {
+    const std::filesystem::path file = cache_folder() / "attachments" / std::format("{:016x}", checksum(contents));
+    files.entry(name) = file.string();
+    if (std::filesystem::exists(file) && checksum_of_file(file) == checksum(contents)) continue;
+    std::filesystem::create_directories(file.parent_path());
+    // Another process may be writing the same.
+    const std::filesystem::path own = std::format("{}.{}", file.string(), ::getpid());
+    replace_file(own, contents);
+    std::filesystem::rename(own, file);
+  }
+  return files;
+}
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,21 @@
+// The files that stages attach to a run, such as vocabularies, on their way into a snapshot and out again.
+#pragma once
+
+#include <filesystem>
+
+#include "runtime/sample/record.hpp"
+
+namespace flowrun::runtime {
+
+inline constexpr std::string_view attachment_group = "attachments/";
+
+// A field for each of the `files`, which are paths by name.
+Record read_attachments(const Value& files);
+
+// Refuses a snapshot whose attachments differ from those.
+void require_same_attachments(const Record& snapshot, const Record& attachments);
+
+// Writes a snapshot's attachments into the cache folder, and returns their paths by name.
+Value unpack_attachments(const Record& snapshot);
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,95 @@
+#include "runtime/plan/batching.hpp"
+
+#include <algorithm>
+#include <format>
+
+#include "formats/text.hpp"
+#include "runtime/plan/balance.hpp"
+
+namespace flowrun::runtime {
+namespace {
+
+Mixture mixture_at(const DataPath& path, std::size_t index) {
+  const PathNode& at = path.nodes[index];
+  if (at.inputs.empty()) {
+    const auto reader = std::ranges::find(path.readers, index, &PathReader::node);
+    const Mixture all{.reader = std::size_t(reader - path.readers.begin()), .count = reader->count};
+    const double balance = at.node->reader_keys.balance;
+    return balance > 0 ? balanced(all.reader, group_by_class(at, all.count), all.count, balance) : all;
+  }
+  std::vector<Mixture> parts;
+  parts.reserve(at.inputs.size());
+  for (const std::size_t input : at.inputs) parts.push_back(mixture_at(path, input));
+  if (at.joins && std::ranges::count(parts, parts[0]) != std::ssize(parts)) {
+    refuse(at.node->origin,
+           std::format("the branches that meet at {} merge their readers in different ways", at.node->id),
+           "merge the readers once, before the fork");
+  }
+  if (at.joins || parts.size() == 1) return parts[0];
+  Mixture mixture = Mixture::of(std::move(parts), at.node->shares);
+  if (const auto none = std::ranges::find(mixture.quotas, 0); none != mixture.quotas.end()) {
+    refuse(at.node->origin,
+           std::format("the share of {} comes to no sample in an epoch of {}",
+                       at.node->inputs[std::size_t(none - mixture.quotas.begin())]->id, mixture.count),
+           "raise it, or switch that reader off");
+  }
+  return mixture;
+}
+
+// Null if all can be bucketed.
+const GraphNode* first_without_lengths(const DataPath& path) {
+  for (const PathReader& reader : path.readers) {
+    const GraphNode* node = path.nodes[reader.node].node;
+    if (!node->plugin->has(FLOWRUN_MEASURED) || node->reader_keys.balance > 0) return node;
+  }
+  return nullptr;
+}
+
+std::vector<LengthIndex> index_lengths(const DataPath& path) {
+  std::vector<LengthIndex> indexes;
+  for (const PathReader& reader : path.readers) {
+    const Stage* stage = path.nodes[reader.node].stage;
+    const auto lengths = stage->ability<flowrun_measured>(FLOWRUN_MEASURED).lengths;
+    indexes.emplace_back(reader.count, [stage, lengths](std::int64_t first, std::span<std::int32_t> target) {
+      stage->check(lengths(stage->instance(), first, std::ssize(target), target.data()));
+    });
+  }
+  return indexes;
+}
+
+}  // namespace
+
+Planner plan_batches(const DataPath& path, std::int64_t seed) {
+  const Stage& batcher = *path.nodes.back().stage;
+  BatchLimits limits;
+  batcher.check(batcher.ability<flowrun_batcher>(FLOWRUN_BATCHER).batch_size(batcher.instance(), &limits.samples));
+  if (limits.samples < 1) refuse(path.batcher().origin, path.batcher().id + " has a batch size below 1", "raise it");
+  const bool shuffle = std::ranges::any_of(path.nodes, [](const PathNode& at) {
+    return at.node->reader_keys.shuffle || at.node->reader_keys.balance > 0 || at.node->shares.size() > 1;
+  });
+  const bool in_pairs = std::ranges::any_of(path.nodes, [](const PathNode& at) { return at.node->takes_pairs(); });
+  const Random key = Random(std::uint64_t(seed)).keyed(path.batcher().chain);
+  Mixture mixture = mixture_at(path, path.nodes.size() - 1);
+
+  const Value& tokens = path.stream["batch_tokens"];
+  const GraphNode* obstacle = first_without_lengths(path);
+  if (!tokens.is_null() && obstacle != nullptr) {
+    refuse(path.batcher().origin,
+           std::format("{} has `tokens`, but {} {}", path.batcher().id, obstacle->id,
+                       obstacle->reader_keys.balance > 0 ? "has `balance`" : "does not know its samples' lengths"),
+           "give it a `size` in samples instead");
+  }
+  if (obstacle != nullptr || (tokens.is_null() && !path.stream["bucket"].flag())) {
+    return {std::move(mixture), shuffle, key, limits.samples, in_pairs};
+  }
+  if (!tokens.is_null()) limits.tokens = tokens.integer();
+  return {LengthOrder(mixture, index_lengths(path), limits), shuffle, key, in_pairs};
+}
+
+std::string batching_text(const DataPath& path) {
+  if (!path.planner.is_bucketed()) return std::format("in batches of {}", path.planner.batch_size());
+  return std::format("in {} by length, of about {}", counted(path.planner.batches_per_epoch(), "batch"),
+                     with_commas(path.planner.batch_size()));
+}
+
+}  // namespace flowrun::runtime
