@@ -49,22 +49,28 @@ add_tests(plugin_tests
 
 # Of the libraries that stages are made of.
 add_tests(library_tests
-  SOURCES plugins/arena_test.cpp plugins/baseline_jpeg_test.cpp plugins/survey_test.cpp
-  LIBRARIES flowrun::harness flowrun_arena flowrun_baseline_jpeg flowrun_read opencv_imgcodecs opencv_imgproc)
+  SOURCES plugins/arena_test.cpp plugins/baseline_jpeg_test.cpp plugins/bleu_test.cpp plugins/search_test.cpp
+          plugins/survey_test.cpp
+  LIBRARIES flowrun::harness flowrun_arena flowrun_baseline_jpeg flowrun_read flowrun_search flowrun_text
+            opencv_imgcodecs opencv_imgproc)
 
 add_tests(input_tests
   SOURCES formats/pth_test.cpp plugins/folder_reader_test.cpp plugins/hub_test.cpp plugins/mat_reader_test.cpp
-  LIBRARIES flowrun::harness flowrun_hub flowrun_pack_formats flowrun_pth plain::matio)
+          plugins/text_reader_test.cpp
+  LIBRARIES flowrun::harness flowrun_hub flowrun_pack_formats flowrun_pth flowrun_text plain::matio)
 
 if(FLOWRUN_WITH_LIBTORCH)
   add_tests(torch_tests
-    SOURCES plugins/train_test.cpp ${arithmetic_objects} ${multibox_objects}
+    SOURCES plugins/train_test.cpp plugins/translator_test.cpp ${arithmetic_objects} ${multibox_objects}
+            ${translator_objects}
     # A wheel's headers must come before those of the environment's own LibTorch.
-    LIBRARIES torch flowrun_arena flowrun_norm_kernels flowrun_priors OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+    LIBRARIES torch flowrun_arena flowrun_norm_kernels flowrun_priors flowrun_search OpenMP::OpenMP_CXX
+              ${CMAKE_DL_LIBS})
 
   flowrun_add_stage(branches SOURCES fixtures/branches.cpp LIBRARIES torch DIRECTORY "${fixture_folder}")
-  add_tests(training_tests 
-    SOURCES cli/exchange_test.cpp cli/models_test.cpp cli/parity_test.cpp cli/training_test.cpp cli/use_test.cpp
+  add_tests(training_tests
+    SOURCES cli/exchange_test.cpp cli/models_test.cpp cli/parity_test.cpp cli/training_test.cpp
+            cli/translation_test.cpp cli/use_test.cpp
     LIBRARIES flowrun_pack_formats opencv_imgcodecs opencv_imgproc)
   add_dependencies(training_tests branches_stage)
 endif()

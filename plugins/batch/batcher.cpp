@@ -56,8 +56,9 @@ struct Batcher {
 
   void setup(Setup& setup) const {
     if (!size && !tokens) throw Refusal("it needs a `size`\n  as in size = 32; for text, tokens = 4096 will do too");
-    if (tokens && !bucket)
+    if (tokens && !bucket) {
       throw Refusal("batches by `tokens` are always bucketed\n  remove `bucket`, or give a `size` instead");
+    }
     setup.stream.entry("bucket") = bucket;
     if (tokens) setup.stream.entry("batch_tokens") = *tokens;
   }

@@ -51,8 +51,9 @@ class Evaluator {
         metrics.entry(name) = count > 0 ? Value(sum / count) : name == "loss" ? Value(sum) : Value();
       }
     }
-    if (const Value mean = metrics["cross_entropy"]; mean.is_number())
+    if (const Value mean = metrics["cross_entropy"]; mean.is_number()) {
       metrics.entry("perplexity") = std::exp(mean.real());
+    }
     return metrics;
   }
 

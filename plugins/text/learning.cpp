@@ -75,8 +75,9 @@ BySide<std::string> learn_words(const Corpus& corpus, const VocabularyRecipe& re
     for_each_word(line, [&](std::string_view word) { counts[thread][slot].add(word, 1); });
   });
   return for_both(corpus, recipe, [&](std::size_t slot) {
-    for (std::size_t thread = 1; thread < counts.size(); ++thread)
+    for (std::size_t thread = 1; thread < counts.size(); ++thread) {
       counts[0][slot].absorb(std::exchange(counts[thread][slot], {}));
+    }
     return counts[0][slot].listing(recipe.sizes[slot], recipe.min_count);
   });
 }

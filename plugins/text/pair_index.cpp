@@ -104,8 +104,9 @@ class IndexWriter {
     for (const auto& [kind, side, line] : block.skipped) {
       Value& known = skipped_.entry(kind);
       known.entry("count") = known.contains("cases") ? known["count"].integer() + 1 : 1;
-      if (known["cases"].size() < named_cases)
+      if (known["cases"].size() < named_cases) {
         known.entry("cases").append(Value::table({{"side", side}, {"line", line}}));
+      }
     }
   }
 

@@ -45,8 +45,9 @@ class TextFiles {
     const std::string place = std::format("{}:{}", names_[sentence.file], sentence.line);
     sample.identify(place, place);
     if (!sentence.is_sound) throw Unreadable("it is not UTF-8");
-    if (sentence.tokens.size() > longest)
+    if (sentence.tokens.size() > longest) {
       throw Unreadable(std::format("it has over {} tokens; split it into sentences", longest));
+    }
     std::ranges::copy(sentence.tokens,
                       sample.add<std::int64_t>("source", Meaning::tokens, {std::ssize(sentence.tokens)}).begin());
   }

@@ -50,8 +50,9 @@ BySide<fs::path> VocabularyChoice::settle(const Corpus& corpus, const fs::path& 
   } else if (has_recipe()) {
     setup.warn("both vocabularies are given, so `tokenizer`, the sizes and `min_count` have no effect");
   }
-  for (std::size_t side = 0; side < 2; ++side)
+  for (std::size_t side = 0; side < 2; ++side) {
     setup.attach(attachment_name(side_names[side], files[side]), files[side].string());
+  }
   return files;
 }
 
@@ -64,10 +65,11 @@ BySide<fs::path> VocabularyChoice::inherit(Setup& setup) const {
     throw Refusal(std::format("{} is not the run's {} vocabulary, which its first reader has settled\n  remove it here",
                               given.string(), side_names[side]));
   }
-  if (has_recipe())
+  if (has_recipe()) {
     setup.warn(
         "the run's first reader settles the vocabularies, so `tokenizer`, the sizes and `min_count` have no effect "
         "here");
+  }
   return files;
 }
 

@@ -30,8 +30,9 @@ FLOWRUN_VECTORISED void drop_row(const float* input, float* output, std::size_t 
     const auto draws = std::bit_cast<std::array<std::int16_t, block>>(words);
     const std::size_t length = std::min(block, count - start);
 #pragma omp simd
-    for (std::size_t i = 0; i < length; ++i)
+    for (std::size_t i = 0; i < length; ++i) {
       output[start + i] = input[start + i] * (float(draws[i] >= rule.threshold) * rule.scale);
+    }
   }
 }
 

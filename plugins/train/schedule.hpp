@@ -35,8 +35,9 @@ struct Schedule {
     const std::int64_t rise = warmup.steps(steps_per_epoch);
     double result = step <= rise ? double(step) / double(rise) : 1;
     for (const Interval& milestone : at) result *= step > milestone.steps(steps_per_epoch) ? factor : 1;
-    if (type == "inverse_sqrt" && step > rise)
+    if (type == "inverse_sqrt" && step > rise) {
       result *= std::sqrt(double(std::max<std::int64_t>(rise, 1)) / double(step));
+    }
     if (type == "cosine" && step > rise) {
       const double progress = double(step - 1 - rise) / double(steps - rise);
       result *= final_factor + (1 - final_factor) * (1 + std::cos(std::numbers::pi * progress)) / 2;

@@ -52,8 +52,9 @@ void read_safetensors(const fs::path& path, WeightFile& result) {
   if (file.metadata().contains("classes")) {
     result.classes = from_json(file.metadata()["classes"].text()).texts();
     result.normalization = from_json(file.metadata()["normalization"].text());
-    if (const Value& given = file.metadata()["vocabularies"]; !given.is_null())
+    if (const Value& given = file.metadata()["vocabularies"]; !given.is_null()) {
       result.vocabularies = from_json(given.text());
+    }
   } else if (const fs::path folder = path.parent_path(); fs::exists(folder / "state.json")) {
     if (const std::string damage = output::find_damage(folder); !damage.empty()) {
       throw Refusal(std::format("{} is damaged: {}\n  name another checkpoint in `weights`", folder.string(), damage));

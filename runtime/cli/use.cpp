@@ -94,10 +94,12 @@ int predict_command(const Options& options) {
   }
   Opened run(options);
   const bool translates = run.snapshot.attributes["stream"]["task"] == Value("translation");
-  if (!translates && options.text)
+  if (!translates && options.text) {
     throw Refusal("--text prints translations, and this model makes none\n  leave it out");
-  if (!translates && options.inputs.empty())
+  }
+  if (!translates && options.inputs.empty()) {
     throw Refusal("flowrun predict: INPUT is required\n  name files or folders after the run");
+  }
   std::vector<std::string> inputs = options.inputs.empty() ? std::vector<std::string>{"-"} : options.inputs;
   std::ranges::replace(inputs, "-", "/dev/stdin");
   CutGraph cut = cut_for_prediction(std::move(run.document), run.snapshot.attributes, options.chain, inputs);
@@ -113,8 +115,9 @@ int predict_command(const Options& options) {
     failures += line.contains("error") ? 1 : 0;
     of_lines = line.contains("line");
     if (!options.text) return print_line(to_json(line));
-    if (line.contains("error"))
+    if (line.contains("error")) {
       warn(std::format("{}:{}: {}", line["file"].text(), line["line"].integer(), line["error"].text()));
+    }
     print_line(line.contains("translation") ? line["translation"].text() : "");
   };
   predict(plan, settings, emit, [] { return stop_signal() != 0; });
@@ -142,8 +145,9 @@ int export_command(const Options& options) {
     }
   }
   const auto require_free = [](const fs::path& path) {
-    if (fs::exists(path))
+    if (fs::exists(path)) {
       throw Refusal(std::format("{} is there already\n  name a new file with --out", path.string()));
+    }
   };
   require_free(file);
   for (const auto& [path, contents] : attachments) require_free(path);

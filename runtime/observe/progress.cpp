@@ -19,8 +19,9 @@ void Progress::update(const Value& report) {
   const std::int64_t step = report["step"].integer();
   const std::int64_t steps = report["steps"].integer();
   for (auto& [name, mean] : figures_) {
-    if (const Value& now = report["train"][name]; now.is_number())
+    if (const Value& now = report["train"][name]; now.is_number()) {
       mean = 0.9 * mean.value_or(now.real()) + 0.1 * now.real();
+    }
   }
   if (const Value& tokens = report["train"]["tokens"]; tokens.is_number()) tokens_ += tokens.real();
   const bool evaluated = report["evaluation"].size() > 0;

@@ -23,8 +23,9 @@ std::int32_t rounded_length(std::int32_t length) {
 
 LengthIndex::LengthIndex(std::int64_t count, Measure measure)
     : count_(count), block_size_((count + most_blocks - 1) / most_blocks), measure_(std::move(measure)) {
-  if (count > UINT32_MAX)
+  if (count > UINT32_MAX) {
     throw Refusal("a reader of over 4 billion samples cannot be bucketed\n  divide it among several");
+  }
   const auto blocks = std::size_t((count + block_size_ - 1) / block_size_);
   for (std::size_t block = 0; block < blocks; ++block) {
     const auto counter = [&](std::int32_t length) -> std::uint32_t& {

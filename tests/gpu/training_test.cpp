@@ -2,6 +2,7 @@
 #include "formats/json.hpp"
 #include "tests/gpu/gpu_test.hpp"
 #include "tests/support/branches.hpp"
+#include "tests/support/translators.hpp"
 
 namespace flowrun::test {
 namespace {
@@ -62,6 +63,22 @@ TEST_F(Training, BucketsAndBatchNormShareOneOrderWhateverTheData) {
   const Arguments graph = Arguments{"branches.toml", "--json"} + exact;
   expect_parity(graph + sets({"train.numbers.count=26"}), std::min(gpus(), 3));
   expect_parity(graph + sets({"train.numbers.count=30", "train.trainer.accumulate=2"}), 2);
+}
+
+TEST_F(Training, TranslatorsWithDropoutAndRowsTakeTheCpusSteps) {
+  const Arguments sampled = sets({"train.trainer.model.negatives=9", "train.trainer.model.label_smoothing=0"});
+  expect_parity(translator("transformer", 4) + exact + Arguments{"--json"}, 1);
+  expect_parity(translator("lstm", 4) + exact + sampled + Arguments{"--json"}, std::min(gpus(), 2));
+}
+
+TEST_F(Training, TranslatorsLearnThePhrasesInBf16) {
+  for (const char* model : {"lstm", "transformer"}) {
+    const Arguments quickly = sets({"train.trainer.model.dropout=0", "train.trainer.optimizer.learning_rate=0.02",
+                                    "beam=2", "train.trainer.precision=bf16"});
+    const Value summary = flowrun(translator(model, 100) + quickly + on_gpus() + Arguments{"--json"}).json();
+    EXPECT_GT(summary["metrics"]["val"]["accuracy"].real(), 0.4) << model;
+    EXPECT_GT(summary["metrics"]["val"]["bleu"].real(), 1) << model;
+  }
 }
 
 TEST_F(Training, LearnsToFindTheShapesAndRecordsHow) {

@@ -115,9 +115,9 @@ TEST(Optimizer, AFaultyStepChangesNoWeight) {
     const at::Tensor weight = at::ones({3}).requires_grad_();
     Optimizer optimizer({.type = type}, {{"weight", weight}});
     optimizer.gradients().fill_(1);
-    optimizer.step(0.1, at::ones({}));
+    optimizer.step(0.1, {}, at::ones({}));
     EXPECT_EQ(weight.sum().item<double>(), 3) << type;
-    optimizer.step(0.1, at::zeros({}));
+    optimizer.step(0.1, {}, at::zeros({}));
     EXPECT_LT(weight.sum().item<double>(), 3) << type;
   }
 }

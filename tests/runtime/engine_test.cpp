@@ -267,7 +267,11 @@ TEST_F(EngineTest, BehindAStalledConsumerTheReaderStopsAndMemoryStaysFlat) {
   const auto stall_until = [&](std::int64_t samples) {
     while (running.load(2).samples < samples) std::this_thread::yield();
     running.engine.graph().wait_for_all();  // returns only if the graph has come to rest
-    const struct mallinfo2 heap = ::mallinfo2();
+#if __GLIBC_PREREQ(2, 33)
+    const auto heap = ::mallinfo2();
+#else
+    const auto heap = ::mallinfo();
+#endif
     return double(heap.uordblks + heap.hblkhd);
   };
   running.pipeline.start({}, 20000);

@@ -1,6 +1,7 @@
 #include "runtime/plan/planner.hpp"
 
 #include <map>
+#include <set>
 
 #include "runtime/plan/balance.hpp"
 #include "runtime/plan/permutation.hpp"
@@ -38,6 +39,75 @@ TEST(Planner, EachEpochHoldsEverySampleOnceWhateverTheReplicas) {
     for (std::int64_t i = 0; i < first + second; ++i) all.emplace_back(i < first ? 0 : 1, i < first ? i : i - first);
     std::ranges::sort(picks);
     ASSERT_EQ(picks, all);
+  }
+}
+
+using Lengths = std::vector<std::vector<std::int32_t>>;  // by reader
+
+Planner bucketed(const Lengths& lengths, const BatchLimits& limits, std::uint64_t seed) {
+  std::vector<Mixture> readers;
+  std::vector<LengthIndex> indexes;
+  for (const std::vector<std::int32_t>& own : lengths) {
+    readers.push_back({readers.size(), std::ssize(own)});
+    indexes.emplace_back(std::ssize(own), [own](std::int64_t first, std::span<std::int32_t> target) {
+      std::copy_n(own.begin() + first, target.size(), target.begin());
+    });
+  }
+  return {LengthOrder(Mixture::of(readers), indexes, limits), true, Random(seed)};
+}
+
+TEST(Planner, BucketedBatchesHoldEverySampleOnceKeepTheirLimitsAndAreSplitByWork) {
+  Random random(2);
+  for (int trial = 0; trial < 60; ++trial) {
+    Lengths lengths{std::vector<std::int32_t>(random.integer<std::size_t>(1, 700)), {7, 1, 90}};
+    for (std::int32_t& length : lengths[0]) length = std::int32_t(random.log_uniform({1, 60}));
+    const BatchLimits limits{random.integer(1, 50), random.integer(40, 400)};
+    const Planner planner = bucketed(lengths, limits, random.bits());
+    std::set<Pick> seen;
+    for (Position position{trial, 0}; position.epoch == trial; position = planner.after(position)) {
+      ASSERT_EQ(planner.after_consuming(trial, planner.consumed_by(position)), planner.after(position));
+      const std::vector<Draw> whole = planner.slice(position, 0, 1);
+      std::int64_t longest = 0;
+      std::int64_t work = 0;
+      for (const Draw& draw : whole) {
+        ASSERT_TRUE(seen.emplace(draw.reader, draw.index).second);
+        const std::int64_t length = lengths.at(draw.reader).at(std::size_t(draw.index));
+        longest = std::max(longest, length);
+        work += length;
+      }
+      ASSERT_LE(std::ssize(whole), limits.samples);
+      ASSERT_TRUE(whole.size() == 1 || longest * std::ssize(whole) <= limits.tokens);
+      const int replicas = random.integer(2, 5);
+      auto next = whole.begin();
+      for (int replica = 0; replica < replicas; ++replica) {
+        std::int64_t share = 0;
+        for (const Draw& draw : planner.slice(position, replica, replicas)) {
+          ASSERT_EQ(Pick(draw.reader, draw.index), Pick(next->reader, next->index));
+          share += lengths[draw.reader][std::size_t(next++->index)];
+        }
+        ASSERT_LE(std::abs(share * replicas - work), longest * replicas);
+      }
+      ASSERT_EQ(next, whole.end());
+    }
+    ASSERT_EQ(seen.size(), lengths[0].size() + 3);
+  }
+}
+
+TEST(Planner, BucketedBatchesNeedLittlePaddingAndChangeTheirMembersEveryEpoch) {
+  Random random(3);
+  Lengths lengths{std::vector<std::int32_t>(5000)};
+  for (std::int32_t& length : lengths[0]) length = random.integer(5, 30);
+  const Planner planner = bucketed(lengths, {32}, 1);
+  std::set<std::set<std::int64_t>> batches;
+  for (Position position; position.epoch < 2; position = planner.after(position)) {
+    std::set<std::int64_t> members;
+    std::set<std::int32_t> found;
+    for (const Draw& draw : planner.slice(position, 0, 1)) {
+      members.insert(draw.index);
+      found.insert(lengths[0][std::size_t(draw.index)]);
+    }
+    EXPECT_LE(*found.rbegin() - *found.begin(), 1);
+    EXPECT_TRUE(batches.insert(members).second);
   }
 }
 

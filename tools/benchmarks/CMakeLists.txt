@@ -4,6 +4,9 @@ target_link_libraries(plain_decode PRIVATE flowrun_read JPEG::JPEG)
 add_executable(scale_mosaics scale_mosaics.cpp)
 target_link_libraries(scale_mosaics PRIVATE flowrun_read opencv_imgcodecs opencv_imgproc)
 
+add_executable(zipf_corpus zipf_corpus.cpp)
+target_link_libraries(zipf_corpus PRIVATE flowrun_zipf)
+
 add_library(scale_slow_storage MODULE scale_slow_storage.cpp)
 target_compile_options(scale_slow_storage PRIVATE -U_FORTIFY_SOURCE)  # which would define pread inline
 
@@ -12,4 +15,5 @@ foreach(name scale_empty scale_pass)
 endforeach()
 
 add_custom_target(benchmarks)
-add_dependencies(benchmarks plain_decode scale_mosaics scale_slow_storage scale_empty_stage scale_pass_stage)
+add_dependencies(benchmarks plain_decode scale_mosaics scale_slow_storage scale_empty_stage scale_pass_stage
+                 zipf_corpus)

@@ -18,7 +18,6 @@ from typing import NamedTuple
 
 import turns
 
-WARM_UP_STEPS = 6
 PATIENCE_SECONDS = 120
 
 
@@ -65,7 +64,7 @@ class Clock:
         self.output = training.folder / "output"
         self.processes: list[subprocess.Popen[bytes]] = []
 
-    def start(self) -> None:
+    def start(self, warm_up_steps: int) -> None:
         environment = {**os.environ, **self.training.variables}
         with self.output.open("wb") as output:
             for command in self.training.commands:
@@ -79,7 +78,7 @@ class Clock:
                         process_group=0,
                     )
                 )
-        self.advance(WARM_UP_STEPS)
+        self.advance(warm_up_steps)
         self.send(signal.SIGSTOP)
 
     def turn(self, seconds: float, least_steps: int = 1) -> Pace:
@@ -129,10 +128,10 @@ class Clock:
 
 
 @contextlib.contextmanager
-def started(training: Training) -> Iterator[Clock]:
+def started(training: Training, warm_up_steps: int = 6) -> Iterator[Clock]:
     clock = Clock(training)
     try:
-        clock.start()
+        clock.start(warm_up_steps)
         yield clock
     finally:
         clock.end()

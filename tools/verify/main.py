@@ -1,9 +1,11 @@
-"""Checks results against PyTorch, torchvision, SciPy and h5py, and that the models learn."""
+"""Checks results against PyTorch, torchvision, SciPy, h5py and sacreBLEU, and that the models learn."""
 
 import argparse
 import os
 import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "benchmarks" / "peers"))
@@ -12,6 +14,7 @@ import arrays
 import classifiers
 import detectors
 import learning
+import translation
 from workshop import ROOT, Workshop
 
 QUICK = {
@@ -20,14 +23,18 @@ QUICK = {
     "ssd": detectors.losses_and_priors,
     "imports": detectors.imports,
     "mat": arrays.matlab_files,
+    "translators": translation.translators,
+    "bleu": translation.bleu,
 }
-SLOW = {
+SLOW: dict[str, Callable[[Workshop], None]] = {
     "regression": learning.regression,
     "flowers": learning.flowers,
     "bccd": learning.bccd,
     "overfit": learning.overfit,
     "overfit_vgg": learning.overfit_vgg,
     "overfit_512": learning.overfit_512,
+    "multi30k_transformer": partial(translation.multi30k, model="transformer", least=34),
+    "multi30k_lstm": partial(translation.multi30k, model="lstm", least=27),
 }
 
 

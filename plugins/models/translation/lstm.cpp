@@ -88,8 +88,9 @@ class LstmDecoding final : public Decoding {
   at::Tensor advance(const at::Tensor& embedded) override { return step(weights_->embedded_gates(embedded), {}); }
 
   void keep(const at::Tensor& rows) override {
-    for (at::Tensor* tensor : {&encoded_.memory, &encoded_.padding, &keys_, &feed_})
+    for (at::Tensor* tensor : {&encoded_.memory, &encoded_.padding, &keys_, &feed_}) {
       *tensor = tensor->index_select(0, rows);
+    }
     for (State& state : encoded_.last) state = {state.hidden.index_select(0, rows), state.cell.index_select(0, rows)};
   }
 
@@ -113,8 +114,9 @@ class LstmNetwork final : public Translator {
       std::vector<Cell>& directions = encoder_.emplace_back();
       const std::int64_t each = settings.bidirectional ? width / 2 : width;
       directions.push_back(add_cell("encoder", std::format("l{}", layer), width, each));
-      if (settings.bidirectional)
+      if (settings.bidirectional) {
         directions.push_back(add_cell("encoder", std::format("l{}_reverse", layer), width, each));
+      }
       decoder_.cells.push_back(add_cell("decoder", std::format("l{}", layer), layer == 0 ? 2 * width : width, width));
     }
     decoder_.key = add_parameter("attention.key.weight", {width, width}, first_bound);

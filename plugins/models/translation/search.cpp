@@ -82,8 +82,9 @@ std::vector<Translation> search(std::span<const std::int64_t> limits, const Sear
     if (parents.empty()) break;
     // One more than the beam, since one of them may be the end.
     const Continuations found = advance(parents, tokens, settings.beam + 1);
-    for (std::int64_t first = 0; Beam& beam : beams)
+    for (std::int64_t first = 0; Beam& beam : beams) {
       beam.extend(found, std::exchange(first, first + std::ssize(beam.open())));
+    }
   }
   std::vector<Translation> translations(beams.size());
   std::ranges::transform(beams, translations.begin(), &Beam::best);
