@@ -15,9 +15,9 @@ namespace fs = std::filesystem;
 
 fs::path derive(const fs::path& cache, const Corpus& corpus, const std::string& recipe,
                 const std::function<void(const fs::path&)>& make) {
-  const fs::path home =
-      cache / "text" / Digest().add(corpus.files[0].string()).add(corpus.files[1].string()).add(recipe).hex();
-  fs::path folder = home / corpus.stamp();
+  const fs::path home = cache / "text" / Digest().add(corpus.files[0].string()).add(corpus.files[1].string()).hex();
+  const std::string stamp = corpus.stamp();
+  fs::path folder = home / std::format("{}-{}", stamp, Digest().add(recipe).hex());
   if (fs::exists(folder)) return folder;
 
   std::error_code error;
@@ -29,13 +29,15 @@ fs::path derive(const fs::path& cache, const Corpus& corpus, const std::string& 
   const File lock(home.string() + ".lock", O_WRONLY | O_CREAT);
   while (!lock.try_lock()) std::this_thread::sleep_for(std::chrono::milliseconds(100));
   if (fs::exists(folder)) return folder;
-  for (const fs::path& outdated : std::vector<fs::path>(fs::directory_iterator(home), {})) fs::remove_all(outdated);
+  for (const fs::path& earlier : std::vector<fs::path>(fs::directory_iterator(home), {})) {
+    if (!earlier.filename().native().starts_with(stamp)) fs::remove_all(earlier);
+  }
 
   const fs::path partial = home / "partial";
   fs::create_directory(partial);
   try {
     make(partial);
-    if (folder.filename() != corpus.stamp()) {
+    if (corpus.stamp() != stamp) {
       throw Refusal(std::format("{} or {} has changed while it was read\n  run this again once both are complete",
                                 corpus.files[0].string(), corpus.files[1].string()));
     }

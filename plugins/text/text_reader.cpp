@@ -91,7 +91,7 @@ class TextReader {
     setup.stream.entry("vocabularies").entry(side_names[side]) = about["vocabulary"];
     const double unknown = about["unknown"].real() / std::max(1.0, about["tokens"].real());
     const std::string remark = std::format(
-        "{} has {}; {:.2g}% are not among the {} of its vocabulary", corpus_.files[side].filename().string(),
+        "{} has {}; {:.1f}% are not among the {} of its vocabulary", corpus_.files[side].filename().string(),
         counted(about["tokens"].integer(), "token"), 100 * unknown, with_commas(about["vocabulary"]["size"].integer()));
     if (unknown > 0.25) {
       setup.warn(remark + "\n  is it the right language, and tokenized as the training text is?");

@@ -84,8 +84,9 @@ int eval_command(const Options& options) {
 
 int predict_command(const Options& options) {
   for (const std::string& input : options.inputs) {
+    if (!options.out) break;
     const fs::path source = fs::weakly_canonical(fs::absolute(input));
-    const std::string out = options.out ? (fs::weakly_canonical(fs::absolute(*options.out)) / "").string() : "";
+    const std::string out = (fs::weakly_canonical(fs::absolute(*options.out)) / "").string();
     if (fs::is_directory(source) ? out.starts_with((source / "").string())
                                  : out == (source.parent_path() / "").string()) {
       throw Refusal(

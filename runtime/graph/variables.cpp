@@ -93,7 +93,10 @@ std::string Variables::path(Setting& setting) {
   if (text.starts_with(demo_prefix)) return text;
   const std::filesystem::path written = expand_home(text);
   const std::filesystem::path& folder = beginning->origin.folder;
-  std::string path = std::filesystem::weakly_canonical(std::filesystem::absolute(folder / written)).string();
+  // A pipe has no name but its link.
+  const bool is_stream = written == "/dev/stdin" || written.parent_path() == "/dev/fd";
+  std::string path =
+      is_stream ? written : std::filesystem::weakly_canonical(std::filesystem::absolute(folder / written));
   if (written.is_relative() && !folder.empty()) pins_.push_back({&setting, beginning, path});
   return path;
 }

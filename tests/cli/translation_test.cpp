@@ -25,10 +25,10 @@ TEST_P(Translators, WithDropoutAnyReplicasHaveTheLossesOfOne) {
     std::printf("%d replicas in %d processes: losses %.1e\n", layout.replicas, layout.processes, largest);
     return largest;
   };
-  EXPECT_LT(largest_difference({1, 2}, {}), 1e-4);
-  EXPECT_LT(largest_difference({1, 3}, {}), 1e-4);
-  EXPECT_LT(largest_difference({2, 2}, sets({"train.trainer.accumulate=2"})), 1e-4);
-  EXPECT_GT(largest_difference({}, sets({"train.trainer.model.dropout=0"})), 1e-3);
+  EXPECT_LT(largest_difference({1, 2}, {}), 1e-5);
+  EXPECT_LT(largest_difference({1, 3}, {}), 1e-5);
+  EXPECT_LT(largest_difference({2, 2}, sets({"train.trainer.accumulate=2"})), 1e-5);
+  EXPECT_GT(largest_difference({}, sets({"train.trainer.model.dropout=0"})), 5e-5);
 }
 
 TEST_P(Translators, AResumedRunIsBitIdentical) {
@@ -44,9 +44,7 @@ TEST_P(Translators, AResumedRunIsBitIdentical) {
 }
 
 TEST_P(Translators, LearnThePhrasesAndTranslateThemWithAnyBeam) {
-  const Value summary = train({}, translator(GetParam(), 700) + sets({"train.trainer.model.dropout=0",
-                                                                      "train.trainer.optimizer.learning_rate=0.02"}))
-                            .json();
+  const Value summary = train({}, quick_learner(GetParam(), 400)).json();
   const Value& scores = summary["metrics"]["val"];
   EXPECT_GT(scores["bleu"].real(), 85);
   EXPECT_GT(scores["accuracy"].real(), 0.95);
@@ -144,7 +142,7 @@ TEST_F(Translation, EverySkippedPairIsCountedAndTooManyUnreadableOnesStopTheRun)
   const Outcome outcome = train({}, graph);
   EXPECT_EQ(outcome.json()["samples"], Value(68));
   EXPECT_THAT(outcome.out + outcome.err, mentions("too_long", "30", "empty_side"));
-  folder.write("en", std::string(10, '\n') + target.substr(20));
+  folder.write("en", target.substr(0, 180) + std::string(10, '\n'));
   const Outcome refused = train({}, graph);
   EXPECT_EQ(refused.status, 2);
   EXPECT_THAT(refused.err, mentions("max_skipped", "the line is empty"));

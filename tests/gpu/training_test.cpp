@@ -73,11 +73,10 @@ TEST_F(Training, TranslatorsWithDropoutAndRowsTakeTheCpusSteps) {
 
 TEST_F(Training, TranslatorsLearnThePhrasesInBf16) {
   for (const char* model : {"lstm", "transformer"}) {
-    const Arguments quickly = sets({"train.trainer.model.dropout=0", "train.trainer.optimizer.learning_rate=0.02",
-                                    "beam=2", "train.trainer.precision=bf16"});
-    const Value summary = flowrun(translator(model, 100) + quickly + on_gpus() + Arguments{"--json"}).json();
-    EXPECT_GT(summary["metrics"]["val"]["accuracy"].real(), 0.4) << model;
-    EXPECT_GT(summary["metrics"]["val"]["bleu"].real(), 1) << model;
+    const Arguments settings = sets({"beam=2", "train.trainer.precision=bf16"});
+    const Value summary = flowrun(quick_learner(model, 100) + settings + on_gpus() + Arguments{"--json"}).json();
+    EXPECT_GT(summary["metrics"]["val"]["accuracy"].real(), 0.45) << model;
+    EXPECT_GT(summary["metrics"]["val"]["bleu"].real(), 3) << model;
   }
 }
 

@@ -66,7 +66,8 @@ TEST_F(GraphChecks, WrongValuesAreRefusedWithWhatWasExpected) {
   EXPECT_THAT(refusal(replaced(plain, "0.25", "nan")), mentions("graph.toml:7:", "is nan"));
   EXPECT_THAT(refusal(replaced(plain, "0.25", "0,25")), mentions("graph.toml:7:", "not valid TOML"));
   EXPECT_THAT(refusal(replaced(plain, "size = 2", "size = 2.5")), mentions("graph.toml:11:", "a whole number"));
-  EXPECT_THAT(refusal(replaced(plain, "size = 2", "")), mentions("graph.toml:9:", "needs `size`"));
+  EXPECT_THAT(refusal(plain + "\n[[train]]\nstage = 'simulated_trainer'"),
+              mentions("graph.toml:", "needs `samples_per_second`"));
   EXPECT_THAT(refusal(plain, {R"(train.flip={stage="rotate", degrees=[5, -5]})"}), mentions("[low, high]"));
   EXPECT_THAT(refusal("[run]\nsteps = 1\nepochs = 1\n" + plain), mentions("graph.toml:3:", "both steps and epochs"));
 }

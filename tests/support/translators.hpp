@@ -15,4 +15,12 @@ inline Arguments translator(const std::string& model, int steps) {
          (model == "lstm" ? Arguments{} : sets({"train.trainer.model.feedforward=64"}));
 }
 
+// It has `demo:phrases` by heart after 400 steps.
+inline Arguments quick_learner(const std::string& model, int steps) {
+  const Arguments wider =
+      translator(model, steps) + sets({"train.trainer.model.dropout=0", "train.trainer.model.width=64"});
+  return wider + (model == "lstm" ? sets({"train.trainer.optimizer.learning_rate=0.03", "train.trainer.model.layers=1"})
+                                  : sets({"train.trainer.optimizer.learning_rate=0.007"}));
+}
+
 }  // namespace flowrun::test
