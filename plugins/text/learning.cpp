@@ -13,49 +13,76 @@
 namespace flowrun::text {
 namespace {
 
+using NumberedLines = std::vector<std::pair<std::int64_t, std::string_view>>;
+
 struct WordCounts {
   WordTable words;
   std::vector<std::int64_t> counts;
 
-  void add(std::string_view word, std::int64_t count) {
-    const auto number = std::size_t(words.add(word));
-    if (number == counts.size()) counts.push_back(0);
-    counts[number] += count;
+  // The counts go up in a loop of their own, in which their misses of the cache overlap.
+  void add_lines(const NumberedLines& lines) {
+    const auto all = [&](const auto& visit) {
+      for (const auto& [number, line] : lines) for_each_word(line, visit);
+    };
+    const std::vector<std::int32_t> numbers = numbers_of(all);
+    for (const std::int32_t number : numbers) ++counts[std::size_t(number)];
+  }
+
+  template <class List>
+  std::vector<std::int32_t> numbers_of(const List& list) {
+    std::vector<std::int32_t> numbers;
+    words.for_each_key_of(list, [&](const WordTable::Key& word) { numbers.push_back(words.add(word)); });
+    counts.resize(std::size_t(words.size()));
+    return numbers;
   }
 
   void absorb(const WordCounts& other) {
-    for (std::int32_t i = 0; i < other.words.size(); ++i) add(other.words.word(i), other.counts[std::size_t(i)]);
+    const auto all = [&](const auto& visit) {
+      for (std::int32_t i = 0; i < other.words.size(); ++i) visit(other.words.word(i));
+    };
+    for (auto count = other.counts.begin(); const std::int32_t number : numbers_of(all)) {
+      counts[std::size_t(number)] += *count++;
+    }
   }
 
   // The most frequent first, as sampled softmax expects them.
   std::string listing(std::int64_t size, std::int64_t min_count) const {
-    std::vector<std::pair<std::int64_t, std::string_view>> ranked;
+    // A word's first letters as a number settle most ties without a look at it.
+    std::vector<std::tuple<std::int64_t, std::uint64_t, std::string_view>> ranked;
     for (std::int32_t i = 0; i < words.size(); ++i) {
       const std::int64_t count = counts[std::size_t(i)];
       const std::string_view word = words.word(i);
-      if (count >= min_count && word != unknown_word && word != end_word) ranked.emplace_back(-count, word);
+      std::uint64_t start = 0;
+      for (std::size_t at = 0; at < 8; ++at) start = start << 8U | (at < word.size() ? std::uint8_t(word[at]) : 0U);
+      if (count >= min_count && word != unknown_word && word != end_word) ranked.emplace_back(-count, start, word);
     }
     if (ranked.empty()) {
       throw Refusal(std::format("no word comes {} or more in lines of UTF-8\n  check the files{}",
                                 counted(min_count, "time"), min_count > 1 ? ", or lower `min_count`" : ""));
     }
+    const auto kept = ranked.begin() + std::min(std::ssize(ranked), size - 2);
+    std::ranges::nth_element(ranked, kept);
+    ranked.erase(kept, ranked.end());
     std::ranges::sort(ranked);
-    ranked.resize(std::min(ranked.size(), std::size_t(size) - 2));
     std::string text = std::format("{}\n{}\n", unknown_word, end_word);
-    for (const auto& [negated, word] : ranked) text.append(word).append("\t").append(std::to_string(-negated)) += '\n';
+    for (const auto& [negated, start, word] : ranked) {
+      text.append(word).append("\t").append(std::to_string(-negated)) += '\n';
+    }
     return text;
   }
 };
 
-// Calls `use(thread, slot, number, line)`. With a shared vocabulary both sides go into slot 0.
+// Calls `use(thread, slot, lines)`. With a shared vocabulary both sides go into slot 0.
 template <class Use>
 void scan_lines(const Corpus& corpus, const VocabularyRecipe& recipe, const Use& use) {
   corpus.scan([&](std::size_t thread, const PairBlock& block) {
+    BySide<NumberedLines> sound;
     block.for_each_pair([&](std::int64_t number, const BySide<std::string_view>& lines) {
       for (std::size_t side = 0; side < 2; ++side) {
-        if (recipe.wanted[side] && is_utf8(lines[side])) use(thread, recipe.shared ? 0 : side, number, lines[side]);
+        if (recipe.wanted[side] && is_utf8(lines[side])) sound[side].emplace_back(number, lines[side]);
       }
     });
+    for (std::size_t side = 0; side < 2; ++side) use(thread, recipe.shared ? 0 : side, sound[side]);
     return nullptr;
   });
 }
@@ -71,8 +98,8 @@ BySide<std::string> for_both(const Corpus& corpus, const VocabularyRecipe& recip
 
 BySide<std::string> learn_words(const Corpus& corpus, const VocabularyRecipe& recipe) {
   std::vector<BySide<WordCounts>> counts(static_cast<std::size_t>(corpus.threads));
-  scan_lines(corpus, recipe, [&](std::size_t thread, std::size_t slot, std::int64_t, std::string_view line) {
-    for_each_word(line, [&](std::string_view word) { counts[thread][slot].add(word, 1); });
+  scan_lines(corpus, recipe, [&](std::size_t thread, std::size_t slot, const NumberedLines& lines) {
+    counts[thread][slot].add_lines(lines);
   });
   return for_both(corpus, recipe, [&](std::size_t slot) {
     for (std::size_t thread = 1; thread < counts.size(); ++thread) {
@@ -87,13 +114,15 @@ BySide<std::string> learn_pieces(const Corpus& corpus, const VocabularyRecipe& r
   constexpr std::size_t most_lines = 500'000;
   std::mutex mutex;
   BySide<std::priority_queue<std::pair<std::uint64_t, std::string>>> chosen;
-  scan_lines(corpus, recipe, [&](std::size_t, std::size_t slot, std::int64_t number, std::string_view line) {
-    const std::uint64_t hash = flowrun_random(0, std::uint64_t(number));
+  scan_lines(corpus, recipe, [&](std::size_t, std::size_t slot, const NumberedLines& lines) {
     const std::scoped_lock lock(mutex);
     auto& heap = chosen[slot];
-    if (heap.size() == most_lines && hash > heap.top().first) return;
-    heap.emplace(hash, line);
-    if (heap.size() > most_lines) heap.pop();
+    for (const auto& [number, line] : lines) {
+      const std::uint64_t hash = flowrun_random(0, std::uint64_t(number));
+      if (heap.size() == most_lines && hash > heap.top().first) continue;
+      heap.emplace(hash, line);
+      if (heap.size() > most_lines) heap.pop();
+    }
   });
   return for_both(corpus, recipe, [&](std::size_t slot) {
     std::vector<std::string> sentences;

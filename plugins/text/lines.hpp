@@ -1,11 +1,15 @@
 // The lines of a file, plain or gzip, and their words. Only LF ends a line.
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <string>
 #include <string_view>
+
+#include "formats/bytes.hpp"
 
 namespace flowrun::text {
 
@@ -44,11 +48,25 @@ std::string_view pop_line(std::string_view& lines);
 // Spaces and control characters part words.
 inline bool is_gap(char letter) { return std::uint8_t(letter) <= ' '; }
 
+// By a mask of 64 letters at a time, since a branch for each would be mispredicted once a word.
 template <class Visit>
 void for_each_word(std::string_view line, const Visit& visit) {
-  for (std::size_t begin = 0, end = 0; begin < line.size(); begin = end + 1) {
-    for (end = begin; end < line.size() && !is_gap(line[end]);) ++end;
-    if (end > begin) visit(line.substr(begin, end - begin));
+  std::size_t begin = 0;
+  for (std::size_t start = 0; start <= line.size(); start += 64) {
+    std::array<char, 64> letters{};
+    line.copy(letters.data(), letters.size(), start);
+    std::uint64_t gaps = 0;
+    for (std::size_t i = 0; i < letters.size(); i += 8) {
+      constexpr std::uint64_t ones = 0x0101010101010101U;
+      const auto eight = load<std::uint64_t>({letters.data(), letters.size()}, i);
+      const std::uint64_t above_space = ((eight & 0x7F * ones) + (0x7F - ' ') * ones) | eight;
+      gaps |= (~above_space & 0x80 * ones) * 0x0002040810204081U >> 56U << i;
+    }
+    for (; gaps != 0 && begin <= line.size(); gaps &= gaps - 1) {
+      const std::size_t end = start + std::size_t(std::countr_zero(gaps));
+      if (end > begin) visit(std::string_view(line.data() + begin, end - begin));
+      begin = end + 1;
+    }
   }
 }
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <algorithm>
 #include <format>
+#include <future>
 
 #include "formats/checksum.hpp"
 #include "formats/files.hpp"
@@ -146,8 +147,9 @@ class IndexWriter {
 }  // namespace
 
 void PairIndex::write(const std::filesystem::path& folder, const Corpus& corpus, const IndexRecipe& recipe) {
-  const BySide<std::unique_ptr<const Vocabulary>> vocabularies{Vocabulary::load(recipe.vocabularies[0]),
-                                                               Vocabulary::load(recipe.vocabularies[1])};
+  auto second = std::async(corpus.threads > 1 ? std::launch::async : std::launch::deferred, Vocabulary::load,
+                           recipe.vocabularies[1]);
+  const BySide<std::unique_ptr<const Vocabulary>> vocabularies{Vocabulary::load(recipe.vocabularies[0]), second.get()};
   std::vector<BlockEncoder> encoders(std::size_t(corpus.threads), BlockEncoder(vocabularies, recipe));
   IndexWriter writer(folder);
   corpus.scan([&](std::size_t thread, const PairBlock& block) {

@@ -34,10 +34,10 @@ class Pieces final : public Vocabulary {
     return [this, seen = Seen()](std::string_view line, std::vector<std::int32_t>& tokens) mutable {
       constexpr std::int32_t most_words = 1 << 20;
       if (seen.words.size() > most_words) seen = Seen();
-      for_each_word(line, [&](std::string_view word) {
+      seen.words.for_each_key(line, [&](const WordTable::Key& word) {
         const auto number = std::size_t(seen.words.add(word));
         if (number + 1 == seen.starts.size()) {
-          cut(word, seen.tokens);
+          cut(word.text, seen.tokens);
           seen.starts.push_back(std::ssize(seen.tokens));
         }
         tokens.insert(tokens.end(), seen.tokens.begin() + seen.starts[number],

@@ -49,7 +49,7 @@ class Words final : public Vocabulary {
   // No word in the text can end a sentence early.
   Encoder encoder() const override {
     return [this](std::string_view line, std::vector<std::int32_t>& tokens) {
-      for_each_word(line, [&](std::string_view word) {
+      words_.for_each_key(line, [&](const WordTable::Key& word) {
         const std::int32_t token = words_.find(word);
         tokens.push_back(token > end ? token : unknown);
       });

@@ -136,6 +136,17 @@ TEST_F(TextReader, TheMostFrequentWordsMakeTheVocabulary) {
   EXPECT_EQ(shared["source"]["size"], Value(8));
 }
 
+TEST_F(TextReader, WordsOfAnyLengthThatDifferInOneLetterStayApart) {
+  std::vector<std::string> words;
+  for (std::size_t length = 1; length < 15; ++length) {
+    for (std::size_t at = 0; at <= length; ++at) {
+      words.push_back(std::string(length + 1, 'a').replace(at, 1, "b").substr(0, length));
+    }
+  }
+  write(join(words, " "), "x");
+  EXPECT_EQ(pairs(open())[0], "1: " + join(words, " ") + " | x");
+}
+
 TEST_F(TextReader, AGivenListOfWordsKeepsItsOrderAndMayHaveNoWordTwice) {
   write("a b c\n", "x\n");
   const std::string given = std::format("source_vocabulary = '{}'", folder.write("list", "c 7\r\na\r\n").string());

@@ -80,16 +80,21 @@ def translators(shop: Workshop) -> None:
         shop.at_most(f"{model}, that of the gradients", distance(ours, theirs), 1e-3)
 
 
-def compare_bleu(shop: Workshop, run: Path, form: str, sets: list[str]) -> float:
-    """On the test set of 2016. Returns the BLEU of the text as it is."""
+def test_scores(shop: Workshop, run: Path, form: str, sets: list[str]) -> dict[str, float]:
     stem = shop.data / "multi30k" / form / "test_2016_flickr"
     test = [f"val_source={stem}.de.gz", f"val_target={stem}.en.gz"]
-    ours = json.loads(shop.lines("eval", run, "--json", sets=[*test, *sets]))["metrics"]["val"]
+    return dict(json.loads(shop.lines("eval", run, "--json", sets=[*test, *sets]))["metrics"]["val"])
+
+
+def compare_bleu(shop: Workshop, run: Path, form: str) -> float:
+    """In float32, since `eval` and `predict` make different batches, and bf16 rounds by the batch."""
+    stem, sets = shop.data / "multi30k" / form / "test_2016_flickr", ["train.trainer.precision=float32"]
+    ours = test_scores(shop, run, form, sets)
     found = shop.lines("predict", run, f"{stem}.de.gz", "--text", sets=sets).removesuffix("\n").split("\n")
     for key, tokenizer in (("bleu", "13a"), ("bleu_tokenized", "none")):
         theirs = sacrebleu.corpus_bleu(found, [lines_of(Path(f"{stem}.en.gz"))], tokenize=tokenizer, force=True).score
         shop.at_most(f"{form} text, {key} of {ours[key]:.2f}, from sacreBLEU's", abs(ours[key] - theirs), 0.01)
-    return float(ours["bleu_tokenized"])
+    return ours["bleu_tokenized"]
 
 
 def bleu(shop: Workshop) -> None:
@@ -99,7 +104,7 @@ def bleu(shop: Workshop) -> None:
     for form, tokenizer in (("tokenized", "words"), ("raw", "bpe")):
         sets = [*files(shop, form, "train", "val"), *small, *short, f"tokenizer={tokenizer}", "vocabulary_size=1500"]
         run, _ = shop.train("nmt_transformer", sets)
-        shop.at_least(f"{form} text, a BLEU that is worth comparing", compare_bleu(shop, run, form, []), 3)
+        shop.at_least(f"{form} text, a BLEU that is worth comparing", compare_bleu(shop, run, form), 3)
     pieces = sentencepiece.SentencePieceProcessor(str(run / "checkpoints" / "last" / "attachments" / "source.model"))
     lines = lines_of(shop.data / "multi30k" / "raw" / "val.de.gz")
     whole = f"val.batcher={{stage='batcher', size={len(lines)}, bucket=false}}"
@@ -114,6 +119,6 @@ def multi30k(shop: Workshop, model: str, least: float) -> None:
     best = summary["best"]["step"]
     print(f"{model}: {time.monotonic() - began:.0f} s on {summary['threads']} threads; the best step is {best}")
     for beam in (1, 5):
-        shop.at_least(
-            f"{model}, BLEU with a beam of {beam}", compare_bleu(shop, run, "tokenized", [f"beam={beam}"]), least
-        )
+        score = test_scores(shop, run, "tokenized", [f"beam={beam}"])["bleu_tokenized"]
+        shop.at_least(f"{model}, BLEU with a beam of {beam}", score, least)
+    compare_bleu(shop, run, "tokenized")
