@@ -79,7 +79,6 @@ class Clock:
                     )
                 )
         self.advance(warm_up_steps)
-        self.send(signal.SIGSTOP)
 
     def turn(self, seconds: float, least_steps: int = 1) -> Pace:
         """Of at least that long. The step that was interrupted and the next, on cold caches, are not timed."""
@@ -128,10 +127,12 @@ class Clock:
 
 
 @contextlib.contextmanager
-def started(training: Training, warm_up_steps: int = 6) -> Iterator[Clock]:
+def started(training: Training, warm_up_steps: int = 6, suspends: bool = True) -> Iterator[Clock]:
     clock = Clock(training)
     try:
         clock.start(warm_up_steps)
+        if suspends:
+            clock.send(signal.SIGSTOP)
         yield clock
     finally:
         clock.end()

@@ -125,7 +125,7 @@ def large(scratch: Path, rounds: int) -> None:
 
     # They would not fit in memory together, so each turn is a new start.
     def turn(name: str) -> turns.Report:
-        with started(trainings[name](), warm_up_steps=0) as clock:
+        with started(trainings[name](), warm_up_steps=0, suspends=False) as clock:
             return next_steps(clock, steps)
 
     compare(turns.in_turns({name: partial(turn, name) for name in trainings}, rounds), "two replicas")
