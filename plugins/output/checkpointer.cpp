@@ -28,7 +28,8 @@ class Checkpointer {
         .operational();
     schema
         .param("best", metric_,
-               "The metric that decides the best, as CHAIN.NAME. The first evaluator's main one if not set.")
+               "The metric that decides the best, as CHAIN.NAME. The first evaluator's main one if not set. The lower "
+               "loss wins a tie.")
         .operational();
   }
 
@@ -70,8 +71,11 @@ class Checkpointer {
     if (withdrawn) keep_former_best_ = true;
     const Value& score = now["evaluation"][chain_][name_];
     const Value& best = now["best"]["metrics"][chain_][name_];
+    const Value& loss = now["evaluation"][chain_]["loss"];
+    const Value& best_loss = now["best"]["metrics"][chain_]["loss"];
+    const bool wins_tie = score == best && loss.is_number() && best_loss.is_number() && loss.real() < best_loss.real();
     const bool improves = score.is_number() && std::isfinite(score.real()) &&
-                          (!best.is_number() || sign_ * score.real() > sign_ * best.real());
+                          (!best.is_number() || sign_ * score.real() > sign_ * best.real() || wins_tie);
     if (improves) report.set_attribute("best", Value::table({{"step", now["step"]}, {"metrics", now["metrics"]}}));
     return metronome_.due(now) || is_milestone(now) || improves || withdrawn || now["final"].flag();
   }

@@ -1,6 +1,7 @@
 #include "plugins/text/learning.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <flowrun/random.hpp>
 #include <format>
 #include <future>
@@ -57,8 +58,7 @@ struct WordCounts {
       if (count >= min_count && word != unknown_word && word != end_word) ranked.emplace_back(-count, start, word);
     }
     if (ranked.empty()) {
-      throw Refusal(std::format("no word comes {} or more in lines of UTF-8\n  check the files{}",
-                                counted(min_count, "time"), min_count > 1 ? ", or lower `min_count`" : ""));
+      throw Refusal(std::format("no word comes {} or more\n  lower `min_count`", counted(min_count, "time")));
     }
     const auto kept = ranked.begin() + std::min(std::ssize(ranked), size - 2);
     std::ranges::nth_element(ranked, kept);
@@ -75,16 +75,24 @@ struct WordCounts {
 // Calls `use(thread, slot, lines)`. With a shared vocabulary both sides go into slot 0.
 template <class Use>
 void scan_lines(const Corpus& corpus, const VocabularyRecipe& recipe, const Use& use) {
+  BySide<std::atomic<bool>> has_words{};
   corpus.scan([&](std::size_t thread, const PairBlock& block) {
     BySide<NumberedLines> sound;
     block.for_each_pair([&](std::int64_t number, const BySide<std::string_view>& lines) {
       for (std::size_t side = 0; side < 2; ++side) {
-        if (recipe.wanted[side] && is_utf8(lines[side])) sound[side].emplace_back(number, lines[side]);
+        if (!recipe.wanted[side] || !is_utf8(lines[side])) continue;
+        sound[side].emplace_back(number, lines[side]);
+        if (!has_words[side] && !std::ranges::all_of(lines[side], is_gap)) has_words[side] = true;
       }
     });
     for (std::size_t side = 0; side < 2; ++side) use(thread, recipe.shared ? 0 : side, sound[side]);
     return nullptr;
   });
+  for (std::size_t side = 0; side < 2; ++side) {
+    if (!recipe.wanted[side] || has_words[side]) continue;
+    throw Refusal(std::format("{} has no line of words in UTF-8\n  check it; iconv converts other encodings",
+                              corpus.files[side].string()));
+  }
 }
 
 // Calls `make(slot)` for each that is wanted, both at once if there are threads for it.

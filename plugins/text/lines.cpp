@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 #include <zlib.h>
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <flowrun/error.hpp>
@@ -18,9 +19,10 @@ constexpr unsigned read_size = 1U << 20U;
 constexpr std::size_t longest_line = std::size_t{64} << 20U;
 
 void refuse_other_formats(const std::filesystem::path& file, std::string_view start) {
-  constexpr std::array packers{std::pair{"\xFD\x37zXZ"sv, "xz"}, std::pair{"BZh91AY&SY"sv, "bzip2"},
-                               std::pair{"\x28\xB5\x2F\xFD"sv, "zstd"}, std::pair{"PK\x03\x04"sv, "zip"}};
+  constexpr std::array packers{std::pair{"\xFD\x37zXZ"sv, "xz"}, std::pair{"\x28\xB5\x2F\xFD"sv, "zstd"},
+                               std::pair{"PK\x03\x04"sv, "zip"}};
   const char* packer = start.size() > 262 && start.substr(257, 5) == "ustar" && start[99] == 0 ? "tar" : nullptr;
+  if (start.starts_with("BZh") && start.find("1AY&SY") == 4) packer = "bzip2";
   for (const auto& [magic, name] : packers) packer = start.starts_with(magic) ? name : packer;
   if (packer != nullptr) {
     throw Refusal(
@@ -30,6 +32,9 @@ void refuse_other_formats(const std::filesystem::path& file, std::string_view st
                                 (start[0] == 0) == (start[2] == 0) && (start[1] == 0) == (start[3] == 0);
   if (start.starts_with("\xFF\xFE") || start.starts_with("\xFE\xFF") || has_wide_letters) {
     throw Refusal(std::format("{} is in UTF-16\n  convert it: iconv -f UTF-16 -t UTF-8", file.string()));
+  }
+  if (start.find('\n') == std::string_view::npos && std::ranges::count(start, '\r') > 10) {
+    throw Refusal(std::format("the lines of {} end in CR alone\n  convert it: tr '\\r' '\\n'", file.string()));
   }
 }
 
@@ -81,6 +86,9 @@ Lines LineReader::take(std::int64_t most_lines, std::size_t enough_bytes) {
     buffer_ += '\n';
   }
   lines.text = buffer_.substr(start_, length);
+  for (std::size_t at = 0; (at = lines.text.find("\u00A0", at)) != std::string::npos;) {
+    std::fill_n(lines.text.begin() + std::ptrdiff_t(at), 2, ' ');
+  }
   start_ += length;
   taken_ += lines.count;
   return lines;

@@ -15,7 +15,7 @@ namespace flowrun::text {
 
 inline constexpr std::string_view standard_input = "/dev/stdin";
 
-// Whole lines, each with its LF.
+// Whole lines, each with its LF. A no-break space has become plain ones.
 struct Lines {
   std::string text;
   std::int64_t count = 0;

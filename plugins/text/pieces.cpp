@@ -3,6 +3,8 @@
 #include <sentencepiece_processor.h>
 #include <sentencepiece_trainer.h>
 #include <format>
+#include <unordered_set>
+#include <utility>
 
 #include "formats/checksum.hpp"
 #include "formats/files.hpp"
@@ -92,11 +94,21 @@ std::unique_ptr<const Vocabulary> load_pieces(const std::filesystem::path& file)
 
 // On one thread, since the model would otherwise depend on their number.
 std::string train_pieces(const std::vector<std::string>& sentences, const std::string& algorithm, std::int64_t size) {
+  std::unordered_set<std::string_view> letters;
+  for (const std::string_view sentence : sentences) {
+    for (std::size_t at = 0; at < sentence.size();) {
+      const auto length = std::size_t(std::max(1, std::countl_one(std::uint8_t(sentence[at]))));
+      letters.insert(sentence.substr(std::exchange(at, at + length), length));
+    }
+  }
+  // Every letter gets a piece, or if they would take too many, the rare ones are spelt in bytes.
+  const bool all_fit = 2 * std::ssize(letters) <= size || size < 1000;
+  sentencepiece::SetMinLogLevel(2);
   std::string model;
   const auto status = sentencepiece::SentencePieceTrainer::Train(
-      std::format("--model_type={} --vocab_size={} --hard_vocab_limit=false --character_coverage=0.9999 --unk_id=0 "
-                  "--eos_id=1 --bos_id=-1 --num_threads=1 --minloglevel=2",
-                  algorithm, size),
+      std::format("--model_type={} --vocab_size={} --hard_vocab_limit=false --unk_id=0 --eos_id=1 --bos_id=-1 "
+                  "--num_threads=1 --minloglevel=2 --character_coverage={}",
+                  algorithm, size, all_fit ? "1" : "0.9995 --byte_fallback=true"),
       sentences, &model);
   if (!status.ok()) {
     throw Refusal(

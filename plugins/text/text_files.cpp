@@ -30,7 +30,7 @@ class TextFiles {
         if (sentence.is_sound) encode(line, sentence.tokens);
       }
     }
-    if (sentences_.empty()) throw Refusal("there is no line to translate\n  name a text file, or pipe one in");
+    if (sentences_.empty()) sentences_.push_back(Sentence{});  // a reader needs a sample, and this one is no input
     setup.stream.entry("samples_per_chunk") = 256;
   }
 
@@ -57,9 +57,9 @@ class TextFiles {
   static constexpr std::size_t longest = 1000;
 
   struct Sentence {
-    std::size_t file;
-    std::int64_t line;
-    bool is_sound;
+    std::size_t file = 0;
+    std::int64_t line = 0;
+    bool is_sound = true;
     std::vector<std::int32_t> tokens;
   };
 

@@ -91,14 +91,24 @@ class TextReader {
     setup.stream.entry("vocabularies").entry(side_names[side]) = about["vocabulary"];
     const double unknown = about["unknown"].real() / std::max(1.0, about["tokens"].real());
     const std::string remark = std::format(
-        "{} has {}; {:.1f}% are not among the {} of its vocabulary", corpus_.files[side].filename().string(),
-        counted(about["tokens"].integer(), "token"), 100 * unknown, with_commas(about["vocabulary"]["size"].integer()));
+        "{} has {}, of which {} ({:.1f}%) are not among the {} of its vocabulary",
+        corpus_.files[side].filename().string(), counted(about["tokens"].integer(), "token"),
+        with_commas(about["unknown"].integer()), 100 * unknown, with_commas(about["vocabulary"]["size"].integer()));
     if (unknown > 0.25) {
       setup.warn(remark + "\n  is it the right language, and tokenized as the training text is?");
     } else if (!recipe_.with_references) {
       setup.note(remark);
     }
     return about["vocabulary"]["checksum"].text();
+  }
+
+  void tell_of_long_pairs(std::int64_t pairs, Setup& setup) const {
+    const std::string remark = std::format("{} of the {} of {} have over {} tokens, and are left out",
+                                           with_commas(pairs), counted(index_.summary()["lines"].integer(), "pair"),
+                                           corpus_.files[0].string(), recipe_.max_length);
+    const std::string remedy = "\n  raise `max_length`, or put each sentence on a line of its own";
+    if (count() == 0) throw Refusal(remark + remedy);
+    10 * pairs > count() ? setup.warn(remark + remedy) : setup.note(remark);
   }
 
   void report_skipped(Setup& setup) const {
@@ -117,7 +127,10 @@ class TextReader {
         if (&place == &cases.back()) finding.more = skipped[kind]["count"].integer() - std::ssize(cases);
         setup.node.report(finding);
       }
-      if (kind == "too_long" && count() > 0) continue;
+      if (kind == "too_long") {
+        tell_of_long_pairs(skipped[kind]["count"].integer(), setup);
+        continue;
+      }
       unreadable += skipped[kind]["count"].integer();
       setup.stream.entry("unreadable") = Value::table({{"count", unreadable},
                                                        {"place", std::format("{}:{}", finding.file, finding.line)},

@@ -39,16 +39,18 @@ BySide<fs::path> VocabularyChoice::settle(const Corpus& corpus, const fs::path& 
                               file.string()));
   }
   if (!attached_vocabulary(setup.run, side_names[0]).empty()) return inherit(setup);
-  if (shared_ && (target_size_ || (!files[1].empty() && files[1] != files[0]))) {
+  if (shared_ && (target_size_ || (!files[1].empty() &&
+                                   (files[0].empty() || checksum_of_file(files[1]) != checksum_of_file(files[0]))))) {
     throw Refusal(
         "with `shared_vocabulary`, the target takes the source's\n  remove `target_vocabulary` and "
         "`target_vocabulary_size`");
   }
   if (shared_) files[1] = files[0];
   if (files[0].empty() || files[1].empty()) {
+    if (target_size_ && !files[1].empty()) setup.note("the target's vocabulary is given, so its size has no effect");
     files = learn(corpus, cache, files);
   } else if (has_recipe()) {
-    setup.warn("both vocabularies are given, so `tokenizer`, the sizes and `min_count` have no effect");
+    setup.note("both vocabularies are given, so `tokenizer`, the sizes and `min_count` have no effect");
   }
   for (std::size_t side = 0; side < 2; ++side) {
     setup.attach(attachment_name(side_names[side], files[side]), files[side].string());
@@ -65,10 +67,8 @@ BySide<fs::path> VocabularyChoice::inherit(Setup& setup) const {
     throw Refusal(std::format("{} is not the run's {} vocabulary, which its first reader has settled\n  remove it here",
                               given.string(), side_names[side]));
   }
-  if (has_recipe()) {
-    setup.warn(
-        "the run's first reader settles the vocabularies, so `tokenizer`, the sizes and `min_count` have no effect "
-        "here");
+  if (has_recipe() || shared_) {
+    setup.warn("the run's first reader settles the vocabularies, so the keys for them have no effect here");
   }
   return files;
 }

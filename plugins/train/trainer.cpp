@@ -25,7 +25,7 @@ void require_same_vocabularies(const WeightFile& file, const std::string& title,
     if (stream["vocabularies"][field]["checksum"] == file.vocabularies[field]["checksum"]) continue;
     throw Refusal(
         std::format("{0} was trained with another {1} vocabulary\n  set the reader's `{1}_vocabulary` to that one, "
-                    "which lies in the checkpoint's attachments/, or beside an export",
+                    "which lies in the run's attachments/, or beside an export",
                     title, field));
   }
 }
@@ -148,8 +148,8 @@ class Trainer {
   void choose_sparse_parameters(Setup& setup) {
     if (settings_.sparse) settings_.sparse_parameters = setup.stream["sparse_parameters"].texts();
     const OptimizerSettings& optimizer = settings_.optimizer;
-    if (settings_.sparse_parameters.empty() || optimizer.type != "sgd") return;
-    if (optimizer.momentum > 0 || optimizer.weight_decay.value_or(0) > 0) {
+    if (settings_.sparse_parameters.empty()) return;
+    if ((optimizer.type == "sgd" && optimizer.momentum > 0) || optimizer.weight_decay.value_or(0) > 0) {
       setup.warn(
           "momentum and weight decay act on an embedding's row only in the steps that use it, unless sparse = false");
     }

@@ -291,7 +291,17 @@ void Worker::save(Sample& snapshot) const {
 }
 
 void Worker::load(const Sample& snapshot) {
-  for (const auto& [name, tensor] : state_of(*network_)) load_field(snapshot, "model/" + name, tensor);
+  const NamedTensors state = state_of(*network_);
+  for (const auto& [name, tensor] : state) load_field(snapshot, "model/" + name, tensor);
+  for (const Field& field : snapshot.fields()) {
+    if (!field.name.starts_with("model/") ||
+        std::ranges::count(state, field.name.substr(6), &NamedTensors::value_type::first) > 0) {
+      continue;
+    }
+    throw Refusal(std::format(
+        "it has {}, which this model lacks\n  leave the model as it was, or start a new run from it with `weights`",
+        field.name.substr(6)));
+  }
   if (settings_.applies_checkpoint) return;
   optimizer_.load(snapshot);
   const Value skipped = snapshot.attributes()["skipped_in_a_row"];

@@ -20,17 +20,6 @@ namespace fs = std::filesystem;
 
 constexpr const char* dump_format = "1";
 
-// The chain and those that a run opens before it, which decide how its classes are numbered.
-std::vector<const GraphNode*> batchers_up_to(const Graph& graph, const std::string& chain) {
-  const GraphNode* wanted = &graph.batcher(chain);
-  std::vector<const GraphNode*> batchers{&graph.batcher()};
-  for (const GraphNode* evaluator : graph.active(Role::evaluator)) {
-    if (batchers.back() != wanted && evaluator->inputs[0] != batchers[0]) batchers.push_back(evaluator->inputs[0]);
-  }
-  if (batchers.back() != wanted) batchers.push_back(wanted);
-  return batchers;
-}
-
 fs::path batch_file(const fs::path& folder, std::int64_t number) {
   return folder / std::format("batch-{:06}.safetensors", number);
 }
@@ -54,7 +43,7 @@ int dump_command(const Options& options) {
     throw Refusal(
         std::format("{} is a file, or already holds batches\n  choose another folder with --out", folder.string()));
   }
-  Assembly assembly(graph, batchers_up_to(graph, options.chain));
+  Assembly assembly(graph, graph.batchers_up_to(options.chain));
   const DataPath& path = assembly.paths().back();
   fs::create_directories(folder);
   catch_stop_signals();
@@ -78,7 +67,7 @@ int preview_command(const Options& options) {
   if (lower(file.extension().string()) != ".png") {
     throw Refusal(std::format("--out {}: a preview is a PNG\n  name a file that ends in .png", file.string()));
   }
-  Assembly assembly(graph, batchers_up_to(graph, options.chain));
+  Assembly assembly(graph, graph.batchers_up_to(options.chain));
   const DataPath& path = assembly.paths().back();
   const std::unique_ptr<Stage> painter = create_with_defaults("contact_sheet", graph.catalog(), assembly.findings());
   painter->setup(Value::table({{"count", options.count}}), path.stream);

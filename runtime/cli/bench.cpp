@@ -38,7 +38,8 @@ void announce(const Graph& graph, const DataPath& path) {
 }
 
 // `take_batch` returns the number of its samples.
-Value measure(Assembly& assembly, const Span& span, const std::function<std::int64_t()>& take_batch) {
+Value measure(Assembly& assembly, const DataPath& path, const Span& span,
+              const std::function<std::int64_t()>& take_batch) {
   const Graph& graph = assembly.graph();
   for (std::int64_t batch = 0; batch < span.warm_up_batches && stop_signal() == 0; ++batch) take_batch();
 
@@ -60,17 +61,18 @@ Value measure(Assembly& assembly, const Span& span, const std::function<std::int
        {"seconds", seconds},
        {"threads", graph.budget().threads},
        {"devices", graph.devices().list()},
-       {"nodes", node_table(assembly.paths().front())},
+       {"nodes", node_table(path)},
        {"findings", assembly.findings().list()}});
 }
 
 Value measure_data(Assembly& assembly, const Span& span) {
   const Budget& budget = assembly.graph().budget();
-  announce(assembly.graph(), assembly.paths().front());
+  const DataPath& path = assembly.paths().back();
+  announce(assembly.graph(), path);
   Engine engine(budget.threads);
-  Pipeline pipeline(engine, assembly.paths().front(), budget);
+  Pipeline pipeline(engine, path, budget);
   pipeline.start({}, span.batches);
-  return measure(assembly, span, [&] {
+  return measure(assembly, path, span, [&] {
     std::size_t samples = 0;
     for (int replica = 0; replica < budget.replicas; ++replica) {
       samples += pipeline.take(replica).batch.attributes["keys"].size();
@@ -93,7 +95,7 @@ Value measure_training(TrainingPlan& plan, const Span& span, bool same_batch) {
   const auto count_tokens = [&](const OpenReplica& replica, const std::optional<Value>& result) {
     if (replica.leads() && result && result->contains("tokens")) tokens.push_back((*result)["tokens"].integer());
   };
-  Value result = measure(plan.assembly(), span, [&] {
+  Value result = measure(plan.assembly(), plan.data(), span, [&] {
     std::atomic<std::int64_t> samples = 0;
     ++step;
     crew.each([&](OpenReplica& replica) {
@@ -161,7 +163,7 @@ int bench_command(const Options& options) {
     print_result(options, result, result_lines(result, plan.assembly()));
     return stop_status();
   }
-  Assembly assembly(graph, {&graph.batcher(options.chain)});
+  Assembly assembly(graph, graph.batchers_up_to(options.chain));
   if (!graph.devices().on_cpu()) span.warm_up_batches *= 4;
   const Value result = measure_data(assembly, span);
   print_result(options, result, result_lines(result, assembly));

@@ -86,7 +86,7 @@ void add_commands(CLI::App& app, Options& options) {
       .add_option("--min-score", options.min_score,
                   "Leave out what scores less; pictures show from 0.5 unless this is set")
       ->check(CLI::Range(0.0, 1.0));
-  predict.add_flag("--raw", options.raw, "Add the model's own outputs, such as its logits");
+  predict.add_flag("--raw", options.raw, "Add the model's own outputs, such as its logits")->excludes("--text");
   add_out(add_run_command(app, options, "export",
                           "Write a run's weights under PyTorch's names, with classes and preprocessing"),
           options, "FILE", "A new safetensors file; by default named after the run");

@@ -134,6 +134,7 @@ int train(const Options& options, TrainingPlan& plan, const Cluster& cluster, Ru
         "{} is at step {}, past the new end at step {}\n  ask for at least that many, or start again with --fresh",
         folder.path().string(), resumed_at, plan.steps()));
   }
+  write_attachments(plan.attachments(), folder.path() / "attachments");
   announce(plan, folder, resumed_at);
   if (changes_validation(plan, folder)) {
     note("the validation has changed, so the best is chosen anew; the one so far is kept in checkpoints/former-best-*");

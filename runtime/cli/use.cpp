@@ -37,6 +37,19 @@ struct Opened {
   std::int64_t step() const { return snapshot.attributes["report"]["step"].integer(); }
 };
 
+bool comes_from(const Setting& setting, const std::string& flag) {
+  return setting.origin.source == flag ||
+         std::ranges::any_of(setting.items, [&](const Setting& item) { return comes_from(item, flag); });
+}
+
+void warn_of_idle_sets(const Options& options, const Document& cut) {
+  for (const std::string& assignment : options.sets) {
+    const std::string flag = "--set " + assignment;
+    if (comes_from(cut.vars, flag) || comes_from(cut.run, flag) || comes_from(cut.chains, flag)) continue;
+    warn(std::format("{} has no effect, since `flowrun {}` does not run what it changes", flag, options.command));
+  }
+}
+
 Value preprocessing_of(const Value& stored, const std::string& chain) {
   const Value& validations = stored["layout"]["validations"];
   if (chain.empty() && validations.size() == 0) return {};
@@ -53,6 +66,7 @@ int eval_command(const Options& options) {
   Opened run(options);
   const std::int64_t step = run.step();
   CutGraph cut = cut_for_evaluation(std::move(run.document), run.snapshot.attributes, options.chain);
+  warn_of_idle_sets(options, cut.document);
   const Graph graph(std::move(cut.document));
   StoredPlan plan(graph, cut.batcher, std::move(run.snapshot));
   Stage& evaluator = plan.add_evaluator();
@@ -104,6 +118,7 @@ int predict_command(const Options& options) {
   std::vector<std::string> inputs = options.inputs.empty() ? std::vector<std::string>{"-"} : options.inputs;
   std::ranges::replace(inputs, "-", "/dev/stdin");
   CutGraph cut = cut_for_prediction(std::move(run.document), run.snapshot.attributes, options.chain, inputs);
+  warn_of_idle_sets(options, cut.document);
   const Graph graph(std::move(cut.document));
   StoredPlan plan(graph, cut.batcher, std::move(run.snapshot));
   Value settings =

@@ -82,6 +82,11 @@ void restore_stages(const TrainingPlan& plan, const Record& snapshot) {
 }
 
 void load_stage_states(const ReplicaPlan& plan, const Record& snapshot) {
+  const Value& before = snapshot.attributes["stream"]["architecture"];
+  if (const Value& now = plan.assembly().stream(plan.trainer())["architecture"]; !before.is_null() && before != now) {
+    throw Refusal(std::format("the checkpoint's model has {}, and this one {}\n  leave the model as it was",
+                              to_json(before), to_json(now)));
+  }
   const Value& states = snapshot.attributes["stages"];
   for_each_stateful(plan, [&](const std::string& id, const Stage& stage, const flowrun_state& ability) {
     if (states.contains(id)) stage.check(ability.load(stage.instance(), ValueView(states[id]).get()), "the checkpoint");

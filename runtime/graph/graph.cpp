@@ -104,4 +104,14 @@ const GraphNode& Graph::batcher(const std::string& chain) const {
          did_you_mean(chain, chains) + "those with one are: " + join(chains));
 }
 
+std::vector<const GraphNode*> Graph::batchers_up_to(const std::string& chain) const {
+  const GraphNode* wanted = &batcher(chain);
+  std::vector<const GraphNode*> batchers{&batcher()};
+  for (const GraphNode* evaluator : active(Role::evaluator)) {
+    if (batchers.back() != wanted && evaluator->inputs[0] != batchers[0]) batchers.push_back(evaluator->inputs[0]);
+  }
+  if (batchers.back() != wanted) batchers.push_back(wanted);
+  return batchers;
+}
+
 }  // namespace flowrun::runtime

@@ -68,6 +68,9 @@ class Graph {
   // The batcher of that chain. With no chain given, the one that feeds the trainer, or else the first.
   const GraphNode& batcher(const std::string& chain = "") const;
 
+  // That one and those that a run opens before it, which decide its classes' numbers and its vocabularies.
+  std::vector<const GraphNode*> batchers_up_to(const std::string& chain) const;
+
  private:
   Document document_;
   RunKeys run_;

@@ -39,10 +39,18 @@ void require_same_attachments(const Record& snapshot, const Record& attachments)
   const std::map<std::string, std::string_view> now = attachments_in(attachments);
   for (const auto& [name, contents] : attachments_in(snapshot)) {
     if (now.contains(name) && now.at(name) == contents) continue;
-    throw Refusal(std::format(
-        "the checkpoint was trained with another {0}\n  give the reader checkpoints/last/attachments/{0} in "
-        "place of the one that it makes, or start a new run with --fresh",
-        name));
+    throw Refusal(
+        std::format("the checkpoint was trained with another {0}\n  give the reader the files in the run's "
+                    "attachments/, as `source_vocabulary` and "
+                    "`target_vocabulary`, or start a new run with --fresh",
+                    name));
+  }
+}
+
+void write_attachments(const Record& attachments, const std::filesystem::path& folder) {
+  for (const auto& [name, contents] : attachments_in(attachments)) {
+    std::filesystem::create_directories(folder);
+    replace_file(folder / name, contents);
   }
 }
 

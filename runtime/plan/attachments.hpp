@@ -18,4 +18,7 @@ void require_same_attachments(const Record& snapshot, const Record& attachments)
 // Writes a snapshot's attachments into the cache folder, and returns their paths by name.
 Value unpack_attachments(const Record& snapshot);
 
+// Checkpoints come and go, so a graph that names these needs them in a place that stays.
+void write_attachments(const Record& attachments, const std::filesystem::path& folder);
+
 }  // namespace flowrun::runtime

@@ -4,6 +4,7 @@
 #include <format>
 
 #include "formats/text.hpp"
+#include "runtime/observe/console.hpp"
 #include "runtime/plan/balance.hpp"
 
 namespace flowrun::runtime {
@@ -83,7 +84,20 @@ Planner plan_batches(const DataPath& path, std::int64_t seed) {
     return {std::move(mixture), shuffle, key, limits.samples, in_pairs};
   }
   if (!tokens.is_null()) limits.tokens = tokens.integer();
-  return {LengthOrder(mixture, index_lengths(path), limits), shuffle, key, in_pairs};
+  LengthOrder order(mixture, index_lengths(path), limits);
+  const std::string subject = std::format("{}: {}", path.batcher().origin.text(), path.batcher().id);
+  if (const std::int64_t more = order.samples() - mixture.count;
+      more > 0 && (mixture.quotas.empty() || 10 * more > std::ranges::min(mixture.quotas))) {
+    warn(
+        std::format("{} draws every length of every reader once an epoch, which is {} beyond the `shares`\n  raise the "
+                    "smallest, or set bucket = false",
+                    subject, counted(more, "sample")));
+  }
+  if (!shuffle && std::ranges::count(path.batcher().outputs, Role::trainer, &GraphNode::role) > 0) {
+    warn(subject +
+         " gives the same batches in every epoch, from the shortest to the longest\n  set the reader's shuffle = true");
+  }
+  return {std::move(order), shuffle, key, in_pairs};
 }
 
 std::string batching_text(const DataPath& path) {

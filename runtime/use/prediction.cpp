@@ -19,6 +19,8 @@ class Inputs {
     }
   }
 
+  bool empty() const { return count_ == 0; }
+
   Value place_of(std::int64_t index) const {
     const auto& [first, file] = *std::prev(files_.upper_bound(index));
     Value place = Value::table({{"file", file.name}});
@@ -74,6 +76,7 @@ void predict(StoredPlan& plan, const Value& settings, const std::function<void(c
   const Budget& budget = plan.graph().budget();
   const DataPath& path = plan.data();
   const Inputs inputs(plan.assembly().stream(*path.nodes[path.readers.at(0).node].node)["inputs"]);
+  if (inputs.empty()) return;
   Reasons reasons(plan.assembly().findings());
   const std::unique_ptr<Stage> interpreter = open_interpreter(plan, settings);
 

@@ -113,6 +113,15 @@ TEST_F(Translation, PredictKeepsOneLineOutPerLineInAndNeedsNoData) {
   EXPECT_EQ(from_json(lines.at(4))["line"], Value(5));
   EXPECT_EQ(from_json(lines.at(2))["error"], Value("it is not UTF-8"));
 
+  EXPECT_EQ(flowrun({"predict", out, "/dev/null"}).status, 0);
+  EXPECT_THAT(flowrun({"predict", out, "in", "--set", "train_source=in"}).err,
+              mentions("train_source=in has no effect"));
+  for (const std::string change : {"layers=1", "heads=2"}) {
+    const Outcome other = flowrun({"predict", out, "in", "--set", "train.trainer.model." + change});
+    EXPECT_EQ(other.out, "");
+    EXPECT_THAT(other.err, mentions("leave the model as it was"));
+  }
+
   flowrun({"export", out, "--out", "model.safetensors", "--json"}).json();
   EXPECT_EQ(read("model.target.vocab"), "<unk>\n</s>\ny\t3\nx\t2\nz\t1\n");
 }
@@ -125,7 +134,14 @@ TEST_F(Translation, SentencePieceModelsStayWithTheRunAndAnotherVocabularyIsRefus
   const Outcome other =
       flowrun(graph + sets({"tokenizer=unigram", "run.steps=6"}) + Arguments{"--out", out, "--resume"});
   EXPECT_EQ(other.status, 2);
-  EXPECT_THAT(other.err, mentions("vocabular"));
+  EXPECT_THAT(other.err, mentions("`source_vocabulary`"));
+  const Arguments kept = sets(
+      {"tokenizer=unigram", "run.steps=6", "train.text_reader.source_vocabulary=" + out + "/attachments/source.model",
+       "train.text_reader.target_vocabulary=" + out + "/attachments/target.model", "val.evaluator.every=1 step"});
+  const Value resumed = flowrun(graph + kept + Arguments{"--out", out, "--resume", "--json"}).json();
+  EXPECT_EQ(resumed["resumed_at"], Value(4));
+  // BLEU is 0 so far, and the loss falls.
+  EXPECT_EQ(resumed["best"]["step"], Value(6));
 }
 
 TEST_F(Translation, EverySkippedPairIsCountedAndTooManyUnreadableOnesStopTheRun) {

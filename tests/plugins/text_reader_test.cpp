@@ -94,7 +94,7 @@ TEST_F(TextReader, CrLfAByteOrderMarkNoLastNewlineAndGzipChangeNothing) {
   write("ein Hund\nzwei Bären\n", "a dog\ntwo bears\n");
   const Value fingerprint = open().stream()["fingerprint"];
   EXPECT_EQ(pairs(open()), clean);
-  write("\uFEFFein Hund\r\nzwei Bären\r\n", "a dog\ntwo bears");
+  write("\uFEFFein\u00A0Hund\r\nzwei Bären\r\n", "a dog\ntwo bears");
   EXPECT_EQ(pairs(open()), clean);
   compress("de");
   compress("en");
@@ -120,6 +120,12 @@ TEST_F(TextReader, OtherEncodingsAndPackingsAndACutGzipFileAreRefused) {
   EXPECT_THAT(message_of([&] { open(); }), mentions("de is in UTF-16", "iconv"));
   write("\x28\xB5\x2F\xFD...\n", "a\n");
   EXPECT_THAT(message_of([&] { open(); }), mentions("de is packed with zstd"));
+  write(std::string(20, '\r'), "a\n");
+  EXPECT_THAT(message_of([&] { open(); }), mentions("de end in CR alone"));
+  write("a\n", " \n");
+  EXPECT_THAT(message_of([&] { open("tokenizer = 'bpe'"); }), mentions("en has no line of words"));
+  write("a a\n", "b\n");
+  EXPECT_THAT(message_of([&] { open("max_length = 1"); }), mentions("raise `max_length`"));
   write_many(500);
   compress("en");
   fs::resize_file(folder / "en", fs::file_size(folder / "en") - 3);
@@ -189,7 +195,8 @@ TEST_F(TextReader, ADamagedIndexIsNamed) {
 }
 
 TEST_F(TextReader, SentencePieceIsLearntAlikeEveryTimeOrGivenAndLosesNoText) {
-  write_many(600);
+  write_many(6000);
+  folder.write("de", "7?" + read_file(folder / "de"));
   const Pairs words = pairs(open());
   for (const char* algorithm : {"unigram", "bpe"}) {
     const std::string recipe = std::format("tokenizer = '{}'\nvocabulary_size = 60", algorithm);

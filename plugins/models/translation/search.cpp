@@ -29,7 +29,9 @@ class Beam {
     const auto width = std::size_t(found.width);
     for (std::size_t i = 0; i < open_.size() * width; ++i) {
       const float score = found.scores[std::size_t(first) * width + i];
-      if (std::isnan(score)) throw Error("the model's logits are not finite");
+      if (std::isnan(score)) {
+        throw Error("the model's logits are not finite\n  lower optimizer.learning_rate, or set clip_norm");
+      }
       ranked.emplace_back(-(open_[i / width].so_far.score + score), i);
     }
     std::ranges::sort(ranked);
