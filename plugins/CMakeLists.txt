@@ -106,7 +106,13 @@ stage_library(flowrun_metrics SOURCES output/average_precision.cpp output/coco_p
 builtin_stage(evaluator SOURCES output/evaluator.cpp LIBRARIES flowrun_metrics)
 stage_library(flowrun_checkpoint SOURCES output/checkpoint.cpp)
 builtin_stage(checkpointer SOURCES output/checkpoint_store.cpp output/checkpointer.cpp LIBRARIES flowrun_checkpoint)
-builtin_stage(predictions SOURCES output/predictions.cpp LIBRARIES flowrun_metrics opencv_imgcodecs opencv_imgproc)
+foreach(name exhibits predictions)
+  builtin_stage(${name} SOURCES output/${name}.cpp LIBRARIES flowrun_metrics opencv_imgcodecs opencv_imgproc)
+endforeach()
+stage_library(flowrun_symptoms SOURCES output/symptoms.cpp)
+builtin_stage(monitor SOURCES output/monitor.cpp LIBRARIES flowrun_symptoms)
+builtin_stage(csv SOURCES output/csv.cpp LIBRARIES flowrun_formats)
+builtin_stage(tensorboard SOURCES output/event_file.cpp output/tensorboard.cpp LIBRARIES flowrun_formats)
 builtin_stage(contact_sheet SOURCES output/contact_sheet.cpp LIBRARIES opencv_imgcodecs opencv_imgproc)
 
 stage_library(flowrun_priors SOURCES models/ssd/detect.cpp models/ssd/prior_plan.cpp models/ssd/priors.cpp)
@@ -155,8 +161,8 @@ stage_library(flowrun_norm_kernels SOURCES train/batch_norm_kernels.cpp LIBRARIE
 target_compile_options(flowrun_norm_kernels PRIVATE -fno-trapping-math)  # or loops with a choice stay scalar
 torch_objects(arithmetic_objects train/batch_norm.cpp train/batch_norm_cpu.cpp train/batch_norm_device.cpp
               train/device.cpp train/dropout.cpp train/optimizer.cpp train/row_gradients.cpp train/tensors.cpp)
-torch_objects(step_objects train/averaging.cpp train/buckets.cpp train/clipping.cpp train/layer_watch.cpp
-              train/non_finite.cpp train/parts.cpp train/trace.cpp train/worker.cpp)
+torch_objects(step_objects train/averaging.cpp train/buckets.cpp train/clipping.cpp train/layer_norms.cpp
+              train/layer_watch.cpp train/non_finite.cpp train/parts.cpp train/trace.cpp train/worker.cpp)
 torch_objects(setup_objects train/pretrained.cpp train/trainer.cpp train/weight_file.cpp)
 builtin_stage(trainer SOURCES ${arithmetic_objects} ${step_objects} ${setup_objects}
               LIBRARIES torch flowrun_arena flowrun_checkpoint flowrun_hub flowrun_norm_kernels flowrun_pth

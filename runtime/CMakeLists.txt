@@ -7,6 +7,8 @@ find_package(tomlplusplus REQUIRED)
 add_library(flowrun_runtime STATIC
   cluster/cluster.cpp cluster/launcher.cpp cluster/wire.cpp
   device/conveyor.cpp device/devices.cpp device/division.cpp device/port.cpp
+  diagnosis/alarm.cpp diagnosis/core_use.cpp diagnosis/forecast.cpp diagnosis/measures.cpp diagnosis/profile.cpp
+  diagnosis/trials.cpp diagnosis/verdict.cpp
   engine/crew.cpp engine/dispatcher.cpp engine/evaluation.cpp engine/observers.cpp engine/pipeline.cpp
   engine/read_ahead.cpp engine/snapshot.cpp engine/tidings.cpp engine/training.cpp engine/work.cpp
   graph/binder.cpp graph/document.cpp graph/graph.cpp graph/node_builder.cpp graph/override.cpp graph/setting.cpp
@@ -14,12 +16,13 @@ add_library(flowrun_runtime STATIC
   image/kernels.cpp image/oblique.cpp image/plan.cpp image/render.cpp image/resampler.cpp image/taps.cpp
   image/window.cpp
   loader/catalog.cpp loader/demo.cpp loader/host.cpp loader/locations.cpp loader/plugin.cpp loader/stage.cpp
-  observe/bottleneck.cpp observe/console.cpp observe/findings.cpp observe/metrics_log.cpp observe/progress.cpp
-  observe/run_folder.cpp
+  observe/console.cpp observe/findings.cpp observe/metrics_log.cpp observe/node_table.cpp observe/progress.cpp
+  observe/run_folder.cpp observe/tracer.cpp
   parity/comparison.cpp parity/side.cpp
   plan/assembly.cpp plan/attachments.cpp plan/balance.cpp plan/batching.cpp plan/budget.cpp plan/identity.cpp
   plan/length_index.cpp plan/length_order.cpp plan/limits.cpp plan/mixture.cpp plan/planner.cpp plan/replica_plan.cpp
   plan/streams.cpp plan/training_plan.cpp
+  report/curves.cpp report/page.cpp report/reporter.cpp
   sample/batch_images.cpp sample/buffer.cpp sample/concatenate.cpp sample/edits.cpp sample/record.cpp
   sample/sources.cpp sample/staged_image.cpp
   use/cut_graph.cpp use/prediction.cpp use/stored_plan.cpp use/stored_run.cpp)
@@ -32,9 +35,20 @@ target_compile_definitions(flowrun_runtime PRIVATE BOOST_DLL_USE_STD_FS)
 # TBB's flow graph downcasts a task after destroying it.
 target_compile_options(flowrun_runtime PUBLIC $<$<CONFIG:Sanitize>:-fno-sanitize=vptr>)
 
+# The report's page becomes a string in the program.
+foreach(part page.html style.css elements.js charts.js graph.js samples.js sections.js)
+  string(MAKE_C_IDENTIFIER ${part} name)
+  file(READ report/web/${part} ${name})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/web/${part})
+endforeach()
+string(CONFIGURE "${page_html}" frame @ONLY)
+configure_file(report/frame.hpp.in made/runtime/report/frame.hpp @ONLY)
+target_include_directories(flowrun_runtime SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/made")
+
 add_executable(flowrun
   cli/batches.cpp cli/bench.cpp cli/draw.cpp cli/main.cpp cli/options.cpp cli/pack.cpp cli/packed_graph.cpp
-  cli/packing.cpp cli/parity.cpp cli/run.cpp cli/signals.cpp cli/stages.cpp cli/use.cpp)
+  cli/packing.cpp cli/parity.cpp cli/profile.cpp cli/report.cpp cli/run.cpp cli/signals.cpp cli/stages.cpp
+  cli/summary.cpp cli/use.cpp)
 target_link_libraries(flowrun PRIVATE flowrun_runtime flowrun_pack_formats CLI11::CLI11)
 set_source_files_properties(cli/options.cpp PROPERTIES COMPILE_DEFINITIONS FLOWRUN_VERSION="${PROJECT_VERSION}")
 

@@ -8,7 +8,7 @@ add_compile_options(-O1)
 
 set(fixture_folder "${CMAKE_CURRENT_BINARY_DIR}/plugins")
 add_custom_target(fixtures)
-foreach(source numbers.cpp oddities.cpp probe.cpp step_counter.cpp tally.cpp negative.cpp plain_c.c too_new.c)
+foreach(source numbers.cpp oddities.cpp probe.cpp sluggard.cpp step_counter.cpp tally.cpp negative.cpp plain_c.c too_new.c)
   cmake_path(GET source STEM name)
   flowrun_add_stage(${name} SOURCES fixtures/${source} DIRECTORY "${fixture_folder}")
   add_dependencies(fixtures ${name}_stage)
@@ -37,7 +37,7 @@ endfunction()
 add_tests(runtime_tests
   SOURCES formats/formats_test.cpp plugins/pixel_test.cpp runtime/division_test.cpp runtime/engine_test.cpp
           runtime/graph_test.cpp runtime/image_test.cpp runtime/limits_test.cpp runtime/override_test.cpp
-          runtime/planner_test.cpp
+          runtime/forecast_test.cpp runtime/planner_test.cpp
   LIBRARIES flowrun_runtime hwy::hwy)
 
 # These see what a plugin author sees: the SDK and the harness.
@@ -50,9 +50,9 @@ add_tests(plugin_tests
 # Of the libraries that stages are made of.
 add_tests(library_tests
   SOURCES plugins/arena_test.cpp plugins/baseline_jpeg_test.cpp plugins/bleu_test.cpp plugins/search_test.cpp
-          plugins/survey_test.cpp
+          plugins/survey_test.cpp plugins/symptoms_test.cpp
   LIBRARIES flowrun::harness flowrun_arena flowrun_baseline_jpeg flowrun_read flowrun_search flowrun_text
-            opencv_imgcodecs opencv_imgproc)
+            flowrun_symptoms opencv_imgcodecs opencv_imgproc)
 
 add_tests(input_tests
   SOURCES formats/pth_test.cpp plugins/folder_reader_test.cpp plugins/hub_test.cpp plugins/mat_reader_test.cpp
@@ -70,14 +70,14 @@ if(FLOWRUN_WITH_LIBTORCH)
   flowrun_add_stage(branches SOURCES fixtures/branches.cpp LIBRARIES torch DIRECTORY "${fixture_folder}")
   add_tests(training_tests
     SOURCES cli/exchange_test.cpp cli/models_test.cpp cli/parity_test.cpp cli/training_test.cpp
-            cli/translation_test.cpp cli/use_test.cpp
+            cli/monitor_test.cpp cli/translation_test.cpp cli/use_test.cpp
     LIBRARIES flowrun_pack_formats opencv_imgcodecs opencv_imgproc)
   add_dependencies(training_tests branches_stage)
 endif()
 
 add_tests(cli_tests
   SOURCES cli/commands_test.cpp cli/plugins_test.cpp cli/checkpoint_test.cpp cli/cluster_test.cpp
-          cli/mixing_test.cpp cli/run_folder_test.cpp)
+          cli/diagnosis_test.cpp cli/mixing_test.cpp cli/report_test.cpp cli/run_folder_test.cpp)
 
 add_tests(pack_tests
   SOURCES cli/pack_test.cpp formats/pack_formats_test.cpp plugins/recordio_test.cpp plugins/webdataset_test.cpp

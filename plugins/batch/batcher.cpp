@@ -60,6 +60,12 @@ struct Batcher {
       throw Refusal("batches by `tokens` are always bucketed\n  remove `bucket`, or give a `size` instead");
     }
     setup.stream.entry("bucket") = bucket;
+    if (setup.stream["fields"].contains("image")) {
+      const bool could_offload = setup.run["images"] == Value("floats") && setup.run["device"] != Value("cpu");
+      setup.suggest(could_offload
+                        ? Remedy{{"data"}, "have the GPU make the pixels", {"run.images=windows"}}
+                        : Remedy{{"data"}, "it makes the pixels, so a smaller image, or no `rotate`, saves time"});
+    }
     if (tokens) setup.stream.entry("batch_tokens") = *tokens;
   }
 

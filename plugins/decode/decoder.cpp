@@ -52,6 +52,16 @@ class Decoder {
     node_ = setup.node;
     offers_files_ = setup.run["images"] == Value("jpeg");
     setup.stream.entry("fields").entry("image").entry("decoded_by") = setup.run["node"];
+    const std::string& id = setup.run["node"].text();
+    const std::size_t dot = id.find('.');
+    if (setup.run["device"] == Value("cuda") && !offers_files_) {
+      setup.suggest({{"decoding"}, "decode on the GPU", {"run.images=jpeg"}});
+    }
+    setup.suggest({{"decoding", "storage"},
+                   "keep decoded images in memory, as far as they fit",
+                   {std::format(R"({}.cache={{stage="cache", after="{}"}})", id.substr(0, dot), id.substr(dot + 1))}});
+    setup.suggest(
+        {{"decoding"}, "store the photos as baseline JPEGs, at no more than twice the size that the model takes"});
     cv::utils::logging::setLogLevel(cv::utils::logging::LOG_LEVEL_SILENT);
   }
 

@@ -36,6 +36,12 @@ class Checkpointer {
   void setup(Setup& setup) {
     metronome_ = Metronome(every_);
     node_ = setup.node;
+    const bool is_rare = every_.unit == Interval::Unit::seconds && every_.count >= 600;
+    const std::string rarer = is_rare ? Interval{4 * every_.count, every_.unit}.text() : "10 min";
+    setup.suggest({{"checkpoints"},
+                   "save less often; each new best is saved too",
+                   {setup.run["node"].text() + ".every=" + rarer}});
+    setup.suggest({{"checkpoints"}, "put the run on a faster disk, with --out"});
     const Value& metrics = setup.run["metrics"];
     if (metrics.size() == 0) return;  // the evaluators are switched off, or there are none
     const std::string metric = metric_.value_or(metrics.keys()[0]);

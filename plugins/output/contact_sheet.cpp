@@ -39,20 +39,6 @@ class ContactSheet {
   }
 
  private:
-  static cv::Mat picture(const Tensor& planes, const Value& normalization) {
-    std::vector<cv::Mat> channels(3);
-    for (std::size_t channel = 0; channel < 3; ++channel) {
-      const auto value = [&](const char* key, double plain) {
-        return normalization.is_null() ? plain : normalization[key].items()[channel].real();
-      };
-      cv::Mat(int(planes.shape[1]), int(planes.shape[2]), CV_32F, planes.row(std::int64_t(channel)).data)
-          .convertTo(channels[2 - channel], CV_8U, value("std", 1), value("mean", 0));
-    }
-    cv::Mat image;
-    cv::merge(channels, image);
-    return image;
-  }
-
   std::string class_name(std::int64_t label) const {
     return std::size_t(label) < classes_.size() ? classes_[std::size_t(label)] : std::to_string(label);
   }
@@ -67,7 +53,7 @@ class ContactSheet {
   }
 
   cv::Mat tile(const Sample& batch, const std::string& name, std::int64_t index, std::string caption) const {
-    cv::Mat image = picture(batch.read(name).row(index), fields_[name]["normalization"]);
+    cv::Mat image = picture_of(batch.read(name).row(index), fields_[name]["normalization"]);
     const std::optional<Field> has_labels = batch.find(Meaning::labels);
     const auto labels = has_labels ? batch.read(has_labels->name).row(index).values<const std::int64_t>()
                                    : std::span<const std::int64_t>();

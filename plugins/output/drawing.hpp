@@ -1,8 +1,10 @@
-// Labels on BGR pictures. The font has ASCII alone.
+// BGR pictures, and labels on them. The font has ASCII alone.
 #pragma once
 
 #include <cmath>
 #include <flowrun/geometry.hpp>
+#include <flowrun/tensor.hpp>
+#include <flowrun/value.hpp>
 #include <opencv2/imgproc.hpp>
 #include <string>
 
@@ -13,6 +15,21 @@ inline cv::Scalar color_of(std::int64_t label) {
   cv::Mat pixel(1, 1, CV_8UC3, cv::Scalar(std::fmod(double(label) * golden_angle + 50, 360) / 2, 170, 255));
   cv::cvtColor(pixel, pixel, cv::COLOR_HSV2BGR);
   return pixel.at<cv::Vec3b>(0);
+}
+
+// One image of a batch.
+inline cv::Mat picture_of(const Tensor& planes, const Value& normalization) {
+  std::vector<cv::Mat> channels(3);
+  for (std::size_t channel = 0; channel < 3; ++channel) {
+    const auto value = [&](const char* key, double plain) {
+      return normalization.is_null() ? plain : normalization[key].items()[channel].real();
+    };
+    cv::Mat(int(planes.shape[1]), int(planes.shape[2]), CV_32F, planes.row(std::int64_t(channel)).data)
+        .convertTo(channels[2 - channel], CV_8U, value("std", 1), value("mean", 0));
+  }
+  cv::Mat image;
+  cv::merge(channels, image);
+  return image;
 }
 
 struct Pen {

@@ -22,6 +22,9 @@ class Evaluator {
 
   void setup(Setup& setup) {
     metronome_ = Metronome(every_);
+    setup.suggest({{"evaluation"},
+                   "evaluate less often",
+                   {setup.run["node"].text() + ".every=" + Interval{5 * every_.count, every_.unit}.text()}});
     stream_ = setup.stream;
     run_ = setup.run;
     scores_ = Scores::for_stream(stream_, run_);

@@ -77,28 +77,39 @@ class DetectionScores final : public Scores {
 
 class ClassificationScores final : public Scores {
  public:
-  explicit ClassificationScores(std::size_t classes) : classes_(classes) {}
+  explicit ClassificationScores(std::vector<std::string> classes)
+      : classes_(std::move(classes)), by_class_(classes_.size()) {}
 
   Value goals() const override { return Value::table({{"top1", "max"}, {"top5", "max"}}); }
 
   void add(const Sample& batch) override {
     for (std::int64_t row = 0; const std::int64_t label : batch.read("labels").values<const std::int64_t>()) {
-      const std::span<const float> logits = output_row(batch, "logits", row++, classes_);
+      const std::span<const float> logits = output_row(batch, "logits", row++, classes_.size());
       const float own = logits[std::size_t(label)];
       // The first of equal ones wins, and NaN never does.
       const auto ahead =
           std::count_if(logits.begin(), logits.begin() + label, [&](float other) { return other >= own; }) +
           std::count_if(logits.begin() + label, logits.end(), [&](float other) { return other > own; });
       ++samples_;
-      top1_ += ahead < 1 && !std::isnan(own) ? 1 : 0;
+      const double hit = ahead < 1 && !std::isnan(own) ? 1 : 0;
+      top1_ += hit;
+      by_class_[std::size_t(label)].first += hit;
+      ++by_class_[std::size_t(label)].second;
       top5_ += ahead < 5 && !std::isnan(own) ? 1 : 0;
     }
   }
 
-  Value metrics() const override { return Value::table({{"top1", top1_ / samples_}, {"top5", top5_ / samples_}}); }
+  Value metrics() const override {
+    Value by_class = Value::table();
+    for (std::size_t i = 0; i < classes_.size(); ++i) {
+      if (const auto [hits, samples] = by_class_[i]; samples > 0) by_class.entry(classes_[i]) = hits / samples;
+    }
+    return Value::table({{"top1", top1_ / samples_}, {"top5", top5_ / samples_}, {"top1_by_class", by_class}});
+  }
 
  private:
-  std::size_t classes_;
+  std::vector<std::string> classes_;
+  std::vector<std::pair<double, double>> by_class_;  // hits and samples
   double samples_ = 0;
   double top1_ = 0;
   double top5_ = 0;
@@ -195,7 +206,7 @@ std::unique_ptr<Scores> Scores::for_stream(const Value& stream, const Value& run
   const Value& task = stream["task"];
   if (task == Value("translation") && !stream["skips_search"].flag()) return std::make_unique<TranslationScores>(run);
   if (task == Value("detection")) return std::make_unique<DetectionScores>(stream["classes"].texts());
-  if (task == Value("classification")) return std::make_unique<ClassificationScores>(stream["classes"].size());
+  if (task == Value("classification")) return std::make_unique<ClassificationScores>(stream["classes"].texts());
   if (task == Value("regression")) {
     return std::make_unique<RegressionScores>(stream["fields"]["targets"]["names"].texts());
   }

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <flowrun/stage.hpp>
 
 class AllReduce {
@@ -44,6 +45,7 @@ class AllReduce {
     if (wire_ == "bf16") {
       setup.warn("with wire = \"bf16\", the replicas' gradients agree with one replica's to about 1% only");
     }
+    suggest_remedies(setup);
     if (!local_steps_) return;
     exchange.entry("local_steps") = *local_steps_;
     setup.warn(
@@ -58,6 +60,21 @@ class AllReduce {
   void abort() const { transport_->abort(instance_); }
 
  private:
+  void suggest_remedies(flowrun::Setup& setup) const {
+    const std::string& id = setup.run["node"].text();
+    const bool has_a_wire = setup.run["processes"].integer() > 1 || setup.run["device"].text() != "cpu";
+    if (has_a_wire && wire_ != "bf16" && !local_steps_) {
+      setup.suggest({{"exchange"}, "send half the bytes, in a new run", {id + ".wire=bf16"}});
+    }
+    setup.suggest(
+        {{"exchange"},
+         "exchange less often, with a larger batch at " + setup.run["batcher"].text() + " and a rate to match"});
+    if (wire_ == "bf16") return;
+    setup.suggest({{"exchange"},
+                   "average the weights only now and then, which changes the result",
+                   {id + ".local_steps=" + std::to_string(std::max(8, 2 * local_steps_.value_or(0)))}});
+  }
+
   flowrun::Replica link(int rank) const {
     return {.rank = rank, .collective = transport_, .collective_instance = instance_};
   }

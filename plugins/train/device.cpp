@@ -114,9 +114,18 @@ Autocast::~Autocast() {
   at::autocast::clear_cache();
 }
 
-Mark::Mark(at::Device device) {
+at::Tensor send_to_host(const at::Tensor& tensor) {
+  return at::empty(tensor.sizes(), at::dtype(tensor.dtype()).pinned_memory(!tensor.is_cpu())).copy_(tensor, true);
+}
+
+Mark::Mark(at::Device device, bool timed) {
   if (device.is_cpu()) return;
-  event_.emplace(device.type()).record(c10::impl::VirtualGuardImpl(device.type()).getStream(device));
+  event_.emplace(device.type(), timed ? c10::EventFlag::BACKEND_DEFAULT : c10::EventFlag::PYTORCH_DEFAULT)
+      .record(c10::impl::VirtualGuardImpl(device.type()).getStream(device));
+}
+
+double Mark::seconds_until(const Mark& later) const {
+  return event_ && later.event_ ? event_->elapsedTime(*later.event_) / 1000 : 0;
 }
 
 // LibTorch's own wait would spin on a core that the data path needs.

@@ -44,13 +44,19 @@ class Autocast {
   at::DeviceType type_;
 };
 
+// Without a wait.
+at::Tensor send_to_host(const at::Tensor& tensor);
+
 // A point in the device's queue.
 class Mark {
  public:
-  explicit Mark(at::Device device);
+  explicit Mark(at::Device device, bool timed = false);
 
   // Sleeps until the device has got there.
   void wait() const;
+
+  // Both must be `timed`, and reached. 0 on the CPU.
+  double seconds_until(const Mark& later) const;
 
  private:
   std::optional<c10::Event> event_;

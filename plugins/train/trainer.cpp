@@ -108,6 +108,7 @@ class Trainer {
     settings_.host_fields = setup.stream["host_fields"].texts();
     if (settings_.applies_checkpoint) return;
     choose_sparse_parameters(setup);
+    suggest_remedies(setup);
     prepare_weights(setup);
     if (setup.stream["own_statistics"].flag()) {
       if (settings_.batch_norm == "frozen") {
@@ -147,12 +148,32 @@ class Trainer {
 
   void choose_sparse_parameters(Setup& setup) {
     if (settings_.sparse) settings_.sparse_parameters = setup.stream["sparse_parameters"].texts();
+    if (!settings_.sparse && setup.stream["sparse_parameters"].size() > 0) {
+      setup.suggest({{"exchange", "model"},
+                     "exchange and update only the rows in use, in a new run",
+                     {settings_.id + ".sparse=true"}});
+      setup.stream.erase("sparse_parameters");
+    }
     const OptimizerSettings& optimizer = settings_.optimizer;
     if (settings_.sparse_parameters.empty()) return;
     if ((optimizer.type == "sgd" && optimizer.momentum > 0) || optimizer.weight_decay.value_or(0) > 0) {
       setup.warn(
           "momentum and weight decay act on an embedding's row only in the steps that use it, unless sparse = false");
     }
+  }
+
+  void suggest_remedies(Setup& setup) const {
+    const bool on_gpu = settings_.device != "cpu";
+    const auto suggest = [&](bool applies, const char* kind, const char* advice, const char* assignment) {
+      if (applies) setup.suggest({{kind}, advice, {settings_.id + assignment}});
+    };
+    suggest(settings_.precision == "float32" && (on_gpu || cpu_has_bf16()), "model", "compute in bf16, in a new run",
+            ".precision=bf16");
+    suggest(on_gpu && settings_.deterministic, "model", "let cuDNN take its fastest algorithms",
+            ".deterministic=false");
+    suggest(settings_.accumulate > 1, "model", "compute each batch at once, if it fits", ".accumulate=1");
+    suggest(settings_.batch_norm == "sync" && !setup.stream["without_batch_norm"].flag(), "exchange",
+            "keep BatchNorm's statistics apart, in a new run", ".batch_norm=local");
   }
 
   // A network is built for this alone, so that all is refused before the run has a folder.

@@ -51,11 +51,6 @@ NamedTensors trainable(const Network& network, const Settings& settings, bool sp
   return parameters;
 }
 
-// Without a wait.
-at::Tensor send_to_host(const at::Tensor& tensor) {
-  return at::empty(tensor.sizes(), at::dtype(tensor.dtype()).pinned_memory(!tensor.is_cpu())).copy_(tensor, true);
-}
-
 }  // namespace
 
 Worker::Worker(const Settings& settings, const Replica& replica, const Builder& build)
@@ -102,11 +97,15 @@ Value Worker::take_step(Sample& batch, std::int64_t number) {
     if (&part == &parts.back()) buckets_.arm(!part.keys.empty(), pass.makes_exchanges);
     backward(pass, totals);
   }
+  Mark backward_done(device_, /*timed=*/true);
   buckets_.finish();
   RowGradients& rows = services_.row_gradients;
   rows.exchange();
   partners_.sum(lend(partners_, totals));
+  Mark exchanged(device_, /*timed=*/true);
   const at::Tensor count = totals[0][1].clamp_min(1);
+  std::optional<LayerNorms> norms;
+  if (batch.attributes()["norms"].flag()) norms.emplace(trainable(*network_), rows.tables(), count);
   if (trace) trace->write(batch, trainable(*network_), rows.tables(), count);
 
   std::vector<at::Tensor> gradients{optimizer_.gradients()};
@@ -119,15 +118,20 @@ Value Worker::take_step(Sample& batch, std::int64_t number) {
             std::move(parts),
             send_to_host(figures),
             send_to_host(totals),
-            Mark(device_)};
+            Mark(device_),
+            {std::move(backward_done), std::move(exchanged)}};
   Value result = pending;
   if (is_queued(replica_) && !may_skip) {
     optimizer_.step(factor, rows.tables(), figures.isfinite().all().logical_not_().to(at::kFloat));
+    if (norms) norms->finish();
+    step.norms = std::move(norms);
     queued_.emplace(std::move(step));
   } else if (result = result_of(step); result["skipped"].flag()) {
     for (std::size_t i = 0; i < buffers.size(); ++i) buffers[i].copy_(buffers_before[i]);
   } else {
     optimizer_.step(factor, rows.tables());
+    if (norms) norms->finish();
+    if (norms) result.entry("layers") = norms->table();
   }
   if (averaging_) averaging_->advance(number);
   return result;
@@ -194,6 +198,10 @@ Value Worker::result_of(const Step& step) {
     if (name != "cross_entropy") continue;
     result.entry("perplexity") = pair[1] > 0 ? Value(std::exp(pair[0] / pair[1])) : Value();
     result.entry("tokens") = std::llround(pair[1]);
+  }
+  if (step.norms) result.entry("layers") = step.norms->table();
+  if (!device_.is_cpu() && partners_.count > 1) {
+    result.entry("exchange_seconds") = step.exchange[0].seconds_until(step.exchange[1]);
   }
   if (finite) {
     skipped_in_a_row_ = 0;

@@ -15,6 +15,7 @@
 #include "plugins/train/averaging.hpp"
 #include "plugins/train/buckets.hpp"
 #include "plugins/train/device.hpp"
+#include "plugins/train/layer_norms.hpp"
 #include "plugins/train/non_finite.hpp"
 #include "plugins/train/optimizer.hpp"
 #include "plugins/train/services.hpp"
@@ -54,6 +55,8 @@ class Worker {
     at::Tensor figures;  // the mean loss and the gradients' norm, in main memory from `ready` on
     at::Tensor totals;   // likewise; see `tally`
     Mark ready;
+    std::array<Mark, 2> exchange;  // around the part of it that the backward pass has not hidden
+    std::optional<LayerNorms> norms;
   };
 
   Value take_step(Sample& batch, std::int64_t number);

@@ -9,8 +9,8 @@
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/signals.hpp"
 #include "runtime/engine/pipeline.hpp"
-#include "runtime/observe/bottleneck.hpp"
 #include "runtime/observe/console.hpp"
+#include "runtime/observe/node_table.hpp"
 #include "runtime/plan/assembly.hpp"
 
 namespace flowrun::runtime {

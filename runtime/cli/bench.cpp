@@ -8,11 +8,12 @@
 #include "formats/text.hpp"
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/signals.hpp"
+#include "runtime/diagnosis/verdict.hpp"
 #include "runtime/engine/crew.hpp"
 #include "runtime/engine/pipeline.hpp"
-#include "runtime/observe/bottleneck.hpp"
 #include "runtime/observe/console.hpp"
 #include "runtime/observe/memory.hpp"
+#include "runtime/observe/node_table.hpp"
 #include "runtime/observe/progress.hpp"
 #include "runtime/plan/batching.hpp"
 #include "runtime/plan/training_plan.hpp"
@@ -123,8 +124,7 @@ Value measure_training(TrainingPlan& plan, const Span& span, bool same_batch) {
 std::vector<std::string> result_lines(const Value& result, Assembly& assembly) {
   const double rate = result["samples_per_second"].real();
   std::vector<std::string> lines{
-      std::format("{} samples/s on {}: {} in {}, {:.4g} ms of CPU each, {} MiB at most",
-                  rate < 100 ? std::format("{:.3g}", rate) : with_commas(std::llround(rate)),
+      std::format("{} samples/s on {}: {} in {}, {:.4g} ms of CPU each, {} MiB at most", rate_text(rate),
                   counted(result["threads"].integer(), "thread"), counted(result["samples"].integer(), "sample"),
                   duration_text(result["seconds"].real()), 1e3 * result["cpu_seconds_per_sample"].real(),
                   result["peak_memory_bytes"].integer() / (1 << 20)),
@@ -142,7 +142,8 @@ std::vector<std::string> result_lines(const Value& result, Assembly& assembly) {
   if (const Value& tokens = result["tokens_per_second"]; !tokens.is_null()) {
     lines.push_back(with_commas(std::llround(tokens.real())) + " tokens/s");
   }
-  lines.push_back("busiest: " + busiest(result["nodes"])["node"].text());
+  lines.push_back(result.contains("bottleneck") ? verdict_text(result["bottleneck"])
+                                                : "busiest: " + busiest(result["nodes"])["node"].text());
   std::ranges::copy(loss_lines(assembly), std::back_inserter(lines));
   return lines;
 }
@@ -152,9 +153,11 @@ std::vector<std::string> result_lines(const Value& result, Assembly& assembly) {
 int bench_command(const Options& options) {
   const Graph graph(options.document(), !options.train);
   // The first batches pay for their buffers' page faults and, on a GPU, for pinning them and for cuDNN's trials.
-  Span span{.warm_up_batches = 4, .seconds = options.seconds};
+  Span span{.warm_up_batches = 4, .seconds = options.seconds.value_or(5)};
+  const std::unique_ptr<Tracer> tracer = options.open_tracer(0);
   if (options.train) {
     TrainingPlan plan(graph);
+    plan.assembly().trace_into(tracer.get());
     // The short batch at an epoch's end is a new shape.
     if (!graph.devices().on_cpu()) {
       span.warm_up_batches += std::clamp<std::int64_t>(plan.data().planner.batches_per_epoch(), 8, 32);
@@ -164,6 +167,7 @@ int bench_command(const Options& options) {
     return stop_status();
   }
   Assembly assembly(graph, graph.batchers_up_to(options.chain));
+  assembly.trace_into(tracer.get());
   if (!graph.devices().on_cpu()) span.warm_up_batches *= 4;
   const Value result = measure_data(assembly, span);
   print_result(options, result, result_lines(result, assembly));
@@ -172,10 +176,16 @@ int bench_command(const Options& options) {
 
 int run_data_only(const Options& options, const Graph& graph) {
   Assembly assembly(graph, {&graph.batcher()});
+  const std::unique_ptr<Tracer> tracer = options.open_tracer(0);
+  assembly.trace_into(tracer.get());
   const Planner& planner = assembly.paths().front().planner;
   const std::int64_t steps = planned_steps(graph.run(), planner).value_or(planner.batches_per_epoch());
   warn("the graph has no trainer, so only its data path runs, and no run folder is made");
+  const DataPath& path = assembly.paths().front();
+  const Measures before = Measures::of(path, 0);
   Value result = measure_data(assembly, {.batches = std::min(steps, options.stop_after.value_or(steps))});
+  result.entry("bottleneck") =
+      judge_data(assembly, path, Measures::of(path, result["samples"].integer()).since(before)).table();
   result.entry("status") = result["step"].integer() == steps ? "done" : "stopped";
   print_result(options, result, result_lines(result, assembly));
   return stop_status();

@@ -14,6 +14,8 @@ int run_command(const Options& options);
 int dump_command(const Options& options);
 int preview_command(const Options& options);
 int bench_command(const Options& options);
+int profile_command(const Options& options);
+int report_command(const Options& options);
 int parity_command(const Options& options);
 int eval_command(const Options& options);
 int predict_command(const Options& options);

@@ -26,7 +26,8 @@ int dispatch(std::vector<std::string> arguments) {
   if (!options) return 0;
   const std::optional<Launcher> launcher = find_launcher();
   if (launcher && launcher->tasks &&
-      (options->command == "pack" || options->command == "dump" || options->command == "preview")) {
+      (options->command == "pack" || options->command == "dump" || options->command == "preview" ||
+       options->command == "report")) {
     throw Refusal(std::format("all {} tasks would write the same files\n  start `flowrun {}` without a launcher",
                               *launcher->tasks, options->command));
   }
@@ -34,14 +35,16 @@ int dispatch(std::vector<std::string> arguments) {
     throw Refusal(
         "parity runs both set-ups in one process\n  start it without a launcher, and use --against run.replicas=N");
   }
-  if (launcher && launcher->tasks && !options->run.empty()) {
+  if (launcher && launcher->tasks && (!options->run.empty() || options->command == "profile")) {
     throw Refusal(std::format("`flowrun {}` runs in one process, on all its devices\n  start it without a launcher",
                               options->command));
   }
   const std::map<std::string, int (*)(const Options&)> commands{
-      {"run", run_command},       {"dump", dump_command},       {"bench", bench_command},  {"preview", preview_command},
-      {"stages", stages_command}, {"draw", draw_command},       {"pack", pack_command},    {"parity", parity_command},
-      {"eval", eval_command},     {"predict", predict_command}, {"export", export_command}};
+      {"run", run_command},         {"dump", dump_command},     {"bench", bench_command},
+      {"preview", preview_command}, {"stages", stages_command}, {"draw", draw_command},
+      {"pack", pack_command},       {"parity", parity_command}, {"eval", eval_command},
+      {"predict", predict_command}, {"export", export_command}, {"profile", profile_command},
+      {"report", report_command}};
   return commands.at(options->command)(*options);
 }
 

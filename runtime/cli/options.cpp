@@ -63,6 +63,31 @@ CLI::Validator above_zero() {
           ""};
 }
 
+void add_trace(CLI::App& command, Options& options) {
+  command.add_option("--trace", options.trace, "Write what each thread does when, for Perfetto")->type_name("FILE");
+}
+
+void add_diagnosis_commands(CLI::App& app, Options& options) {
+  CLI::App& profile =
+      add_graph_command(app, options, "profile", "Find the bottleneck, and predict the speed on more devices");
+  profile.add_option("--seconds", options.seconds, "For all its trials together; 15 by default")->check(above_zero());
+  profile.add_option("--cores", options.cores, "Predict for a machine with that many")
+      ->type_name("N")
+      ->check(above_zero());
+  profile.add_option("--device-rate", options.device_rate, "Predict for devices that each train that many samples/s")
+      ->type_name("RATE")
+      ->check(above_zero());
+  profile.add_option("--link", options.link, "Predict for such a link between them, as \"25 Gbit/s\" or \"12 GB/s\"")
+      ->type_name("RATE");
+  add_trace(profile, options);
+  add_json(profile, options);
+
+  CLI::App& report = *app.add_subcommand("report", "Write the page of a run, or one that compares several");
+  report.add_option("RUN", options.runs, "Run folders")->required();
+  add_out(report, options, "FILE", "The page; by default report.html");
+  add_json(report, options);
+}
+
 void add_commands(CLI::App& app, Options& options) {
   CLI::App& run =
       add_graph_command(app, options, "run", "Train; the same command again resumes. The word `run` may be left out");
@@ -73,7 +98,9 @@ void add_commands(CLI::App& app, Options& options) {
   CLI::Option* fresh = run.add_flag("--fresh", options.fresh, "Start again, in a new numbered folder");
   run.add_flag("--resume", options.resume, "Continue the run in --out although the graph or the data differs")
       ->excludes(fresh);
+  add_trace(run, options);
   add_json(run, options);
+  add_diagnosis_commands(app, options);
 
   add_run_command(app, options, "eval", "Measure a run's model on its validation chain");
   CLI::App& predict =
@@ -96,7 +123,8 @@ void add_commands(CLI::App& app, Options& options) {
   add_out(dump, options, "FOLDER", "Where to write them")->required();
 
   CLI::App& bench = add_data_command(app, options, "bench", "Time the data path alone, up to finished batches");
-  bench.add_option("--seconds", options.seconds, "For how long")->capture_default_str()->check(above_zero());
+  bench.add_option("--seconds", options.seconds, "For how long; 5 by default")->check(above_zero());
+  add_trace(bench, options);
 
   CLI::Option* train =
       bench.add_flag("--train", options.train, "Time the trainer too, fed by that path")->excludes("--chain");

@@ -3,11 +3,13 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "runtime/graph/document.hpp"
+#include "runtime/observe/tracer.hpp"
 
 namespace flowrun::runtime {
 
@@ -27,7 +29,12 @@ struct Options {
   bool fresh = false;
   bool resume = false;
   std::int64_t batches = 1;
-  double seconds = 5;
+  std::optional<double> seconds;
+  std::optional<std::filesystem::path> trace;
+  std::optional<double> cores;
+  std::optional<double> device_rate;
+  std::optional<std::string> link;
+  std::vector<std::filesystem::path> runs;
   bool train = false;
   bool same_batch = false;
   std::vector<std::string> against;
@@ -50,6 +57,11 @@ struct Options {
   // The graph with those applied.
   Document document() const { return overridden(Document::load(graph)); }
   Document overridden(Document result) const;
+
+  // Null without --trace.
+  std::unique_ptr<Tracer> open_tracer(int rank) const {
+    return trace ? std::make_unique<Tracer>(*trace, rank) : nullptr;
+  }
 };
 
 // Nothing if help or the version was asked for, and has been printed. Bad flags are refused.

@@ -7,8 +7,8 @@
 #include "formats/text.hpp"
 #include "runtime/cli/commands.hpp"
 #include "runtime/graph/override.hpp"
-#include "runtime/observe/bottleneck.hpp"
 #include "runtime/observe/console.hpp"
+#include "runtime/observe/node_table.hpp"
 #include "runtime/parity/comparison.hpp"
 
 namespace flowrun::runtime {

@@ -4,94 +4,26 @@
 #include "formats/text.hpp"
 #include "runtime/cli/commands.hpp"
 #include "runtime/cli/signals.hpp"
-#include "runtime/engine/training.hpp"
+#include "runtime/cli/summary.hpp"
+#include "runtime/diagnosis/alarm.hpp"
 #include "runtime/graph/wiring.hpp"
 #include "runtime/loader/locations.hpp"
-#include "runtime/observe/bottleneck.hpp"
 #include "runtime/observe/console.hpp"
-#include "runtime/observe/memory.hpp"
 #include "runtime/observe/metrics_log.hpp"
+#include "runtime/observe/node_table.hpp"
 #include "runtime/observe/progress.hpp"
 #include "runtime/observe/run_folder.hpp"
 #include "runtime/plan/batching.hpp"
+#include "runtime/report/reporter.hpp"
 
 namespace flowrun::runtime {
 namespace {
 
-Value summarize(const char* status, const Options& options, TrainingPlan& plan, const Training& training,
-                const RunFolder& folder) {
-  const Value& report = training.report();
-  const TrainingTimes& times = training.times();
-  Value nodes = Value::list();
-  for (const DataPath& path : plan.assembly().paths()) {
-    const Value table = node_table(path);
-    for (const Value& node : table.items()) nodes.append(node);
-  }
-  const Budget& budget = plan.graph().budget();
-  return Value::table(
-      {{"format", run_format},
-       {"status", status},
-       {"folder", std::filesystem::absolute(folder.path()).lexically_normal().string()},
-       {"overrides", Value::list(options.overrides())},
-       {"step", report["step"]},
-       {"steps", plan.steps()},
-       {"samples", report["samples"]},
-       {"seconds", times.waiting + times.training + times.evaluating},
-       {"samples_per_second", times.samples > 0 ? double(times.samples) / (times.waiting + times.training) : 0.0},
-       {"tokens_per_second",
-        times.tokens > 0 ? Value(double(times.tokens) / (times.waiting + times.training)) : Value()},
-       {"peak_memory_bytes", peak_memory_bytes()},
-       {"devices", plan.graph().devices().list()},
-       {"images", plan.graph().images()},
-       {"numerics", plan.numerics()},
-       {"pretrained", plan.assembly().stream(plan.trainer())["pretrained"]},
-       {"threads", budget.threads},
-       {"replicas", budget.replicas},
-       {"processes", budget.processes},
-       {"metrics", report["metrics"]},
-       {"best", report["best"]},
-       {"bottleneck", find_bottleneck(plan, times)},
-       {"gradient_bytes_per_step", report["train"].contains("gradient_bytes") ? report["train"]["gradient_bytes"] : 0},
-       {"nodes", nodes},
-       {"findings", plan.assembly().findings().list()}});
-}
-
-std::vector<std::string> result_lines(const Value& summary) {
-  const std::int64_t resumed_at = summary["resumed_at"].integer();
-  const std::int64_t step = summary["step"].integer();
-  std::string headline = summary["status"] == Value("done") ? counted(step, "step")
-                                                            : std::format("stopped after {} of {}", with_commas(step),
-                                                                          counted(summary["steps"].integer(), "step"));
-  const auto gpus = std::int64_t(summary["devices"].size());
-  headline += std::format(", {}{} in {} on {}{}", counted(summary["samples"].integer(), "sample"),
-                          resumed_at > 0 ? ", the last " + counted(step - resumed_at, "step") : "",
-                          duration_text(summary["seconds"].real()), gpus > 0 ? counted(gpus, "GPU") + " and " : "",
-                          counted(summary["threads"].integer(), "CPU thread"));
-  if (summary["processes"].integer() > 1) {
-    headline += std::format(" in each of {} processes", summary["processes"].integer());
-  }
-  if (const Value& rate = summary["tokens_per_second"]; !rate.is_null()) {
-    headline += std::format(", {} tokens/s", with_commas(std::llround(rate.real())));
-  }
-  if (summary["metrics"].size() > 0) headline += "; " + metrics_text(summary["metrics"]);
-  if (!summary["best"].is_null()) headline += ", best at step " + with_commas(summary["best"]["step"].integer());
-  std::vector<std::string> lines{headline};
-  if (const Value& bottleneck = summary["bottleneck"]; !bottleneck.is_null()) {
-    lines.push_back(std::format("bottleneck: {}, {}", bottleneck["node"].text(), bottleneck["advice"].text()));
-  }
-  return lines;
-}
-
 void announce(const TrainingPlan& plan, const RunFolder& folder, std::int64_t resumed_at) {
   const Budget& budget = plan.graph().budget();
   for (const DataPath& path : plan.assembly().paths()) {
-    const bool generated = std::ranges::any_of(path.readers, [&](const PathReader& reader) {
-      return std::ranges::any_of(path.nodes[reader.node].node->parameters.items(), [](const Value& value) {
-        return value.type() == Value::Type::text && value.text().starts_with(demo_prefix);
-      });
-    });
     note(std::format("{}: {} {}", path.batcher().chain,
-                     counted(path.planner.samples_per_epoch(), generated ? "generated sample" : "sample"),
+                     counted(path.planner.samples_per_epoch(), path.is_generated() ? "generated sample" : "sample"),
                      batching_text(path)));
   }
   if (const std::vector<std::string> classes = plan.data().stream["classes"].texts(); !classes.empty()) {
@@ -140,33 +72,45 @@ int train(const Options& options, TrainingPlan& plan, const Cluster& cluster, Ru
     note("the validation has changed, so the best is chosen anew; the one so far is kept in checkpoints/former-best-*");
     training.forget_scores();
   }
-  const auto write_summary = [&](const char* status, const char* error = nullptr) {
+  const auto summary_as = [&](const char* status, const char* error = nullptr) {
     Value summary = summarize(status, options, plan, training, folder);
     summary.entry("resumed_at") = resumed_at;
     if (error != nullptr) summary.entry("error") = error;
+    return summary;
+  };
+  const auto write_summary = [&](const char* status, const char* error = nullptr) {
+    Value summary = summary_as(status, error);
     folder.write_summary(summary);
     return summary;
   };
 
+  Reporter reporter(plan, folder.path());
   try {
     // The last line is written again if its evaluation is owed.
     MetricsLog log(folder.path(), resumed_at - (training.owes_evaluation() ? 1 : 0));
     Progress progress(training.report());
+    Alarm alarm(plan, training);
     bool first_report = true;
     if (!folder.is_changed()) write_summary("running");
     training.run({.stop_signal = stop_signal,
                   .stop_after = options.stop_after,
-                  .on_report = [&](const Value& report, bool saved) {
-                    // What a checkpoint does not hold must be as far on the disk as it is: the findings and the log.
-                    if (folder.is_changed() || saved || report["evaluation"].size() > 0) write_summary("running");
-                    if (std::exchange(first_report, false)) folder.accept_changes(resumed_at);
-                    log.append(report);
-                    if (saved) log.sync();
-                    progress.update(report);
-                  }});
+                  .on_report =
+                      [&](const Value& report, bool saved) {
+                        // What a checkpoint does not hold must be as far on the disk as it is: the findings and the
+                        // log.
+                        if (folder.is_changed() || saved || report["evaluation"].size() > 0) write_summary("running");
+                        if (std::exchange(first_report, false)) folder.accept_changes(resumed_at);
+                        log.append(report);
+                        if (saved) log.sync();
+                        progress.update(report);
+                        if (report["final"].flag()) return;
+                        alarm.update();
+                        if (reporter.is_due()) reporter.refresh(summary_as("running"));
+                      },
+                  .on_slice = std::bind_front(&Reporter::show, &reporter)});
   } catch (const std::exception& error) {
     try {
-      if (!folder.is_changed()) write_summary("failed", error.what());
+      if (!folder.is_changed()) reporter.finish(write_summary("failed", error.what()));
     } catch (const std::exception& second) {
       warn(second.what());
     }
@@ -175,13 +119,14 @@ int train(const Options& options, TrainingPlan& plan, const Cluster& cluster, Ru
 
   const bool done = training.report()["step"].integer() >= plan.steps();
   const Value summary = write_summary(done ? "done" : "stopped");
-  std::vector<std::string> lines = result_lines(summary);
+  std::vector<std::string> lines = summary_lines(summary);
   std::ranges::copy(loss_lines(plan.assembly()), std::back_inserter(lines));
   const std::string where = folder.path().string();
   const std::string next =
       options.fresh ? std::format("; --out {} in place of --fresh resumes", where) : "; the same command resumes";
-  lines.push_back(plan.store() == nullptr ? "no weights were saved; the metrics are in " + where
-                                          : "saved in " + where + (done ? "" : next));
+  const char* page = reporter.finish(summary) ? "; open report.html there" : "";
+  lines.push_back(plan.store() == nullptr ? std::format("no weights were saved; the metrics are in {}{}", where, page)
+                                          : std::format("saved in {}{}{}", where, page, done ? "" : next));
   print_result(options, summary, lines);
   return done || training.signal() == 0 ? 0 : 128 + training.signal();
 }
@@ -210,8 +155,13 @@ int run_in(const Cluster& cluster, const Options& options) {
   cluster.require_same(with_common_settings(options, plan));
   if (const Value& timeout = plan.exchange()["timeout"]; !timeout.is_null()) cluster.set_timeout(timeout.real());
   catch_stop_signals(cluster.leads());
+  std::unique_ptr<Tracer> tracer;
+  const auto start_tracing = [&] {
+    plan.assembly().trace_into((tracer = options.open_tracer(graph.budget().process)).get());
+  };
   if (!cluster.leads()) {
     if (cluster.share(false)[0].flag()) {
+      start_tracing();
       Training(plan, cluster, {}).run({.stop_signal = stop_signal, .stop_after = options.stop_after});
     }
     return 0;
@@ -219,10 +169,13 @@ int run_in(const Cluster& cluster, const Options& options) {
 
   RunFolder folder(
       {graph.document().name, graph.document().to_toml(), plan.identity(), options.out, options.fresh, options.resume});
-  if (cluster.share(!folder.is_finished())[0].flag()) return train(options, plan, cluster, folder);
+  if (cluster.share(!folder.is_finished())[0].flag()) {
+    start_tracing();
+    return train(options, plan, cluster, folder);
+  }
   const Value summary = folder.read_summary();
   note(std::format("{} is finished; --fresh trains again in a new folder", folder.path().string()));
-  print_result(options, summary, result_lines(summary));
+  print_result(options, summary, summary_lines(summary));
   return 0;
 }
 

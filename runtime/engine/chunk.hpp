@@ -10,6 +10,7 @@
 #include <optional>
 #include <vector>
 
+#include "runtime/observe/load.hpp"
 #include "runtime/plan/planner.hpp"
 #include "runtime/sample/record.hpp"
 
@@ -42,6 +43,7 @@ struct Slice {
   std::mutex beginning;
   bool begun = false;     // under `beginning`
   bool finished = false;  // under the pipeline's lock
+  Clock::time_point finished_at;
   bool conveyed = false;  // to its replica's device; likewise
 };
 

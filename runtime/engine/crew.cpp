@@ -2,8 +2,9 @@
 
 namespace flowrun::runtime {
 
-Crew::Crew(Engine& engine, const ReplicaPlan& plan) : engine_(engine), plan_(plan) {
-  for (int number = 0; number < plan.graph().budget().local_replicas(); ++number) {
+Crew::Crew(Engine& engine, const ReplicaPlan& plan, std::optional<Solo> solo)
+    : engine_(engine), plan_(plan), solo_(solo) {
+  for (int number = 0; number < (solo ? 1 : plan.graph().budget().local_replicas()); ++number) {
     threads_.emplace_back([this, number](const std::stop_token& closing) { serve(number, closing); });
   }
 }
@@ -23,7 +24,7 @@ void Crew::serve(int number, const std::stop_token& closing) {
   std::unique_lock lock(mutex_);
   for (std::int64_t done = 0; changed_.wait(lock, closing, [&] { return tasks_ > done; }); ++done) {
     lock.unlock();
-    if (!engine_.attempt([&] { (*task_)(replica ? *replica : replica.emplace(plan_, number)); })) {
+    if (!engine_.attempt([&] { (*task_)(replica ? *replica : replica.emplace(plan_, number, solo_)); })) {
       plan_.abort_exchanges();
     }
     lock.lock();

@@ -16,7 +16,7 @@ class Crew {
  public:
   using Task = std::function<void(OpenReplica&)>;
 
-  Crew(Engine& engine, const ReplicaPlan& plan);
+  Crew(Engine& engine, const ReplicaPlan& plan, std::optional<Solo> solo = std::nullopt);
 
   // Has all of them do it at once, and throws the first failure.
   void each(const Task& task);
@@ -26,6 +26,7 @@ class Crew {
 
   Engine& engine_;
   const ReplicaPlan& plan_;
+  std::optional<Solo> solo_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
   const Task* task_ = nullptr;

@@ -10,7 +10,7 @@ Dispatcher::Dispatcher(const DataPath& path, int threads) : threads_(threads) {
     // A batcher's `queue` counts batches, and is the pipeline's to keep.
     stations_.push_back({.node = &at,
                          .queue = node.role == Role::batcher ? std::nullopt : node.keys.queue,
-                         .concurrency = node.plugin->schema()["serial"].flag() ? 1 : node.keys.concurrency});
+                         .concurrency = node.concurrency()});
   }
 }
 
@@ -26,7 +26,9 @@ bool Dispatcher::has_room(std::size_t node) const {
 void Dispatcher::enter(std::size_t node, ChunkPointer chunk) {
   Station& station = stations_[node];
   station.waiting.push_back(std::move(chunk));
-  if (station.node->stage != nullptr) station.node->stage->load.note_depth(station.waiting.size());
+  if (station.node->stage != nullptr && node + 1 < stations_.size()) {
+    station.node->stage->load.note_depth(station.waiting.size());
+  }
 }
 
 void Dispatcher::arrive(std::size_t from, std::size_t to, ChunkPointer chunk) {
@@ -69,6 +71,28 @@ std::optional<Dispatcher::Start> Dispatcher::next() {
     return start;
   }
   return std::nullopt;
+}
+
+Dispatcher::Obstacle Dispatcher::obstacle() const {
+  // Storage that has this many reads to serve would hardly be quicker with more.
+  constexpr int plenty_of_reads = 32;
+  const double idle = 1 - double(running_) / threads_;
+  const std::size_t batcher = stations_.size() - 1;
+  for (std::size_t index = stations_.size(); idle > 0 && index-- > 0;) {
+    const Station& station = stations_[index];
+    const bool is_reading = station.window > 0 && station.running > 0;
+    if (is_reading && station.running >= std::min(station.window, plenty_of_reads)) {
+      return {index, Stall::storage, idle};
+    }
+    if (!station.waiting.empty()) {
+      if (station.concurrency && station.running >= *station.concurrency) return {index, Stall::concurrency, idle};
+      for (const std::size_t output : station.node->outputs) {
+        if (!has_room(output) && stations_[output].queue) return {output, Stall::queue, idle};
+      }
+    }
+    if (is_reading && !stations_[batcher].node->node->keys.queue) return {index, Stall::storage, idle};
+  }
+  return {batcher, Stall::queue, idle};
 }
 
 }  // namespace flowrun::runtime

@@ -39,6 +39,15 @@ class Dispatcher {
   // rather than all together, and a sample's data is still in the cache when the next stage gets it.
   std::optional<Start> next();
 
+  struct Obstacle {
+    std::size_t node = 0;
+    Stall cause = Stall::cores;
+    double idle_share = 0;  // of the threads
+  };
+
+  // Why `next` has found no work for the threads that are idle.
+  Obstacle obstacle() const;
+
  private:
   struct Station {
     const PathNode* node;

@@ -11,6 +11,8 @@
 #include <thread>
 #include <vector>
 
+#include "runtime/observe/tracer.hpp"
+
 namespace flowrun::runtime {
 
 class IoPool {
@@ -28,6 +30,7 @@ class IoPool {
 
  private:
   void serve(const std::stop_token& closing) {
+    thread_role = "I/O";
     // So that waking up, twice for each read, does not interrupt a worker. It is only advice.
     const sched_param no_priority{};
     ::sched_setscheduler(0, SCHED_BATCH, &no_priority);

@@ -41,6 +41,7 @@ Observers::~Observers() {
 // Goes on after a failure elsewhere, so that a checkpoint that was already taken is still written.
 void Observers::serve(Station& station, const std::stop_token& closing) {
   Stage& stage = *station.stage;
+  thread_role = "observer " + stage.load.name;
   bool healthy = true;
   std::unique_lock lock(mutex_);
   while (changed_.wait(lock, closing, [&] { return !station.waiting.empty(); })) {

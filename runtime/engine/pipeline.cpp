@@ -108,6 +108,7 @@ void Pipeline::deliver(const Parcel& parcel) noexcept {
     if (parcel.chunk->completes_slice) {
       if (memory_ > 0) fit_into_memory(parcel.chunk->slice->batch);
       parcel.chunk->slice->finished = true;
+      parcel.chunk->slice->finished_at = Clock::now();
     }
     advance();
   });
@@ -192,13 +193,32 @@ void Pipeline::advance() {
     feed();
     start_conveyors();
     const std::optional<Dispatcher::Start> start = dispatcher_.next();
-    if (!start) return;
+    if (!start) return book_stall();
     if (start->on_io_pool) {
       readers_.at(start->node).io_node.value().try_put(start->chunk);
     } else {
       workers_[start->node].try_put(start->chunk);
     }
   }
+}
+
+// Charges the time since the last change to what was in the way. It reads no clock while the replicas are fed.
+void Pipeline::book_stall() {
+  const bool starved = std::ranges::any_of(waiting_replicas_, [&](int replica) {
+    const std::deque<std::shared_ptr<Slice>>& queue = slices_[std::size_t(replica)];
+    return queue.empty() || !queue.front()->finished;
+  });
+  if (!starved && !stall_) return;
+  const Clock::time_point now = Clock::now();
+  if (stall_) {
+    const auto elapsed = double((now - stalled_at_).count());
+    Stage* batcher = path_.nodes.back().stage;
+    Stage* blamed = path_.nodes[stall_->node].stage != nullptr ? path_.nodes[stall_->node].stage : batcher;
+    blamed->load.stall_nanoseconds[std::size_t(stall_->cause)] += std::int64_t(elapsed * stall_->idle_share);
+    batcher->load.stall_nanoseconds[std::size_t(Stall::cores)] += std::int64_t(elapsed * (1 - stall_->idle_share));
+  }
+  stalled_at_ = now;
+  stall_ = starved ? std::optional(dispatcher_.obstacle()) : std::nullopt;
 }
 
 void Pipeline::feed() {
@@ -256,19 +276,27 @@ void Pipeline::start(Position from, std::int64_t batches) {
   advance();
 }
 
-void Pipeline::wait(int replica) {
+double Pipeline::wait(int replica) {
   std::unique_lock lock(mutex_);
   const std::deque<std::shared_ptr<Slice>>& queue = slices_[std::size_t(replica)];
   const auto is_ready = [&] {
     return !queue.empty() && (feeds_.empty() ? queue.front()->finished : queue.front()->conveyed);
   };
-  if (!slice_finished_.wait(lock, engine_.failure(), is_ready)) engine_.rethrow();
+  if (is_ready()) return 0;
+  const Clock::time_point began = Clock::now();
+  waiting_replicas_.insert(replica);
+  book_stall();
+  const bool has_come = slice_finished_.wait(lock, engine_.failure(), is_ready);
+  waiting_replicas_.erase(replica);
+  if (!has_come) engine_.rethrow();
+  return feeds_.empty() ? 0 : seconds_since(std::max(began, queue.front()->finished_at));
 }
 
 Delivery Pipeline::take(int replica) {
   wait(replica);
   const std::scoped_lock lock(mutex_);
   std::deque<std::shared_ptr<Slice>>& queue = slices_[std::size_t(replica)];
+  path_.nodes.back().stage->load.note_depth(std::size_t(std::ranges::count(queue, true, &Slice::finished)));
   Delivery delivery{queue.front()->position, std::move(queue.front()->batch), std::move(queue.front()->planned)};
   queue.pop_front();
   advance();

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <vector>
 
 #include "runtime/device/conveyor.hpp"
@@ -34,8 +35,9 @@ class Pipeline {
   // Plans that many batches, across epochs if need be. All of an earlier call's must have been taken.
   void start(Position from, std::int64_t batches);
 
-  // Both wait for the replica's next slice, and throw the engine's error if it will never come.
-  void wait(int replica);
+  // Both wait for the replica's next slice, and throw the engine's error if it will never come. `wait` returns
+  // for how many of its seconds the slice was only on its way to the device.
+  double wait(int replica);
   Delivery take(int replica);
 
   // All replicas' next slices as one batch.
@@ -69,6 +71,7 @@ class Pipeline {
   std::size_t depth() const;  // slices per replica, being made or finished
   void finish(const Parcel& parcel);
   void advance();
+  void book_stall();
   void start_conveyors();
   void feed();
   bool admit_slice();
@@ -93,6 +96,9 @@ class Pipeline {
   std::int64_t batches_left_ = 0;
   std::int64_t chunks_made_ = 0;
   bool closing_ = false;
+  std::set<int> waiting_replicas_;
+  std::optional<Dispatcher::Obstacle> stall_;  // while one of them lacks a finished slice
+  Clock::time_point stalled_at_;
 
   std::deque<Worker> workers_;
   std::map<std::size_t, Reader> readers_;  // by node

@@ -2,7 +2,8 @@
 
 namespace flowrun::runtime {
 
-int gather_tidings(const Cluster& cluster, Assembly& assembly, int signal) {
+int gather_tidings(const Cluster& cluster, ReplicaPlan& plan, int signal) {
+  Assembly& assembly = plan.assembly();
   std::vector<std::atomic<std::int64_t>*> counters;
   for (const DataPath& path : assembly.paths()) {
     for (const PathNode& at : path.nodes) {
@@ -10,7 +11,11 @@ int gather_tidings(const Cluster& cluster, Assembly& assembly, int signal) {
       NodeLoad& load = at.stage->load;
       counters.insert(counters.end(),
                       {&load.samples, &load.dropped, &load.busy_nanoseconds, &load.storage_nanoseconds});
+      for (std::atomic<std::int64_t>& stall : load.stall_nanoseconds) counters.push_back(&stall);
     }
+  }
+  for (TimeSplit& split : plan.time_splits()) {
+    for (std::atomic<std::int64_t>& activity : split.nanoseconds) counters.push_back(&activity);
   }
   Record own;
   own.attributes = Value::table({{"signal", signal}, {"findings", assembly.findings().take_new()}});

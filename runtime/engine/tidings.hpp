@@ -2,12 +2,12 @@
 #pragma once
 
 #include "runtime/cluster/cluster.hpp"
-#include "runtime/plan/assembly.hpp"
+#include "runtime/plan/replica_plan.hpp"
 
 namespace flowrun::runtime {
 
 // All processes call it. It moves their new findings, and their nodes' counts and times, to the first, which gets back
 // its own `signal` or, if that is 0, another's.
-int gather_tidings(const Cluster& cluster, Assembly& assembly, int signal);
+int gather_tidings(const Cluster& cluster, ReplicaPlan& plan, int signal);
 
 }  // namespace flowrun::runtime

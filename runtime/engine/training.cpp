@@ -5,7 +5,6 @@
 
 #include "runtime/engine/snapshot.hpp"
 #include "runtime/engine/tidings.hpp"
-#include "runtime/observe/console.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -20,6 +19,7 @@ constexpr std::size_t first_due_vote = 3;
 std::vector<ObserverNode> open_observers(TrainingPlan& plan, const std::filesystem::path& folder) {
   std::vector<ObserverNode> nodes;
   for (const GraphNode* node : plan.graph().active(Role::observer)) {
+    if (!plan.assembly().has(*node)) continue;
     Stage& stage = plan.assembly().stage(*node);
     stage.check(stage.ability<flowrun_observer>(FLOWRUN_OBSERVER).open(stage.instance(), folder.c_str()));
     nodes.push_back({node, &stage});
@@ -51,8 +51,6 @@ void Training::restore() {
     std::int32_t found = 0;
     store->check(store->ability<flowrun_store>(FLOWRUN_STORE).restore(store->instance(), &snapshot, &found));
     if (found == 0) snapshot = Record();
-    const Value findings = plan_.assembly().findings().take_new();
-    for (const Value& finding : findings.items()) warn(finding["file"].text() + ": " + finding["message"].text());
   }
   snapshot = cluster_.broadcast(std::move(snapshot));
   if (snapshot.attributes.size() == 0) return;
@@ -72,6 +70,12 @@ Position Training::resumed_position() const {
   return plan_.data().planner.after_consuming(report_["epoch"].integer(), report_["position"].integer());
 }
 
+Measures Training::steady_measures() const {
+  if (times_.samples == 0) return {};
+  const Measures now = last_.value_or(Measures::of(plan_, times_.samples));
+  return now.since(warm_ && warm_->samples < now.samples ? *warm_ : beginning_);
+}
+
 void Training::run(const Hooks& hooks) {
   const std::int64_t done = report_["step"].integer();
   const std::int64_t last = std::min(plan_.steps(), hooks.stop_after.value_or(plan_.steps()));
@@ -84,7 +88,9 @@ void Training::run(const Hooks& hooks) {
     owed_.push_back(done >= plan_.steps() || report_["owed"].contains(validation.evaluator->chain) ? 1 : 0);
   }
   owes_evaluation_ = owes_evaluation();
+  thread_role = "main";
   started_ = Clock::now();
+  beginning_ = Measures::of(plan_, 0);
   pipeline_.start(resumed_position(), std::max<std::int64_t>(0, last - done));
 
   std::vector<std::jthread> threads;
@@ -93,7 +99,10 @@ void Training::run(const Hooks& hooks) {
   });
   if (!started) release_the_others();
   threads.clear();
-  observers_.drain();
+  {
+    const TimeSplit::Spell spell = plan_.time_splits().front().spend(Activity::checkpoints);
+    observers_.drain();
+  }
   engine_.rethrow();
 }
 
@@ -131,7 +140,7 @@ void Training::run_replica(OpenReplica& replica, const Hooks& hooks) {
   const std::vector<double> all_due(evaluations_.size(), 1);
   if (owes_evaluation_) {
     const bool at_the_end = first_step_ > plan_.steps();
-    const Value evaluation = evaluate(replica, owed_);
+    const Value evaluation = evaluate(replica, owed_, hooks);
     if (replica.leads()) publish(replica, evaluation, at_the_end, hooks);
     if (at_the_end) return;
   }
@@ -142,15 +151,11 @@ void Training::run_replica(OpenReplica& replica, const Hooks& hooks) {
   std::vector<double> own_votes = no_votes;
   for (std::int64_t step = first_step_;; ++step) {
     const Clock::time_point began = Clock::now();
-    auto [position, slice, planned] = or_save(replica, hooks, [&] {
-      // Either all begin the step, or the first replica fails here, where it can still save. They meet before they
-      // take, since that sets the workers off, and a replica would then wait for a core too.
-      pipeline_.wait(replica.number());
-      if (local_steps.is_null()) replica.agree({0});
-      return pipeline_.take(replica.number());
-    });
+    auto [position, slice, planned] = or_save(replica, hooks, [&] { return next_slice(replica); });
     const double waited = seconds_since(began);
     own_votes[samples_vote] += double(slice.attributes["keys"].size());
+    if (replica.leads() && step == first_step_ && hooks.on_slice) hooks.on_slice(plan_.data(), slice, 0);
+    if (replica.leads() && report_["wants_norms"].flag()) slice.attributes.entry("norms") = true;
     const bool owes_result = replica.has_pending();
     const std::optional<Value> result = replica.train(std::make_shared<Record>(std::move(slice)), step);
     if (owes_result) collect(replica, hooks);
@@ -159,7 +164,13 @@ void Training::run_replica(OpenReplica& replica, const Hooks& hooks) {
 
     const bool done = step == plan_.steps();
     const bool meets = local_steps.is_null() || step % local_steps.integer() == 0 || done || step == hooks.stop_after;
-    const std::vector<double> votes = meets ? replica.agree(std::exchange(own_votes, no_votes)) : no_votes;
+    std::vector<double> votes = no_votes;
+    if (meets && plan_.graph().budget().replicas > 1) {
+      const TimeSplit::Spell spell = replica.time().spend(Activity::exchange);
+      votes = replica.agree(std::exchange(own_votes, no_votes));
+    } else if (meets) {
+      votes.swap(own_votes);
+    }
     const bool final = done || votes[stop_vote] > 0;
     const std::span<const double> due = done ? std::span(all_due) : std::span(votes).subspan(first_due_vote);
     const bool pauses = final || std::ranges::count(due, 0) < std::ssize(due);
@@ -171,15 +182,38 @@ void Training::run_replica(OpenReplica& replica, const Hooks& hooks) {
     }
     const Value evaluation = or_save(replica, hooks, [&] {
       if (pauses) replica.settle();
-      Value metrics = evaluate(replica, due);
+      if (replica.number() == 0 && final) gather_tidings(cluster_, plan_, 0);
+      if (replica.leads() && final) last_ = Measures::of(plan_, times_.samples);
+      Value metrics = evaluate(replica, due, hooks);
       if (replica.number() == 0 && (final || votes[findings_vote] > 0)) {
-        signal_ = gather_tidings(cluster_, plan_.assembly(), hooks.stop_signal());
+        signal_ = gather_tidings(cluster_, plan_, hooks.stop_signal());
       }
       return metrics;
     });
     if (replica.leads()) publish(replica, evaluation, final, hooks);
     if (final) return;
+    if (replica.leads()) times_.training += publishing_seconds_;
+    if (replica.leads() && step == first_step_) warm_ = Measures::of(plan_, times_.samples);
   }
+}
+
+// Either all begin the step, or the first replica fails here, where it can still save. They meet before they take,
+// since that sets the workers off, and a replica would then wait for a core too.
+Delivery Training::next_slice(OpenReplica& replica) {
+  double copying = 0;
+  double for_the_first = 0;  // while that one published its report
+  {
+    const TimeSplit::Spell spell = replica.time().spend(Activity::waiting);
+    const Clock::time_point began = Clock::now();
+    copying = pipeline_.wait(replica.number());
+    if (!plan_.exchange().contains("local_steps")) {
+      const double publishing = replica.agree({replica.leads() ? publishing_seconds_ : 0})[0];
+      if (!replica.leads()) for_the_first = std::min(publishing, seconds_since(began));
+    }
+  }
+  replica.time().rebook(Activity::waiting, Activity::copying, copying);
+  replica.time().rebook(Activity::waiting, Activity::checkpoints, for_the_first);
+  return pipeline_.take(replica.number());
 }
 
 void Training::note_step(std::int64_t step, Position position, const std::optional<Value>& result) {
@@ -214,7 +248,9 @@ void Training::cast_votes(const OpenReplica& replica, std::int64_t step, const H
   }
 }
 
-Value Training::evaluate(const OpenReplica& replica, std::span<const double> due) {
+Value Training::evaluate(const OpenReplica& replica, std::span<const double> due, const Hooks& hooks) {
+  if (std::ranges::count(due, 0) == std::ssize(due)) return Value::table();
+  const TimeSplit::Spell spell = replica.time().spend(Activity::evaluation);
   const Clock::time_point began = Clock::now();
   // If one fails, the checkpoint that is saved then says so.
   for (std::size_t i = 0; i < evaluations_.size() && replica.leads(); ++i) {
@@ -223,8 +259,16 @@ Value Training::evaluate(const OpenReplica& replica, std::span<const double> due
   Value metrics = Value::table();
   for (std::size_t i = 0; i < evaluations_.size(); ++i) {
     if (due[i] == 0) continue;
-    metrics.entry(plan_.validations()[i].evaluator->chain) =
-        evaluations_[i].run(replica.number(), [&](Record& slice) { replica.evaluate(slice); });
+    const auto& [evaluator, path] = plan_.validations()[i];
+    // Four, spread over the pass, since its samples may be sorted by class or by length.
+    const std::int64_t stride = (path->planner.batches_per_epoch() + 3) / 4;
+    std::int64_t slices = 0;
+    metrics.entry(evaluator->chain) = evaluations_[i].run(replica.number(), [&](Record& slice) {
+      replica.evaluate(slice);
+      if (replica.leads() && hooks.on_slice && slices++ % stride == 0) {
+        hooks.on_slice(*path, slice, int((slices - 1) / stride));
+      }
+    });
   }
   if (replica.leads()) {
     times_.evaluating += seconds_since(began);
@@ -234,6 +278,8 @@ Value Training::evaluate(const OpenReplica& replica, std::span<const double> due
 }
 
 void Training::publish(const OpenReplica& replica, const Value& evaluation, bool final, const Hooks& hooks) {
+  const TimeSplit::Spell spell = replica.time().spend(Activity::checkpoints);
+  const Clock::time_point began = Clock::now();
   report_.entry("seconds") = seconds_since(started_);
   report_.entry("final") = final;
   report_.entry("repeated") = std::exchange(published_step_, report_["step"].integer()) == report_["step"].integer();
@@ -253,6 +299,7 @@ void Training::publish(const OpenReplica& replica, const Value& evaluation, bool
   }
   report_is_held_ = replica.has_pending();
   if (!report_is_held_) send_report(hooks);
+  publishing_seconds_ = seconds_since(began);
 }
 
 // A step that has gone wrong on the device fails here, before anyone has seen its report or its snapshot.
@@ -261,11 +308,13 @@ void Training::collect(OpenReplica& replica, const Hooks& hooks) {
   if (!replica.leads()) return;
   note_result(result);
   if (snapshot_) snapshot_->attributes.entry("report").entry("train") = result;
-  if (std::exchange(report_is_held_, false)) send_report(hooks);
+  if (!std::exchange(report_is_held_, false)) return;
+  const TimeSplit::Spell spell = replica.time().spend(Activity::checkpoints);
+  send_report(hooks);
 }
 
 void Training::send_report(const Hooks& hooks) {
-  hooks.on_report(report_, snapshot_.has_value());
+  if (hooks.on_report) hooks.on_report(report_, snapshot_.has_value());
   Record report;
   report.attributes = report_;
   const bool borrows = snapshot_ && snapshot_->borrows;

@@ -7,6 +7,7 @@
 #include <functional>
 #include <optional>
 
+#include "runtime/diagnosis/measures.hpp"
 #include "runtime/engine/evaluation.hpp"
 #include "runtime/engine/observers.hpp"
 #include "runtime/engine/replica.hpp"
@@ -30,6 +31,8 @@ class Training {
     std::optional<std::int64_t> stop_after;
     // Gets each report before the observers do, on the first replica's thread, and whether a snapshot goes with it.
     std::function<void(const Value& report, bool saved)> on_report;
+    // Gets that replica's first slice, and some of each evaluation's with their predictions, numbered from 0.
+    std::function<void(const DataPath& path, const Record& slice, int number)> on_slice;
   };
 
   // The first process opens the observers, reads the folder's last checkpoint if it has one, and hands it to the
@@ -39,6 +42,10 @@ class Training {
   // The last report; at first the checkpoint's, with a `step` of 0 for a new run. docs/plugins.md lists its keys.
   const Value& report() const { return report_; }
   const TrainingTimes& times() const { return times_; }
+
+  // Of the steps after the first, which warms up, and without the last evaluation and checkpoint, which are no choice.
+  // For the first replica's thread, or once the run has ended.
+  Measures steady_measures() const;
 
   // That stopped the run, in whichever process, or 0.
   int signal() const { return signal_; }
@@ -64,7 +71,8 @@ class Training {
   void note_result(const Value& result);
   void count_samples(Position position, std::optional<std::int64_t> met);
   void cast_votes(const OpenReplica& replica, std::int64_t step, const Hooks& hooks, std::vector<double>& votes);
-  Value evaluate(const OpenReplica& replica, std::span<const double> due);
+  Delivery next_slice(OpenReplica& replica);
+  Value evaluate(const OpenReplica& replica, std::span<const double> due, const Hooks& hooks);
   void publish(const OpenReplica& replica, const Value& evaluation, bool final, const Hooks& hooks);
   void collect(OpenReplica& replica, const Hooks& hooks);
   void send_report(const Hooks& hooks);
@@ -83,6 +91,10 @@ class Training {
   bool report_is_held_ = false;     // until its step's result is known
   std::optional<Record> snapshot_;  // that goes with it
   TrainingTimes times_;
+  std::optional<Measures> warm_;  // since the beginning
+  std::optional<Measures> last_;  // likewise
+  Measures beginning_;
+  double publishing_seconds_ = 0;  // of the last report
   std::int64_t first_step_ = 0;
   std::int64_t published_step_ = 0;
   std::int64_t assumed_samples_ = 0;  // in the report, and not yet confirmed by a meeting

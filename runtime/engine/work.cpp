@@ -107,7 +107,7 @@ void Work::process(std::size_t node, Chunk& chunk) {
     if (item.kept != nullptr && node <= path_.readers[item.draw.reader].keeper) continue;
     if (role == Role::reader) read(at, item);
     if (role == Role::transform && !takes_pairs_[node]) transform(at, chunk, item);
-    if (role == Role::batcher) place(at, *chunk.slice, item);
+    if (role == Role::batcher && !path_.discards) place(at, *chunk.slice, item);
   }
   if (takes_pairs_[node]) transform_pairs(node, chunk);
   if (role == Role::batcher && chunk.slice->outstanding.fetch_sub(chunk.items.size()) == chunk.items.size()) {

@@ -38,6 +38,7 @@ struct GraphNode {
   std::vector<double> shares;  // one per input, or none
 
   bool active() const { return live && keys.enabled; }
+  std::optional<int> concurrency() const { return plugin->schema()["serial"].flag() ? 1 : keys.concurrency; }
   bool takes_pairs() const { return active() && plugin->has(FLOWRUN_PAIR_TRANSFORM); }
 };
 

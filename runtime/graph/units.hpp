@@ -14,4 +14,7 @@ Value parse_interval(std::string_view text);
 // "2 GiB", "500 MB"
 std::optional<std::int64_t> parse_bytes(std::string_view text);
 
+// "25 Gbit/s", "12 GB/s", in bytes a second and above 0. The "/s" may be left out.
+std::optional<double> parse_data_rate(std::string_view text);
+
 }  // namespace flowrun::runtime

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "runtime/loader/stage.hpp"
+#include "runtime/observe/console.hpp"
 #include "runtime/sample/batch_images.hpp"
 #include "runtime/sample/edits.hpp"
 #include "runtime/sample/status.hpp"
@@ -33,9 +34,13 @@ void add_node_functions(flowrun_host& host) {
   host.report = [](flowrun_node* node, const flowrun_finding* finding) {
     return guard([&] {
       if (node == nullptr) throw Error("a finding needs the node that `setup` was given");
-      static_cast<Stage*>(node)->findings().add({text_or_empty(finding->kind), Action(finding->action),
-                                                 text_or_empty(finding->file), finding->line,
-                                                 text_or_empty(finding->message), finding->more});
+      const Stage& stage = *static_cast<Stage*>(node);
+      const Finding own{text_or_empty(finding->kind),    Action(finding->action),
+                        text_or_empty(finding->file),    finding->line,
+                        text_or_empty(finding->message), finding->more};
+      if (stage.findings().add(own) && stage.warns_of_findings) {
+        warn((own.file.empty() ? stage.load.name : own.file) + ": " + own.message);
+      }
     });
   };
   host.processes = [](flowrun_node* node, const flowrun_processes** table, void** instance) {

@@ -49,6 +49,7 @@ class Stage : public flowrun_node {
   void check(flowrun_status status, const std::string& subject = "") const;
 
   NodeLoad load;
+  bool warns_of_findings = false;  // at once, since they are about the run and not about a sample
 
  private:
   const Plugin& plugin_;

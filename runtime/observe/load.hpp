@@ -3,30 +3,34 @@
 
 #include <flowrun/abi.h>
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <string>
 #include <utility>
 
-namespace flowrun::runtime {
+#include "runtime/observe/tracer.hpp"
 
-using Clock = std::chrono::steady_clock;
+namespace flowrun::runtime {
 
 inline double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-// How a node shows in the profiler of a device, if the run has one.
-struct Ranges {
-  const flowrun_accelerator* accelerator = nullptr;
-  std::string name;
-};
+inline double seconds_of(const std::atomic<std::int64_t>& nanoseconds) { return double(nanoseconds.load()) * 1e-9; }
+
+// Why a replica has had to wait for its slice: all threads were at work, or some stood idle for a node's limit.
+enum class Stall : std::uint8_t { cores, concurrency, queue, storage };
+inline constexpr std::size_t stall_kinds = 4;
 
 struct NodeLoad {
-  Ranges ranges;
-  std::atomic<std::int64_t> busy_nanoseconds = 0;     // summed over threads
-  std::atomic<std::int64_t> storage_nanoseconds = 0;  // asleep on the I/O pool, likewise
+  std::string name;
+  const flowrun_accelerator* accelerator = nullptr;  // whose profiler shows the node
+  Tracer* tracer = nullptr;
+  std::atomic<std::int64_t> busy_nanoseconds = 0;                          // summed over threads
+  std::atomic<std::int64_t> storage_nanoseconds = 0;                       // asleep on the I/O pool, likewise
+  std::array<std::atomic<std::int64_t>, stall_kinds> stall_nanoseconds{};  // those for cores are the batcher's
   std::atomic<std::int64_t> samples = 0;
   std::atomic<std::int64_t> dropped = 0;
 
@@ -35,7 +39,7 @@ struct NodeLoad {
   std::atomic<std::int64_t> depth_total = 0;
   std::atomic<std::int64_t> depth_peak = 0;
 
-  double busy_seconds() const { return double(busy_nanoseconds.load()) * 1e-9; }
+  double busy_seconds() const { return seconds_of(busy_nanoseconds); }
 
   // Under the lock of the queue.
   void note_depth(std::size_t depth) {
@@ -51,7 +55,7 @@ struct NodeLoad {
 class BusyTimer {
  public:
   explicit BusyTimer(NodeLoad* load) : load_(load), outer_(std::exchange(innermost, this)) {
-    if (has_ranges()) load_->ranges.accelerator->begin_range(load_->ranges.name.c_str());
+    if (has_ranges()) load_->accelerator->begin_range(load_->name.c_str());
   }
   BusyTimer(const BusyTimer&) = delete;
   BusyTimer& operator=(const BusyTimer&) = delete;
@@ -61,11 +65,12 @@ class BusyTimer {
     if (load_ != nullptr) load_->busy_nanoseconds.fetch_add((elapsed - inner_).count(), std::memory_order_relaxed);
     if (outer_ != nullptr) outer_->inner_ += elapsed;
     innermost = outer_;
-    if (has_ranges()) load_->ranges.accelerator->end_range();
+    if (has_ranges()) load_->accelerator->end_range();
+    if (load_ != nullptr && load_->tracer != nullptr) load_->tracer->add(load_->name, start_, start_ + elapsed);
   }
 
  private:
-  bool has_ranges() const { return load_ != nullptr && load_->ranges.accelerator != nullptr; }
+  bool has_ranges() const { return load_ != nullptr && load_->accelerator != nullptr; }
 
   static inline thread_local BusyTimer* innermost = nullptr;
 

@@ -53,6 +53,10 @@ std::string duration_text(double seconds) {
   return std::format("{} h {} min", whole / 3600, whole % 3600 / 60);
 }
 
+std::string rate_text(double rate) {
+  return rate < 100 || !std::isfinite(rate) ? std::format("{:.3g}", rate) : with_commas(std::llround(rate));
+}
+
 std::string metrics_text(const Value& by_chain) {
   // Those are in the files.
   static constexpr std::array details{"map50_11point", "coco_ap50",        "coco_ap75",           "class_loss",

@@ -32,6 +32,9 @@ class Progress {
 // "12 s", "1 min 12 s", "3 h 5 min"
 std::string duration_text(double seconds);
 
+// "0.97", "12,400"
+std::string rate_text(double rate);
+
 // "val: mAP@0.5 0.890 (all-point), loss 2.31", for each chain of a table of metrics.
 std::string metrics_text(const Value& by_chain);
 

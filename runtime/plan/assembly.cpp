@@ -68,6 +68,19 @@ std::optional<std::size_t> keeper_after(const DataPath& path, std::size_t node, 
   return std::nullopt;
 }
 
+// It acts by chance or leaves the geometry alone, and tells the stages after it nothing.
+bool augments(const GraphNode& node, Value before, Value after) {
+  const Value& schema = node.plugin->schema();
+  for (Value* stream : {&before, &after}) {
+    for (const std::string& field : (*stream)["fields"].keys()) {
+      for (const char* key : {"changed_by", "moved_by"}) stream->entry("fields").entry(field).erase(key);
+    }
+  }
+  const bool by_chance = node.parameters.contains("probability");
+  return node.role == Role::transform && (by_chance || (schema["keeps_geometry"].flag() && before == after)) &&
+         before["fields"]["image"] == after["fields"]["image"];
+}
+
 }  // namespace
 
 Assembly::Assembly(const Graph& graph, const std::vector<const GraphNode*>& batchers, Heritage heritage)
@@ -88,7 +101,9 @@ Stage& Assembly::add(const GraphNode& node, const Value& run, const Value& strea
       *(stages_[&node] = std::make_unique<Stage>(*node.plugin, node.parameters, label, graph_.catalog(), findings_));
   for (const auto& [parameter, child] : stage.children()) check_needs(node, child.stage->plugin(), stream);
 
-  if (!graph_.devices().on_cpu()) stage.load.ranges = {&graph_.devices().accelerator(), node.id};
+  stage.load.name = node.id;
+  if (!graph_.devices().on_cpu()) stage.load.accelerator = &graph_.devices().accelerator();
+  stage.warns_of_findings = node.role == Role::observer;
 
   Value settings = run;
   settings.entry("node") = node.id;
@@ -96,6 +111,7 @@ Stage& Assembly::add(const GraphNode& node, const Value& run, const Value& strea
   settings.entry("threads") = graph_.budget().threads;
   settings.entry("memory") = graph_.budget().memory;
   settings.entry("replicas") = graph_.budget().replicas;
+  settings.entry("processes") = graph_.budget().processes;
   settings.entry("device") = graph_.devices().kind();
   settings.entry("images") = graph_.images();
   if (has_cache_folder()) settings.entry("cache") = cache_folder().string();
@@ -112,12 +128,21 @@ Stage& Assembly::add(const GraphNode& node, const Value& run, const Value& strea
   changed.erase("warnings");
   for (const std::string& text : changed["notes"].texts()) note(std::format("{}: {}", node.id, text));
   changed.erase("notes");
+  for (const Value& remedy : changed["remedies"].items()) {
+    remedies_.emplace_back(&node, Remedy{remedy["cures"].texts(), remedy["advice"].text(), remedy["sets"].texts()});
+  }
+  changed.erase("remedies");
   if (const Value& bytes = changed["reserved_bytes"]; !bytes.is_null()) {
     reserve_memory(node, std::size_t(bytes.integer()));
   }
   changed.erase("reserved_bytes");
   mark_changes(node, changed);
   return stage;
+}
+
+void Assembly::trace_into(Tracer* tracer) {
+  tracer_ = tracer;
+  for (auto& [node, stage] : stages_) stage->load.tracer = tracer;
 }
 
 void Assembly::reserve_memory(const GraphNode& node, std::size_t bytes) {
@@ -168,6 +193,7 @@ void Assembly::open_rest(DataPath& path) {
     at.input_of_field = std::move(inflow.input_of_field);
     if (node.keys.enabled) {
       at.stage = &add(node, {}, inflow.stream);
+      at.augments = augments(node, inflow.stream, stream(node));
     } else {
       streams_[&node] = inflow.stream;
     }

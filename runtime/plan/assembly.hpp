@@ -34,6 +34,13 @@ class Assembly {
 
   const Value& attachments() const { return heritage_.attachments; }
 
+  // What the stages have suggested, in the order of their set-up.
+  const std::vector<std::pair<const GraphNode*, Remedy>>& remedies() const { return remedies_; }
+
+  // For the stages that have been set up. It must outlive their work.
+  void trace_into(Tracer* tracer);
+  Tracer* tracer() const { return tracer_; }
+
   bool has(const GraphNode& node) const { return stages_.contains(&node); }
 
   // Both take a node that has been set up.
@@ -50,6 +57,8 @@ class Assembly {
   Heritage heritage_;
   std::map<const GraphNode*, std::unique_ptr<Stage>> stages_;
   Streams streams_;
+  std::vector<std::pair<const GraphNode*, Remedy>> remedies_;
+  Tracer* tracer_ = nullptr;
   std::size_t reserved_ = 0;  // of memory, by stages
   std::deque<DataPath> paths_;
 };

@@ -23,9 +23,13 @@ Budget make_budget(const RunKeys& run, const Placement& placement, int devices) 
   const double installed = double(::sysconf(_SC_PHYS_PAGES)) * double(::sysconf(_SC_PAGESIZE));
   const int processes = placement.processes.count();
   return {
-      run.threads.value_or(cores), run.replicas.value_or(processes * std::max(1, devices)),
+      run.threads.value_or(cores),
+      run.replicas.value_or(processes * std::max(1, devices)),
       run.memory ? std::size_t(run.memory->count) : std::size_t(std::min(limits.bytes, installed) / placement.on_host),
-      processes, placement.processes.rank()};
+      processes,
+      placement.processes.rank(),
+      cores,
+      placement.on_same_cores};
 }
 
 std::string Budget::text() const {

@@ -28,6 +28,8 @@ struct Budget {
   std::size_t memory = 0;  // in bytes
   int processes = 1;
   int process = 0;
+  int cores = 1;          // that it may use, whatever `threads` says
+  int on_same_cores = 1;  // processes of the run
 
   int local_replicas() const { return replicas / processes; }
   int first_replica() const { return process * local_replicas(); }

@@ -1,6 +1,7 @@
 // Everything from some readers to one batcher, set up and ready to run.
 #pragma once
 
+#include <algorithm>
 #include <flowrun/color.hpp>
 #include <map>
 #include <optional>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "runtime/graph/graph.hpp"
+#include "runtime/loader/locations.hpp"
 #include "runtime/loader/stage.hpp"
 #include "runtime/plan/planner.hpp"
 #include "runtime/sample/staged_image.hpp"
@@ -20,6 +22,7 @@ struct PathNode {
   std::vector<std::size_t> inputs;
   std::vector<std::size_t> outputs;
   bool joins = false;
+  bool augments = false;                              // so that the path works without it
   std::map<std::string, std::size_t> input_of_field;  // if it joins
   Color fill;                                         // the mean that its images will be normalised by
   Random random{0};
@@ -41,10 +44,19 @@ struct DataPath {
   Planner planner;
   Value stream;  // of the batches
   bool fuse = true;
+  bool discards = false;  // its samples at the batcher, to time what comes before
   const Devices* devices = nullptr;
   ImageRoute route = ImageRoute::floats;
 
   const GraphNode& batcher() const { return *nodes.back().node; }
+
+  bool is_generated() const {
+    return std::ranges::any_of(readers, [&](const PathReader& reader) {
+      return std::ranges::any_of(nodes[reader.node].node->parameters.items(), [](const Value& value) {
+        return value.type() == Value::Type::text && value.text().starts_with(demo_prefix);
+      });
+    });
+  }
 };
 
 }  // namespace flowrun::runtime

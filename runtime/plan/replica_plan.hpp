@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "runtime/observe/time_split.hpp"
 #include "runtime/plan/assembly.hpp"
 
 namespace flowrun::runtime {
@@ -23,6 +24,9 @@ class ReplicaPlan {
   const Value& numerics() const { return assembly_.stream(*trainer_)["numerics"]; }
   const Value& exchange() const { return exchange_; }
 
+  // By rank. Those of other processes are as they were last gathered.
+  std::deque<TimeSplit>& time_splits() const { return time_splits_; }
+
   // Makes the replicas' exchanges fail, instead of waiting for one that has.
   void abort_exchanges() const;
 
@@ -31,7 +35,9 @@ class ReplicaPlan {
   static const GraphNode& trainer_of(const Graph& graph);
 
   ReplicaPlan(const Graph& graph, const std::vector<const GraphNode*>& batchers, Heritage heritage = {})
-      : trainer_(&trainer_of(graph)), assembly_(graph, batchers, std::move(heritage)) {}
+      : trainer_(&trainer_of(graph)),
+        assembly_(graph, batchers, std::move(heritage)),
+        time_splits_(std::size_t(graph.budget().replicas)) {}
 
   // The settings of every node after a batcher.
   Value settings_for(std::int64_t steps) const;
@@ -44,6 +50,7 @@ class ReplicaPlan {
   Assembly assembly_;
   Stage* collective_ = nullptr;
   Value exchange_;
+  mutable std::deque<TimeSplit> time_splits_;
 };
 
 }  // namespace flowrun::runtime

@@ -10,7 +10,8 @@
 namespace flowrun::runtime {
 namespace {
 
-std::vector<const GraphNode*> batchers_in_use(const Graph& graph, const GraphNode& trainer) {
+std::vector<const GraphNode*> batchers_in_use(const Graph& graph, const GraphNode& trainer, bool bare) {
+  if (bare) return {trainer.inputs[0]};
   if (!graph.run().steps && !graph.run().epochs) {
     refuse(graph.document().origin, "the graph does not say how long to train",
            "set steps or epochs under [run], or pass --set run.epochs=10");
@@ -43,11 +44,12 @@ std::optional<std::int64_t> planned_steps(const RunKeys& run, const Planner& pla
   return run.epochs ? *run.epochs * planner.batches_per_epoch() : run.steps;
 }
 
-TrainingPlan::TrainingPlan(const Graph& graph)
-    : ReplicaPlan(graph, batchers_in_use(graph, trainer_of(graph))),
+TrainingPlan::TrainingPlan(const Graph& graph, bool bare)
+    : ReplicaPlan(graph, batchers_in_use(graph, trainer_of(graph), bare)),
       steps_(planned_steps(graph.run(), data().planner).value_or(0)) {
   Value run = settings_for(steps_);
   add_trainer(run, data().stream);
+  if (bare) return;
   const Value trained = assembly().stream(trainer());
   for (const GraphNode* evaluator : graph.active(Role::evaluator)) {
     const DataPath& path = assembly().paths()[validations_.size() + 1];

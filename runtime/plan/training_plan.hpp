@@ -15,7 +15,8 @@ class TrainingPlan : public ReplicaPlan {
     const DataPath* path;
   };
 
-  explicit TrainingPlan(const Graph& graph);
+  // A `bare` one has neither evaluators nor observers.
+  explicit TrainingPlan(const Graph& graph, bool bare = false);
 
   const std::vector<Validation>& validations() const { return validations_; }
   std::int64_t steps() const { return steps_; }

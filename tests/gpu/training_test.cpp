@@ -80,6 +80,23 @@ TEST_F(Training, TranslatorsLearnThePhrasesInBf16) {
   }
 }
 
+TEST_F(Training, AMonitorAndAProfileSeeWhatTheDeviceDoes) {
+  const Arguments graph =
+      detector(4) + exact + sets({"train.monitor={stage='monitor', after='all_reduce', every='4 steps'}"});
+  flowrun(graph + Arguments{"--out", "cpu", "--devices", "cpu"}).json();
+  flowrun(graph + Arguments{"--out", "gpu"} + on_gpus(std::min(gpus(), 2))).json();
+  const auto first_layer = [&](const std::string& run) {
+    return from_json(read(run + "/monitor.jsonl"))["layers"].items().at(0);
+  };
+  for (const char* kind : {"weight", "gradient", "update"}) {
+    EXPECT_NEAR(first_layer("gpu")[kind].real() / first_layer("cpu")[kind].real(), 1, 0.05) << kind;
+  }
+  EXPECT_EQ(from_json(read("gpu/samples.json"))["chains"]["train"].size(), 8);
+  const Value profile = flowrun(Arguments{"profile", "--seconds", "1"} + detector(4) + on_gpus()).json();
+  EXPECT_EQ(profile["prediction"].size(), 4);
+  EXPECT_GT(profile["exchange"]["gradient_bytes"].integer(), 1'000'000);
+}
+
 TEST_F(Training, LearnsToFindTheShapesAndRecordsHow) {
   const Outcome outcome =
       flowrun(detector(300) + on_gpus() + sets({"train.iou_crop.enabled=false", "train.expand.enabled=false"}));

@@ -7,8 +7,10 @@ target_link_libraries(scale_mosaics PRIVATE flowrun_read opencv_imgcodecs opencv
 add_executable(zipf_corpus zipf_corpus.cpp)
 target_link_libraries(zipf_corpus PRIVATE flowrun_zipf)
 
-add_library(scale_slow_storage MODULE scale_slow_storage.cpp)
-target_compile_options(scale_slow_storage PRIVATE -U_FORTIFY_SOURCE)  # which would define pread inline
+foreach(name narrow_storage scale_slow_storage)
+  add_library(${name} MODULE ${name}.cpp)
+  target_compile_options(${name} PRIVATE -U_FORTIFY_SOURCE)  # which would define pread inline
+endforeach()
 
 foreach(name scale_empty scale_pass)
   flowrun_add_stage(${name} SOURCES ${name}.cpp DIRECTORY "${PROJECT_BINARY_DIR}/lib/benchmarks")
@@ -16,4 +18,4 @@ endforeach()
 
 add_custom_target(benchmarks)
 add_dependencies(benchmarks plain_decode scale_mosaics scale_slow_storage scale_empty_stage scale_pass_stage
-                 zipf_corpus)
+                 narrow_storage zipf_corpus)

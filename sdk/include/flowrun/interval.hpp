@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 #include <flowrun/value.hpp>
+#include <string>
 
 namespace flowrun {
 
@@ -16,6 +17,13 @@ struct Interval {
   // Not for seconds.
   std::int64_t steps(std::int64_t steps_per_epoch) const {
     return std::llround(unit == Unit::epochs ? count * double(steps_per_epoch) : count);
+  }
+
+  // As a graph writes it, rounded up.
+  std::string text() const {
+    return std::to_string(std::llround(std::ceil(count))) + (unit == Unit::steps    ? " steps"
+                                                             : unit == Unit::epochs ? " epochs"
+                                                                                    : " s");
   }
 };
 

@@ -28,6 +28,13 @@ struct Finding {
   auto operator<=>(const Finding&) const = default;
 };
 
+// What to tell a user whose run this node holds back.
+struct Remedy {
+  std::vector<std::string> cures;  // kinds of bottleneck, which docs/slow.md lists
+  std::string advice;              // an instruction, as in "save less often"
+  std::vector<std::string> sets;   // PATH=VALUE, if that follows it
+};
+
 // A stage may keep this, and use it from any thread.
 class Node {
  public:
@@ -75,6 +82,13 @@ struct Setup {
   // Both are shown to the user before the run starts.
   void note(const std::string& message) { stream.entry("notes").append(message); }
   void warn(const std::string& message) { stream.entry("warnings").append(message); }
+
+  // The best first.
+  void suggest(const Remedy& remedy) {
+    stream.entry("remedies")
+        .append(Value::table(
+            {{"cures", Value::list(remedy.cures)}, {"advice", remedy.advice}, {"sets", Value::list(remedy.sets)}}));
+  }
 
   // Checkpoints keep a copy of the file, a vocabulary say. Every later stage finds it in run["attachments"][name], and
   // so does this one under `eval` and `predict`.

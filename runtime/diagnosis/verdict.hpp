@@ -1,0 +1,28 @@
+// What holds a run back, and what to do about it. docs/slow.md has the rules.
+#pragma once
+
+#include "runtime/diagnosis/measures.hpp"
+
+namespace flowrun::runtime {
+
+struct Verdict {
+  const GraphNode* node = nullptr;
+  std::string kind;
+  std::string evidence;
+  std::vector<Remedy> remedies;
+
+  // `node`, `kind`, `advice`, and the `flags` that follow the first remedy that has any.
+  Value table() const;
+};
+
+// Both need a stretch with samples in it.
+Verdict judge_training(const ReplicaPlan& plan, const Measures& measures);
+Verdict judge_data(const Assembly& assembly, const DataPath& path, const Measures& measures);
+
+// The node with the longest stall for one of its limits, if that is much of the time in which anyone has waited.
+std::optional<std::pair<std::size_t, Stall>> main_obstacle(const Measures& measures);
+
+// "bottleneck: train.decoder, ...", from such a table.
+std::string verdict_text(const Value& verdict);
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,67 @@
+import unittest
+
+from browser import Browser
+from runs import FOLDER, HOSTILE, detector, flowrun
+
+
+class Report(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.browser = Browser()
+        cls.addClassCleanup(cls.browser.driver.quit)
+        cls.run_folder = detector("first", "--replicas", "2")
+
+    def text_of_sound_page(self, file):
+        """At the width of a phone and of a desk."""
+        for width in (360, 1400):
+            self.browser.open(file, width)
+            self.assertEqual(self.browser.complaints, [])
+            self.assertEqual(self.browser.requests(), [])
+            self.assertEqual(self.browser.evaluate("document.querySelectorAll('script, img').length"), 2)
+            self.assertLessEqual(self.browser.evaluate("document.documentElement.scrollWidth"), width)
+            self.assertNotRegex(
+                self.browser.evaluate("document.querySelector('main').innerHTML.replace(/base64,[^\"]*/g, '')"),
+                "NaN|undefined|Infinity",
+            )
+        return self.browser.evaluate("document.querySelector('main').textContent")
+
+    def test_a_detectors_page_has_every_part_and_names_stay_text(self):
+        text = self.text_of_sound_page(self.run_folder / "report.html")
+        for part in (
+            *HOSTILE,
+            "Bottleneck: train.",
+            "replica 1",
+            "Cores needed",
+            "box without area",
+            "update over weights",
+        ):
+            self.assertIn(part, text)
+        self.assertEqual(self.browser.evaluate("document.querySelectorAll('figure image').length"), 16)
+        self.assertGreater(self.browser.evaluate("document.querySelectorAll('figure rect').length"), 16)
+        self.assertGreater(self.browser.evaluate("document.querySelectorAll('.graph rect').length"), 12)
+        self.assertEqual(self.browser.evaluate("document.querySelector('polyline').points.length"), 24)
+
+    def test_several_runs_are_compared(self):
+        other = detector("second", sets=["train.flip.probability=0.25"])
+        flowrun("report", self.run_folder, other, "--out", "both.html")
+        text = self.text_of_sound_page(FOLDER / "both.html")
+        for part in ("2 runs", "train.flip.probability", "0.25", "<script>"):
+            self.assertIn(part, text)
+
+    def test_every_task_has_its_samples_from_the_first_step_on(self):
+        untrained = ["weights=", "train.trainer.freeze=[]", "size=32"]
+        for graph, sets in (
+            ("finetune", untrained),
+            ("mat_regression", []),
+            ("nmt_lstm", ["train.trainer.model.width=16"]),
+        ):
+            flowrun(f"builtin:{graph}", "--out", graph, sets=[*sets, "run.steps=1"])
+            self.assertIn("predicted", self.text_of_sound_page(FOLDER / graph / "report.html"))
+
+    def test_an_error_or_a_request_would_be_noticed(self):
+        page = (self.run_folder / "report.html").read_text()
+        (FOLDER / "bad.html").write_text(
+            page.replace("<main>", '<img src="picture.png"><script>missing()</script><main>')
+        )
+        self.browser.open(FOLDER / "bad.html", 800)
+        self.assertRegex(" ".join(sorted(self.browser.complaints)), "missing.*request")
