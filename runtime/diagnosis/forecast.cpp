@@ -77,11 +77,12 @@ Value forecast(const Costs& costs, const Machine& machine) {
          {work / machine.cores, 2 * data_work > work ? &costs.data.busiest : &costs.trainer},
          {costs.batch / costs.data.limit, &costs.data.limiting}}};
     const auto [seconds, node] = std::ranges::max(bounds, {}, [](const auto& bound) { return bound.first; });
-    rows.append(Value::table({{"devices", devices},
-                              {"samples_per_second", costs.batch / seconds},
-                              {"limited_by", node->empty() ? Value() : Value(*node)},
-                              {"fed_samples_per_second", costs.batch / fed},
-                              {"cores_needed", std::ceil(10 * work / fed) / 10}}));
+    rows.append(Value::table(
+        {{"devices", devices},
+         {"samples_per_second", costs.batch / seconds},
+         {"limited_by", node->empty() ? Value() : Value(*node)},
+         {"fed_samples_per_second", costs.batch / fed},
+         {"cores_needed", std::ceil(10 * (data_work / fed + devices * step.core_seconds / step.seconds)) / 10}}));
   }
   return rows;
 }

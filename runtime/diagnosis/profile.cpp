@@ -54,7 +54,7 @@ class Profiler {
   }
 
   void time_training(TrainingPlan& plan) {
-    const Trials::Steps own = trials_.repeated(plan, std::nullopt, begin("the trainer on a repeated batch", 0.12));
+    const Trials::Steps own = trials_.repeated(plan, std::nullopt, begin("the trainer on a repeated batch", 0.18));
     rates_.entry("trainer") = costs_.batch / own.costs.seconds;
     costs_.trainer = plan.trainer().id;
     if (const auto collectives = plan.graph().active(Role::collective); !collectives.empty()) {
@@ -67,7 +67,7 @@ class Profiler {
     for (const PathNode& at : path_.nodes) {
       if (at.stage != nullptr) at.stage->load.arrivals = at.stage->load.depth_total = at.stage->load.depth_peak = 0;
     }
-    const Measures fed = trials_.fed(plan, begin("all together", 0.18));
+    const Measures fed = trials_.fed(plan, begin("all together", 0.14));
     rates_.entry("together") = rate_of(fed);
     verdict_ = judge_training(plan, fed);
     time_ = time_table(fed.replicas);
@@ -125,7 +125,7 @@ class Profiler {
       if (is_own || !is_needed) continue;
       try {
         const Trials::Steps solo =
-            trials_.repeated(plan, Solo{devices, threads}, begin(std::format("one replica of {}", devices), 0.09));
+            trials_.repeated(plan, Solo{devices, threads}, begin(std::format("one replica of {}", devices), 0.06));
         costs = solo.costs;
         if (devices == 2) costs_.exchange.bytes = solo.gradient_bytes;
       } catch (const Error& error) {
@@ -134,7 +134,6 @@ class Profiler {
     }
   }
 
-  // What replicas together take beyond one of them alone.
   void time_exchange(const TrainingPlan& plan, const Trials::Steps& own) {
     const Graph& graph = plan.graph();
     const bool on_cpu = graph.devices().on_cpu();
@@ -146,7 +145,7 @@ class Profiler {
     }
     Trials::Steps together = own;
     if (budget_.replicas == 1) {
-      const double seconds = begin("two replicas", 0.17);
+      const double seconds = begin("two replicas", 0.24);
       Document document = graph.document();
       apply_assignment(document, "run.replicas=2", "profile");
       set_console_silent(true);  // it has all been said
@@ -162,8 +161,13 @@ class Profiler {
         is_known
             ? known->second
             : trials_.repeated(plan, Solo{replicas, together.costs.threads}, begin("one replica alone", 0.09)).costs;
-    costs_.exchange = {together.gradient_bytes, costs_.exchange.overlaps, replicas,
-                       std::max(0.0, together.costs.seconds - solo.seconds)};
+    costs_.exchange = {together.gradient_bytes, costs_.exchange.overlaps, replicas, together.exchange_seconds};
+    // Side by side they share caches and memory, and are slower than one alone.
+    const double crowding = (together.costs.seconds - together.exchange_seconds) / solo.seconds;
+    for (auto& [devices, step] : costs_.steps) {
+      step.seconds *= devices > 1 ? crowding : 1;
+      step.core_seconds *= devices > 1 ? crowding : 1;
+    }
   }
 
   // Times are those of the path alone, since a trainer on the same cores would stretch them. Queues and stalls are as

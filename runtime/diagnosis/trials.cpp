@@ -85,10 +85,12 @@ Trials::Steps Trials::repeated(const ReplicaPlan& plan, const std::optional<Solo
   if (once < seconds / 4 || !plan.graph().devices().on_cpu()) once = pass(1);
   if (is_stopped_()) return steps;
   const auto count = std::int64_t(std::clamp(0.75 * seconds / once, 1.0, 1e4));
-  const double cores_before = CoreUse::now().own;
+  const Measures before = Measures::of(plan, 0);
   const double to_a_batch = double(planner.batch_size()) / (double(count) * samples);
   steps.costs.seconds = pass(count) * to_a_batch;
-  steps.costs.core_seconds = (CoreUse::now().own - cores_before) * to_a_batch / budget.local_replicas();
+  const Measures spent = Measures::of(plan, 0).since(before);
+  steps.costs.core_seconds = spent.cores.own * to_a_batch / budget.local_replicas();
+  steps.exchange_seconds = steps.costs.seconds * spent.mean_share(Activity::exchange);
   return steps;
 }
 

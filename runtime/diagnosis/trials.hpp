@@ -21,6 +21,7 @@ class Trials {
   struct Steps {
     StepCosts costs;
     double gradient_bytes = 0;
+    double exchange_seconds = 0;  // within the costs
   };
 
   // On a repeated batch: all of the plan's replicas, or one that takes the first slice of several.

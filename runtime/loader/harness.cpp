@@ -39,7 +39,8 @@ flowrun_status flowrun_harness_open(const char* stage, const char* parameters, c
         Binder(variables, harness->catalog)
             .bind_table(plugin.schema()["parameters"], table, name, "its schema lists them all");
     harness->stage = std::make_unique<Stage>(plugin, values, name, harness->catalog, harness->findings);
-    flowrun::Value settings = flowrun::Value::table({{"node", "test." + name}, {"processes", 1}, {"device", "cpu"}});
+    flowrun::Value settings = flowrun::Value::table(
+        {{"node", "test." + name}, {"processes", 1}, {"device", "cpu"}, {"batcher", "test.batcher"}});
     const flowrun::Value given(*run);
     for (const std::string& key : given.keys()) settings.entry(key) = given[key];
     harness->stream = harness->stage->setup(settings, flowrun::Value(*stream));

@@ -170,13 +170,13 @@ function layersCard({layers}) {
     const [layer, kind] = name.split('\n');
     byLayer.set(layer, {...byLayer.get(layer), [kind]: values});
   }
-  const cells = values => [figure(values.at(-1)), sparkline(values)];
+  const cells = values => [figure([...values].sort((a, b) => a - b)[values.length >> 1]), sparkline(values)];
   const rows = [...byLayer].map(
       ([
         layer, {weight = [0], gradient = [0], update = [0]}
       ]) => [layer, ...[weight, gradient, update.map((own, i) => own / (weight[i] || 1))].flatMap(cells)]);
   return card(
-      'Norms, lately and over the run',
+      'Norms: their median, and their course over the run',
       table(['layer', 'weights', '', 'gradients', '', 'update over weights', ''], rows));
 }
 
