@@ -12,7 +12,28 @@
 #include <system_error>
 #include <utility>
 
+#include "formats/limits.hpp"
+
 namespace flowrun {
+namespace {
+
+std::string read_bytes(const File& file, std::uint64_t bytes) {
+  std::string contents(bytes, '\0');
+  file.read(std::as_writable_bytes(std::span(contents)));
+  return contents;
+}
+
+std::string read_within(const std::filesystem::path& path, std::uint64_t limit, const char* remedy) {
+  const File file(path, O_RDONLY);
+  const std::uint64_t size = file.size();
+  if (size > limit) {
+    throw Refusal(
+        std::format("{} has {} bytes, over the limit of {} MiB\n  {}", path.string(), size, limit >> 20U, remedy));
+  }
+  return read_bytes(file, size);
+}
+
+}  // namespace
 
 File::File(std::filesystem::path path, int flags)
     : path_(std::move(path)), descriptor_(::open(path_.c_str(), flags | O_CLOEXEC, 0666)) {
@@ -73,15 +94,15 @@ bool File::try_lock() const {
   return false;
 }
 
+std::string read_file(const std::filesystem::path& path) { return read_within(path, file_limit(), file_limit_remedy); }
+
 std::string read_file(const std::filesystem::path& path, std::uint64_t limit) {
+  return read_within(path, limit, "is it the right file?");
+}
+
+std::string read_start(const std::filesystem::path& path, std::uint64_t bytes) {
   const File file(path, O_RDONLY);
-  const std::uint64_t size = file.size();
-  if (size > limit) {
-    throw Refusal(std::format("{} has {} bytes, over the limit of {} MiB", path.string(), size, limit >> 20U));
-  }
-  std::string contents(size, '\0');
-  file.read(std::as_writable_bytes(std::span(contents)));
-  return contents;
+  return read_bytes(file, std::min(bytes, file.size()));
 }
 
 void replace_file(const std::filesystem::path& path, std::string_view contents) {

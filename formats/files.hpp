@@ -11,9 +11,6 @@
 
 namespace flowrun {
 
-// For annotations, graphs and the like.
-inline constexpr std::uint64_t text_file_limit = std::uint64_t{64} << 20U;
-
 class File {
  public:
   // `flags` are those of open(2).
@@ -40,8 +37,12 @@ class File {
   int descriptor_;
 };
 
-// Refuses a file of more than `limit` bytes before reading it.
-std::string read_file(const std::filesystem::path& path, std::uint64_t limit = text_file_limit);
+// Both refuse a larger file before reading it. The first, for annotations, graphs and the like, goes by limits.hpp.
+std::string read_file(const std::filesystem::path& path);
+std::string read_file(const std::filesystem::path& path, std::uint64_t limit);
+
+// Its first bytes, or all if it has fewer.
+std::string read_start(const std::filesystem::path& path, std::uint64_t bytes);
 
 // Readers see the old contents or the new, never a part.
 void replace_file(const std::filesystem::path& path, std::string_view contents);

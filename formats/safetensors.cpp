@@ -8,6 +8,7 @@
 
 #include "formats/bytes.hpp"
 #include "formats/json.hpp"
+#include "formats/limits.hpp"
 
 namespace flowrun {
 namespace {
@@ -80,7 +81,8 @@ void SafetensorsFile::read_header() {
   const std::uint64_t size = file_.size();
   std::uint64_t length = 0;
   file_.read(std::as_writable_bytes(std::span(&length, 1)));
-  if (length > size - 8 || length > text_file_limit) throw Error("its header claims more bytes than the file has");
+  if (length > size - 8) throw Error("its header claims more bytes than the file has");
+  if (length > file_limit()) throw Error(std::format("its header is over the limit; {}", file_limit_remedy));
   std::string header(length, '\0');
   file_.read(std::as_writable_bytes(std::span(header)), 8);
 

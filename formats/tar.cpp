@@ -7,6 +7,7 @@
 #include <format>
 
 #include "formats/bytes.hpp"
+#include "formats/limits.hpp"
 
 namespace flowrun {
 namespace {
@@ -138,7 +139,7 @@ std::optional<TarMember> TarReader::next() {
     window_.require(contents);
     offset_ += padded(contents.size);
     if (describes_next) {
-      if (contents.size > text_file_limit) throw damaged();
+      if (contents.size > file_limit()) throw damaged();
       if (type == 'L') extension.name = before_nul(window_.at(contents));
       if (type == 'x' && !extension.add_pax(window_.at(contents))) throw damaged();
       continue;

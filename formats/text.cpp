@@ -12,16 +12,6 @@
 namespace flowrun {
 namespace {
 
-void append_utf8(std::string& text, std::uint32_t code) {
-  if (code < 0x80) {
-    text += char(code);
-    return;
-  }
-  const unsigned following = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += char((0xFF80U >> following) | (code >> (6 * following)));
-  for (unsigned i = following; i-- > 0;) text += char(0x80U | ((code >> (6 * i)) & 0x3FU));
-}
-
 std::string from_utf16(std::string_view bytes, bool little_endian) {
   const auto unit = [&](std::size_t at) {
     const std::uint32_t first = std::uint8_t(bytes[at]);
@@ -69,6 +59,16 @@ std::string to_utf8(std::string bytes) {
   if (view.starts_with("\xFE\xFF")) return from_utf16(view.substr(2), false);
   if (view.size() >= 2 && (view[0] == 0) != (view[1] == 0)) return from_utf16(view, view[1] == 0);
   return bytes;
+}
+
+void append_utf8(std::string& text, std::uint32_t code) {
+  if (code < 0x80) {
+    text += char(code);
+    return;
+  }
+  const unsigned following = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  text += char((0xFF80U >> following) | (code >> (6 * following)));
+  for (unsigned i = following; i-- > 0;) text += char(0x80U | ((code >> (6 * i)) & 0x3FU));
 }
 
 bool is_utf8(std::string_view text) {
@@ -121,6 +121,12 @@ std::vector<std::string> split(std::string_view text, char separator) {
   return parts;
 }
 
+std::vector<std::string> lines_of(std::string_view text) {
+  std::vector<std::string> lines = split(text, trim(text).find('\n') == std::string::npos ? '\r' : '\n');
+  for (std::string& line : lines) line = trim(line);
+  return lines;
+}
+
 std::string join(std::span<const std::string> parts, std::string_view separator) {
   std::string result;
   for (const std::string& part : parts) {
@@ -128,6 +134,11 @@ std::string join(std::span<const std::string> parts, std::string_view separator)
     result += part;
   }
   return result;
+}
+
+std::string join_some(std::span<const std::string> parts, std::size_t most) {
+  if (parts.size() <= most) return join(parts);
+  return std::format("{} and {} more", join(parts.first(most)), with_commas(std::int64_t(parts.size() - most)));
 }
 
 std::optional<double> parse_number(std::string_view text) {

@@ -13,6 +13,8 @@ namespace flowrun {
 // Drops a byte order mark, and converts UTF-16, with or without one. Other bytes stay as they are.
 std::string to_utf8(std::string bytes);
 
+void append_utf8(std::string& text, std::uint32_t code);
+
 bool is_utf8(std::string_view text);
 
 // Of white space, the no-break space included.
@@ -22,7 +24,14 @@ std::string_view trim(std::string_view text);
 std::string lower(std::string_view text);
 
 std::vector<std::string> split(std::string_view text, char separator);
+
+// Trimmed. They end in LF, or in CR if the text has no other.
+std::vector<std::string> lines_of(std::string_view text);
+
 std::string join(std::span<const std::string> parts, std::string_view separator = ", ");
+
+// For messages: "a, b, c and 17 more".
+std::string join_some(std::span<const std::string> parts, std::size_t most = 12);
 
 // The whole text as a finite number, whatever the locale.
 std::optional<double> parse_number(std::string_view text);

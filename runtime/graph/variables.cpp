@@ -2,7 +2,7 @@
 
 #include <format>
 
-#include "formats/files.hpp"
+#include "formats/limits.hpp"
 #include "formats/text.hpp"
 #include "runtime/loader/locations.hpp"
 #include "runtime/observe/console.hpp"
@@ -68,7 +68,7 @@ std::string Variables::expand(Setting& setting, int depth, Setting** beginning) 
                "use it as the whole value");
       }
       result += expand(variable, depth + 1, at == 0 ? beginning : nullptr);
-      if (result.size() > text_file_limit) {
+      if (result.size() > file_limit()) {
         refuse(setting.origin, "the variables make this text too long", "shorten them");
       }
       at = end + 1;

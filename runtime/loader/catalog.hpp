@@ -23,6 +23,7 @@ class Catalog {
 
   Processes processes;     // what its stages are offered
   bool on_device = false;  // decides some of their defaults
+  bool checks = false;     // they are set up for `check`
 
  private:
   std::vector<std::filesystem::path> folders_;

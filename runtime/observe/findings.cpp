@@ -10,7 +10,13 @@
 namespace flowrun::runtime {
 namespace {
 
-constexpr std::array<const char*, 3> action_names{"noted", "repaired", "skipped"};
+constexpr std::array<const char*, 4> action_names{"noted", "repaired", "skipped", "refused"};
+
+std::string text_of(const Finding& finding) {
+  if (finding.file.empty()) return finding.message;
+  return std::format("{}{}: {}", finding.file, finding.line > 0 ? std::format(":{}", finding.line) : "",
+                     finding.message);
+}
 
 Value table_of(const Finding& finding) {
   return Value::table({{"kind", finding.kind},
@@ -40,10 +46,22 @@ bool exists_up_to_a_hash(const std::string& name) {
 
 bool Findings::add(const Finding& finding) {
   if (std::size_t(finding.action) >= action_names.size()) throw Error("a finding has an unknown action");
+  if (finding.action == Action::refused && !keeps_refusals) throw Refusal(text_of(finding));
   const std::scoped_lock lock(mutex_);
   const auto [place, is_new] = findings_.insert(finding);
   if (is_new) new_.push_back(&*place);
   return is_new;
+}
+
+void Findings::add_refusal(const char* kind, const Refusal& refusal) {
+  Finding finding{kind, Action::refused, "", 0, refusal.what()};
+  const std::string head = finding.message.substr(0, finding.message.find(": "));
+  const std::size_t colon = head.find_last_not_of("0123456789");
+  if (colon < head.size() - 1 && head[colon] == ':' && head.size() - colon < 12 && head != finding.message) {
+    finding = {kind, Action::refused, head.substr(0, colon), std::stoll(head.substr(colon + 1)),
+               finding.message.substr(head.size() + 2)};
+  }
+  add(finding);
 }
 
 Value Findings::take_new() {
@@ -76,7 +94,7 @@ Value Findings::list() const {
   return result;
 }
 
-std::vector<std::string> Findings::lines() const {
+std::vector<std::string> Findings::lines(std::size_t examples) const {
   const std::scoped_lock lock(mutex_);
   std::vector<std::string> result;
   for (auto first = findings_.begin(); first != findings_.end();) {
@@ -85,13 +103,21 @@ std::vector<std::string> Findings::lines() const {
     });
     std::int64_t count = 0;
     for (auto finding = first; finding != end; ++finding) count += 1 + finding->more;
-    const std::string place = first->line > 0 ? std::format("{}:{}", first->file, first->line) : first->file;
-    result.push_back(std::format("{} {} ({}){} {}{}", action_names.at(std::size_t(first->action)), with_commas(count),
-                                 first->kind, count > 1 ? ", such as" : ":", place.empty() ? "" : place + ": ",
-                                 first->message));
+    result.push_back(std::format("{} {} ({}){} {}", action_names.at(std::size_t(first->action)), with_commas(count),
+                                 first->kind, count > 1 ? ", such as" : ":", text_of(*first)));
+    for (std::size_t shown = 1; shown < examples && ++first != end; ++shown) {
+      result.push_back("  and " + text_of(*first));
+    }
     first = end;
   }
   return result;
+}
+
+std::int64_t Findings::count(Action action) const {
+  const std::scoped_lock lock(mutex_);
+  std::int64_t sum = 0;
+  for (const Finding& finding : findings_) sum += finding.action == action ? 1 + finding.more : 0;
+  return sum;
 }
 
 }  // namespace flowrun::runtime

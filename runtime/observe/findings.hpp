@@ -12,8 +12,14 @@ namespace flowrun::runtime {
 
 class Findings {
  public:
-  // Any thread may call it. False if an equal finding is there already.
+  // For `check`, which goes on where a run would be refused.
+  bool keeps_refusals = false;
+
+  // Any thread may call it. False if an equal finding is there already. A refused one is thrown, unless it is kept.
   bool add(const Finding& finding);
+
+  // Takes file and line from the start of its message.
+  void add_refusal(const char* kind, const Refusal& refusal);
 
   // Takes back what `list` gave in an earlier part of the run.
   void restore(const Value& list);
@@ -28,8 +34,10 @@ class Findings {
   // A table for each: kind, action, file, line, message, more.
   Value list() const;
 
-  // A line for each kind, with its count and its first case.
-  std::vector<std::string> lines() const;
+  // A line for each kind, with its count and its first case. Further `examples` get lines of their own.
+  std::vector<std::string> lines(std::size_t examples = 1) const;
+
+  std::int64_t count(Action action) const;
 
  private:
   mutable std::mutex mutex_;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <flowrun/color.hpp>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -12,7 +13,7 @@
 #include "runtime/loader/locations.hpp"
 #include "runtime/loader/stage.hpp"
 #include "runtime/plan/planner.hpp"
-#include "runtime/sample/staged_image.hpp"
+#include "runtime/sample/record.hpp"
 
 namespace flowrun::runtime {
 
@@ -45,6 +46,8 @@ struct DataPath {
   Value stream;  // of the batches
   bool fuse = true;
   bool discards = false;  // its samples at the batcher, to time what comes before
+  // Sees each sample as it leaves a node or reaches the batcher, on any thread. It may throw as a stage does.
+  std::function<void(std::size_t node, const Draw& draw, Record& sample)> inspect;
   const Devices* devices = nullptr;
   ImageRoute route = ImageRoute::floats;
 

@@ -13,7 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::vector<std::string> lines_of(const fs::path& file) {
+std::vector<std::string> lines_in(const fs::path& file) {
   std::vector<std::string> lines;
   std::ifstream stream(file);
   for (std::string line; std::getline(stream, line);) lines.push_back(line);
@@ -22,7 +22,7 @@ std::vector<std::string> lines_of(const fs::path& file) {
 
 // Word `index` of a file. None for a missing one, and for "max" and -1, which mean no limit.
 std::optional<double> limit_in(const fs::path& file, std::size_t index = 0) {
-  const std::vector<std::string> words = split(join(lines_of(file), " "), ' ');
+  const std::vector<std::string> words = split(join(lines_in(file), " "), ' ');
   const std::optional<double> number = index < words.size() ? parse_number(words[index]) : std::nullopt;
   return number > 0 ? number : std::nullopt;
 }
@@ -41,7 +41,7 @@ void tighten(Limits& limits, const fs::path& group) {
 // By controller, from lines such as "4:cpu,cpuacct:/job". That of v2 has no name.
 std::map<std::string, fs::path> own_groups(const fs::path& root) {
   std::map<std::string, fs::path> groups;
-  for (const std::string& line : lines_of(root / "proc/self/cgroup")) {
+  for (const std::string& line : lines_in(root / "proc/self/cgroup")) {
     const std::vector<std::string> parts = split(line, ':');
     if (parts.size() < 3) continue;
     for (const std::string& controller : split(parts[1], ',')) {
@@ -57,7 +57,7 @@ Limits read_cgroup_limits(const fs::path& root) {
   Limits limits;
   const std::map<std::string, fs::path> groups = own_groups(root);
   // A line has the mounted group fourth and the mount point fifth, and ends in "- TYPE SOURCE OPTIONS".
-  for (const std::string& line : lines_of(root / "proc/self/mountinfo")) {
+  for (const std::string& line : lines_in(root / "proc/self/mountinfo")) {
     const std::vector<std::string> words = split(line, ' ');
     if (words.size() < 10 || !words[words.size() - 3].starts_with("cgroup")) continue;
     for (const std::string& controller : split(words[words.size() - 3] == "cgroup2" ? "" : words.back(), ',')) {

@@ -13,7 +13,7 @@ namespace {
 
 class UsingARun : public CommandTest {
  protected:
-  static std::vector<Value> lines_of(const Outcome& outcome) {
+  static std::vector<Value> answers_of(const Outcome& outcome) {
     std::vector<Value> lines;
     for (const std::string& line : split(trim(outcome.out), '\n')) lines.push_back(from_json(line));
     return lines;
@@ -83,7 +83,7 @@ TEST_F(UsingARun, PredictGivesBoxesInTheOriginalsCoordinatesAndALinePerFile) {
   folder.write("in/10.jpg", "<html>");
   const Outcome outcome = flowrun({"predict", "r", "in", "--out", "drawn", "--replicas", "2"});
   EXPECT_EQ(outcome.status, 2);
-  const std::vector<Value> lines = lines_of(outcome);
+  const std::vector<Value> lines = answers_of(outcome);
   ASSERT_EQ(lines.size(), 3) << outcome.err;
   EXPECT_THAT(lines[1]["error"].text(), mentions("web page"));
   for (const Value& line : {lines[0], lines[2]}) {
@@ -94,8 +94,8 @@ TEST_F(UsingARun, PredictGivesBoxesInTheOriginalsCoordinatesAndALinePerFile) {
   }
   EXPECT_NE(lines[0]["picture"], lines[2]["picture"]);
   EXPECT_THAT(flowrun({"predict", "r", "in", "--out", "in/drawn"}).err, mentions("among the inputs"));
-  EXPECT_EQ(lines_of(flowrun({"predict", "r", "in/10.jpg"})).size(), 1);
-  EXPECT_EQ(lines_of(flowrun({"predict", "r", "in/2.jpg", "--min-score", "1"})).at(0)["detections"].size(), 0);
+  EXPECT_EQ(answers_of(flowrun({"predict", "r", "in/10.jpg"})).size(), 1);
+  EXPECT_EQ(answers_of(flowrun({"predict", "r", "in/2.jpg", "--min-score", "1"})).at(0)["detections"].size(), 0);
 }
 
 TEST_F(UsingARun, ARunWithoutValidationStillPredicts) {

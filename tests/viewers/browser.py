@@ -24,7 +24,10 @@ class Browser:
         self.driver.script.add_console_message_handler(lambda entry: self.complaints.append(entry.text))
         # The page's own policy stops a request before it leaves, and says so here.
         self.driver.script.pin(
-            """() => addEventListener('securitypolicyviolation', event => console.error('request', event.blockedURI))"""
+            """() => {
+                window.stopped = [];
+                addEventListener('securitypolicyviolation', event => stopped.push(event.blockedURI), true);
+            }"""
         )
 
     def open(self, file, width):
@@ -39,4 +42,4 @@ class Browser:
         return self.driver.execute_script(f"return {expression}")
 
     def requests(self):
-        return self.evaluate("performance.getEntriesByType('resource').map(each => each.name)")
+        return self.evaluate("[...stopped, ...performance.getEntriesByType('resource').map(each => each.name)]")

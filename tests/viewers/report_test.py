@@ -64,4 +64,5 @@ class Report(unittest.TestCase):
             page.replace("<main>", '<img src="picture.png"><script>missing()</script><main>')
         )
         self.browser.open(FOLDER / "bad.html", 800)
-        self.assertRegex(" ".join(sorted(self.browser.complaints)), "missing.*request")
+        self.assertIn("missing", " ".join(self.browser.complaints))
+        self.assertNotEqual(self.browser.requests(), [])

@@ -54,6 +54,8 @@ class SsdNetwork final : public Network {
             {"labels", at::zeros({1, 0}, at::kLong)}};
   }
 
+  double smallest_prior() const { return std::ranges::min(plan_.sizes); }
+
   std::vector<std::string> figure_names() const override { return multibox_figures(); }
   std::vector<ClassRows> class_rows() const override { return heads_.class_rows(); }
 
@@ -151,7 +153,11 @@ class Ssd {
     if (usual.contains(settings_.backbone)) setup.stream.entry("usual_weights") = usual.at(settings_.backbone);
     // Priors that do not fit the maps are refused now, before the run has a folder.
     const PriorPlan& given = settings_.priors;
-    if (NoServices none; given.sizes.size() + given.steps.size() + given.per_cell.size() > 0) build(none);
+    if (given.sizes.size() + given.steps.size() + given.per_cell.size() > 0 || setup.run["checks"].flag()) {
+      NoServices none;
+      const SsdNetwork network(none, settings_);
+      if (setup.run["checks"].flag()) setup.stream.entry("smallest_prior") = network.smallest_prior();
+    }
   }
 
   std::shared_ptr<Network> build(TrainerServices& services) const {

@@ -5,6 +5,7 @@
 #include <format>
 
 #include "formats/json.hpp"
+#include "formats/limits.hpp"
 #include "formats/npy.hpp"
 #include "formats/text.hpp"
 
@@ -17,7 +18,7 @@ struct Numbers {
 };
 
 std::string text_of(std::string_view contents) {
-  if (contents.size() > text_file_limit) throw Error(std::format("it is over {} MiB", text_file_limit >> 20U));
+  if (contents.size() > file_limit()) throw Error(std::format("it is over {} MiB", file_limit() >> 20U));
   return to_utf8(std::string(contents));
 }
 

@@ -171,7 +171,9 @@ typedef struct flowrun_image_job {
 
 /* ---- What the host offers. Any thread may call these. ------------------------------------------------------------ */
 
-enum { FLOWRUN_NOTED, FLOWRUN_REPAIRED, FLOWRUN_SKIPPED };
+/* Reporting an unacceptable finding fails with FLOWRUN_REFUSED, except under `flowrun check`, which lists all faults:
+ * there the stage goes on without the sample or the box. */
+enum { FLOWRUN_NOTED, FLOWRUN_REPAIRED, FLOWRUN_SKIPPED, FLOWRUN_UNACCEPTABLE };
 
 /* Something wrong with the user's data. Equal findings count once, however many epochs report them. */
 typedef struct flowrun_finding {
@@ -281,6 +283,14 @@ typedef struct flowrun_measured {
   size_t size;
   flowrun_status (*lengths)(void* instance, int64_t first, int64_t count, int32_t* lengths);
 } flowrun_measured;
+
+/* For a reader whose name ends in _reader: `flowrun init` asks it, without an instance, what it makes of a folder. The
+ * answer is a null value if that holds none of its data. If it does, and something is in doubt, the call is refused. */
+#define FLOWRUN_RECOGNIZER "recognizer"
+typedef struct flowrun_recognizer {
+  size_t size;
+  flowrun_status (*recognize)(const flowrun_value* request, flowrun_receiver proposal);
+} flowrun_recognizer;
 
 /* Called from any thread, several at once. All randomness must come from flowrun_random(random_key, 0, 1, 2...). */
 #define FLOWRUN_TRANSFORM "transform"

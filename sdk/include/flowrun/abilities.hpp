@@ -63,6 +63,13 @@ inline constexpr flowrun_measured measured_of{
       });
     }};
 
+// `recognize` is static.
+template <class T>
+inline constexpr flowrun_recognizer recognizer_of{sizeof(flowrun_recognizer),
+                                                  [](const flowrun_value* request, flowrun_receiver proposal) {
+                                                    return guard([&] { T::recognize(Value(*request)).send(proposal); });
+                                                  }};
+
 // `apply` returns nothing, or false to drop the sample.
 template <class T>
 inline constexpr flowrun_transform transform_of{
@@ -272,6 +279,9 @@ const void* find_ability(const char* name) {
   }
   if constexpr (requires { some<T>().length(std::int64_t{}); }) {
     if (id == FLOWRUN_MEASURED) return &measured_of<T>;
+  }
+  if constexpr (requires { &T::recognize; }) {
+    if (id == FLOWRUN_RECOGNIZER) return &recognizer_of<T>;
   }
   if constexpr (requires { some<T>().apply(some<Sample>(), some<Random>()); }) {
     if (id == FLOWRUN_TRANSFORM) return &transform_of<T>;

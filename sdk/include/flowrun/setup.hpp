@@ -14,7 +14,13 @@
 
 namespace flowrun {
 
-enum class Action : std::uint8_t { noted = FLOWRUN_NOTED, repaired = FLOWRUN_REPAIRED, skipped = FLOWRUN_SKIPPED };
+// Reporting a `refused` finding throws a Refusal, except under `flowrun check`, which lists all faults in one pass.
+enum class Action : std::uint8_t {
+  noted = FLOWRUN_NOTED,
+  repaired = FLOWRUN_REPAIRED,
+  skipped = FLOWRUN_SKIPPED,
+  refused = FLOWRUN_UNACCEPTABLE
+};
 
 // Something wrong with the user's data. Equal findings count once.
 struct Finding {
