@@ -224,8 +224,8 @@ class Judge {
 }  // namespace
 
 std::optional<std::pair<std::size_t, Stall>> main_obstacle(const Measures& measures) {
-  // With two threads, a node that keeps one of them idle all the time comes to a half.
-  double longest = 0.25 * measures.stalled();
+  // With two threads, a node that keeps one of them idle a third of the time comes to a sixth.
+  double longest = 0.15 * measures.stalled();
   std::optional<std::pair<std::size_t, Stall>> found;
   for (std::size_t node = 0; node < measures.nodes.size(); ++node) {
     for (const Stall cause : {Stall::concurrency, Stall::queue, Stall::storage}) {
@@ -256,12 +256,17 @@ Verdict judge_training(const ReplicaPlan& plan, const Measures& measures) {
   }
   const Judge judge(plan.assembly(), plan.data(), measures);
   if (worst == Activity::computing) return judge.of_model(plan.trainer());
-  if (worst == Activity::exchange) return judge.of_exchange(plan.trainer());
+  // Where the data path takes nearly all cores, the replicas come late to the exchange for want of one.
+  const Budget& budget = plan.graph().budget();
+  const bool is_crowded = measures.busy() / budget.processes > 0.7 * budget.cores * measures.seconds;
+  if (worst == Activity::exchange && !is_crowded) return judge.of_exchange(plan.trainer());
   if (worst == Activity::evaluation) return judge.of_pauses(Role::evaluator, worst, plan.trainer());
   if (worst == Activity::checkpoints) return judge.of_pauses(Role::observer, worst, plan.trainer());
   if (worst == Activity::copying) return judge.of_copying();
   Verdict verdict = judge.of_data();
-  verdict.evidence += std::format("; the trainer waits {} of its time for data", percent(largest));
+  verdict.evidence +=
+      std::format("; the trainer waits {} of its time for {}", percent(largest),
+                  worst == Activity::waiting ? "data" : "replicas that the data path keeps from the cores");
   return verdict;
 }
 

@@ -42,4 +42,10 @@ class Browser:
         return self.driver.execute_script(f"return {expression}")
 
     def requests(self):
-        return self.evaluate("[...stopped, ...performance.getEntriesByType('resource').map(each => each.name)]")
+        """Firefox says nothing of those for a file beside the page, so the elements are searched too."""
+        addresses = self.evaluate(
+            "[...document.querySelectorAll('[src], [href]')]"
+            ".map(each => each.getAttribute('src') ?? each.getAttribute('href'))"
+        )
+        made = self.evaluate("[...stopped, ...performance.getEntriesByType('resource').map(each => each.name)]")
+        return made + [address for address in addresses if not address.startswith(("data:", "#"))]

@@ -60,9 +60,8 @@ class Report(unittest.TestCase):
 
     def test_an_error_or_a_request_would_be_noticed(self):
         page = (self.run_folder / "report.html").read_text()
-        (FOLDER / "bad.html").write_text(
-            page.replace("<main>", '<img src="picture.png"><script>missing()</script><main>')
-        )
+        planted = '<img src="beside.png"><script>fetch("https://far.invalid/"); missing()</script><main>'
+        (FOLDER / "bad.html").write_text(page.replace("<main>", planted))
         self.browser.open(FOLDER / "bad.html", 800)
         self.assertIn("missing", " ".join(self.browser.complaints))
-        self.assertNotEqual(self.browser.requests(), [])
+        self.assertEqual(self.browser.requests(), ["https://far.invalid/", "beside.png"])

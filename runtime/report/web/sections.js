@@ -237,7 +237,7 @@ function comparisonPage(runs) {
       figure(sum(run.findings.map(group => group.count)))
     ];
   };
-  const setting = (run, path) => Object.hasOwn(run.identity, path) ? JSON.stringify(run.identity[path]) : '(default)';
+  const setting = (run, path) => Object.hasOwn(run.identity, path) ? JSON.stringify(run.identity[path]) : '(not set)';
   const differences = [...new Set(runs.flatMap(run => Object.keys(run.identity)))].filter(
       path => runs.some(run => setting(run, path) !== setting(runs[0], path)));
   const meanTimes = ({time}) =>
