@@ -4,13 +4,12 @@
 #include <nlohmann/json.hpp>
 
 #include "formats/files.hpp"
+#include "formats/limits.hpp"
 
 namespace flowrun {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-constexpr int max_depth = 64;
 
 Json convert(const Value& value) {
   switch (value.type()) {
@@ -61,8 +60,8 @@ std::string to_json(const Value& value, int indent) {
 }
 
 Value from_json(std::string_view text) {
-  const auto limit_depth = [](int depth, Json::parse_event_t, Json&) {
-    if (depth > max_depth) throw Error(std::format("the JSON is nested over {} deep", max_depth));
+  const auto limit_depth = [limit = nesting_limit()](int depth, Json::parse_event_t, Json&) {
+    if (depth > limit) throw Error("the JSON is " + too_deep());
     return true;
   };
   try {

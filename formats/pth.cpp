@@ -6,6 +6,7 @@
 #include <set>
 
 #include "formats/bytes.hpp"
+#include "formats/limits.hpp"
 #include "formats/pickle.hpp"
 #include "formats/zip.hpp"
 
@@ -59,7 +60,8 @@ class Collector {
  private:
   void visit(std::size_t number, const std::string& name, int depth) {
     const Node& node = pickle_.nodes[number];
-    if (depth > 64 || name.size() > 4096) throw Error("it is nested more than 64 deep, or has an endless name");
+    if (depth > nesting_limit()) throw Error("it is " + too_deep());
+    if (name.size() > 4096) throw Error("it has an endless name");
     if (node.kind == Kind::dictionary && seen_.insert(number).second) {
       for (std::size_t i = 0; i + 1 < node.items.size(); i += 2) {
         const Node& key = pickle_.nodes[node.items[i]];

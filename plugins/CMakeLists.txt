@@ -32,14 +32,22 @@ function(stage_library name)
   target_link_libraries(${name} PUBLIC flowrun_formats ${LIBRARY_LIBRARIES})
 endfunction()
 
-stage_library(flowrun_read SOURCES read/folder.cpp read/objects.cpp read/split.cpp read/survey.cpp)
-builtin_stage(voc_reader SOURCES read/voc_annotation.cpp read/voc_layout.cpp read/voc_reader.cpp
+stage_library(flowrun_image_headers SOURCES decode/image_header.cpp decode/jpeg_header.cpp)
+stage_library(flowrun_read
+              SOURCES read/box_reader.cpp read/folder.cpp read/objects.cpp read/split.cpp read/split_names.cpp
+                      read/survey.cpp
+              LIBRARIES flowrun_image_headers)
+stage_library(flowrun_annotations
+              SOURCES read/coco/annotations.cpp read/yolo/description.cpp read/yolo/labels.cpp LIBRARIES flowrun_read)
+builtin_stage(voc_reader SOURCES read/voc/annotation.cpp read/voc/layout.cpp read/voc_reader.cpp
               LIBRARIES flowrun_read pugixml::pugixml)
+builtin_stage(coco_reader SOURCES read/coco/layout.cpp read/coco_reader.cpp LIBRARIES flowrun_annotations)
+builtin_stage(yolo_reader SOURCES read/yolo/layout.cpp read/yolo/pairing.cpp read/yolo_reader.cpp
+              LIBRARIES flowrun_annotations)
 builtin_stage(pack_reader
-  SOURCES read/pack_reader.cpp read/pack/annotations.cpp read/pack/image_size.cpp read/pack/indexed_pack.cpp
+  SOURCES read/pack_reader.cpp read/pack/annotations.cpp read/pack/indexed_pack.cpp
           read/pack/layout.cpp read/pack/record_list.cpp read/pack/record_pack.cpp read/pack/shards.cpp
           read/pack/web_bindings.cpp read/pack/web_pack.cpp read/pack/web_samples.cpp read/pack/web_values.cpp
-          decode/jpeg_header.cpp
   LIBRARIES flowrun_read flowrun_pack_formats)
 # With AddressSanitizer, GCC sees such uses in <regex>.
 target_compile_options(pack_reader_stage PRIVATE $<$<CONFIG:Sanitize>:-Wno-maybe-uninitialized>)
@@ -49,9 +57,10 @@ endforeach()
 
 stage_library(flowrun_arrays
               SOURCES read/array/array.cpp read/array/input.cpp read/array/matio_file.cpp read/array/matlab.cpp
+                      read/array/table.cpp
               LIBRARIES flowrun_read flowrun_pack_formats plain::deflate plain::matio ZLIB::ZLIB)
 builtin_stage(mat_reader
-  SOURCES read/array/sample_names.cpp read/array/table.cpp read/array/table_targets.cpp read/array/targets.cpp
+  SOURCES read/array/sample_names.cpp read/array/table_targets.cpp read/array/targets.cpp
           read/mat_reader.cpp
   LIBRARIES flowrun_arrays)
 builtin_stage(array_files SOURCES read/array_files.cpp LIBRARIES flowrun_arrays)
@@ -59,9 +68,9 @@ builtin_stage(array_files SOURCES read/array_files.cpp LIBRARIES flowrun_arrays)
 stage_library(flowrun_text SOURCES text/bleu.cpp text/lines.cpp text/pieces.cpp text/vocabulary.cpp
               LIBRARIES plain::sentencepiece plain::sentencepiece_train ZLIB::ZLIB)
 builtin_stage(text_reader
-  SOURCES text/corpus.cpp text/derived.cpp text/learning.cpp text/pair_index.cpp text/text_reader.cpp
-          text/vocabulary_choice.cpp
-  LIBRARIES flowrun_text)
+  SOURCES text/corpus.cpp text/derived.cpp text/learning.cpp text/pair_index.cpp text/recognition.cpp
+          text/text_reader.cpp text/vocabulary_choice.cpp
+  LIBRARIES flowrun_read flowrun_text)
 foreach(name text_files translations)
   builtin_stage(${name} SOURCES text/${name}.cpp LIBRARIES flowrun_text)
 endforeach()
@@ -80,8 +89,8 @@ stage_library(flowrun_baseline_jpeg
                       decode/baseline/scan.cpp decode/baseline/window.cpp
               LIBRARIES hwy::hwy)
 set_target_properties(flowrun_baseline_jpeg PROPERTIES UNITY_BUILD OFF)  # as for the runtime's kernels
-builtin_stage(decoder SOURCES decode/decoder.cpp decode/jpeg_header.cpp decode/jpeg_source.cpp
-              LIBRARIES flowrun_baseline_jpeg JPEG::JPEG opencv_imgcodecs)
+builtin_stage(decoder SOURCES decode/decoder.cpp decode/jpeg_source.cpp
+              LIBRARIES flowrun_baseline_jpeg flowrun_image_headers JPEG::JPEG opencv_imgcodecs)
 
 builtin_stage(cache SOURCES decode/cache.cpp)
 

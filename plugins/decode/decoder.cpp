@@ -5,6 +5,7 @@
 #include <opencv2/imgcodecs.hpp>
 
 #include "plugins/decode/baseline/layout.hpp"
+#include "plugins/decode/image_header.hpp"
 #include "plugins/decode/jpeg_source.hpp"
 
 namespace flowrun::decode {
@@ -17,15 +18,6 @@ Affine upright_map(int orientation, Size upright) {
   if (mirrors == 1 || mirrors == 2) map = map.then(Affine::mirror_x(upright.width));
   if (mirrors >= 2) map = map.then(Affine::mirror_y(upright.height));
   return map;
-}
-
-// Zero for another format.
-Size png_size(Bytes file) {
-  if (file.size() < 24 || !std::ranges::equal(file.subspan(1, 3), std::string_view("PNG"))) return {};
-  const auto length = [&](std::size_t at) {
-    return (file[at] & 0x7F) << 24 | file[at + 1] << 16 | file[at + 2] << 8 | file[at + 3];
-  };
-  return {length(16), length(20)};
 }
 
 // Zero if the annotation gives none.
@@ -67,14 +59,15 @@ class Decoder {
 
   void apply(Sample& sample, Random& /*random*/) const {
     const Bytes file = sample.read("encoded").values<const std::uint8_t>();
-    if (file.empty()) throw Unreadable("the file is empty");
-    const Size stated = stated_size(sample);
-    bool turned_with_boxes = false;
+    const ImageHeader header = read_image_header(file);
+    check_size(sample, header.size);
     if (is_jpeg(file)) {
-      turned_with_boxes = attach_jpeg(sample, file, stated);
+      sample.attach("image", std::make_unique<JpegSource>(file, header.size, offers_files_ && read_layout(file)), "encoded");
     } else {
-      decode_now(sample, file);
+      decode_now(sample, file, header.orientation);
     }
+    const Size stated = stated_size(sample);
+    const bool turned_with_boxes = turn_upright(sample, header, stated);
     if (const Size size = sample.size(); stated != Size{} && stated != size && !turned_with_boxes) {
       node_.report({"size_mismatch", Action::noted, sample.file(), 0,
                     std::format("it is {} by {}, but its annotation says {} by {}; its boxes are not scaled",
@@ -92,12 +85,10 @@ class Decoder {
   }
 
   // True if the boxes were turned too.
-  bool attach_jpeg(Sample& sample, Bytes file, Size stated) const {
-    const auto [stored, orientation] = read_jpeg_header(file);
-    check_size(sample, stored);
-    sample.attach("image", std::make_unique<JpegSource>(file, stored, offers_files_ && read_layout(file)), "encoded");
+  bool turn_upright(Sample& sample, const ImageHeader& header, Size stated) const {
+    const auto [stored, orientation] = header;
     if (orientation == 1) return false;
-    const Size upright = orientation >= 5 ? Size{stored.height, stored.width} : stored;
+    const Size upright = header.upright();
     if (upright != stored && stated == stored) {
       node_.report({"boxes_turned", Action::repaired, sample.file(), 0,
                     "its boxes were drawn before its EXIF rotation, and are turned with it"});
@@ -109,18 +100,15 @@ class Decoder {
     return false;
   }
 
-  void decode_now(Sample& sample, Bytes file) const {
-    check_size(sample, png_size(file));
+  static void decode_now(Sample& sample, Bytes file, int orientation) {
     cv::Mat image;
     try {
-      image = cv::imdecode(cv::_InputArray(file.data(), int(file.size())), cv::IMREAD_COLOR_RGB);
+      image = cv::imdecode(cv::_InputArray(file.data(), int(file.size())),
+                           cv::IMREAD_COLOR_RGB | (orientation != 1 ? cv::IMREAD_IGNORE_ORIENTATION : 0));
     } catch (const cv::Exception& error) {
       throw Unreadable("the image is damaged: " + error.err);
     }
-    if (image.empty()) {
-      throw Unreadable(file[0] == '<' ? "it is a web page, not an image" : "it is damaged, or not an image");
-    }
-    check_size(sample, {image.cols, image.rows});
+    if (image.empty()) throw Unreadable("it is damaged, or cut short");
     sample.remove("encoded");
     const auto pixels = sample.add<std::uint8_t>("image", Meaning::image, {image.rows, image.cols, 3});
     image.copyTo(cv::Mat(image.size(), CV_8UC3, pixels.data()));

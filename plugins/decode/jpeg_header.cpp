@@ -9,14 +9,6 @@ namespace {
 
 constexpr std::uint8_t exif_marker = 0xE1;
 
-// 0 past the end.
-std::size_t number_at(Bytes bytes, std::size_t at, std::size_t length, bool little_endian = false) {
-  if (at + length > bytes.size()) return 0;
-  std::size_t number = 0;
-  for (std::size_t i = 0; i < length; ++i) number = number << 8U | bytes[at + (little_endian ? length - 1 - i : i)];
-  return number;
-}
-
 // 0 if the segment has none. It is "Exif", two zeros, and a TIFF file.
 int exif_orientation(Bytes segment) {
   constexpr std::array<std::uint8_t, 6> signature{'E', 'x', 'i', 'f', 0, 0};
@@ -40,20 +32,35 @@ bool has_end_marker(Bytes scans) {
 
 }  // namespace
 
-int tiff_orientation(Bytes tiff) {
-  constexpr std::size_t orientation_tag = 0x0112;
+std::size_t number_at(Bytes bytes, std::size_t at, std::size_t length, bool little_endian) {
+  if (at > bytes.size() || length > bytes.size() - at) return 0;
+  std::size_t number = 0;
+  for (std::size_t i = 0; i < length; ++i) number = number << 8U | bytes[at + (little_endian ? length - 1 - i : i)];
+  return number;
+}
+
+// An entry is a tag, a type, a count and a value. BigTIFF has the last two, and offsets, twice as wide.
+std::size_t tiff_field(Bytes tiff, std::size_t tag) {
+  const auto number = [&](std::size_t at, std::size_t length) { return number_at(tiff, at, length, tiff[0] == 'I'); };
   if (tiff.size() < 8) return 0;
-  const bool little = tiff[0] == 'I';
-  const std::size_t directory = number_at(tiff, 4, 4, little);
-  for (std::size_t i = 0, count = number_at(tiff, directory, 2, little); i < count; ++i) {
-    const std::size_t entry = directory + 2 + 12 * i;
-    if (number_at(tiff, entry, 2, little) == orientation_tag) return int(number_at(tiff, entry + 8, 2, little));
+  const std::size_t wide = number(2, 2) == 43 ? 8 : 4;
+  const std::size_t count_length = wide == 8 ? 8 : 2;
+  std::size_t entry = number(wide, wide);
+  std::size_t count = number(entry, count_length);
+  for (entry += count_length; count > 0 && entry < tiff.size(); --count, entry += 4 + 2 * wide) {
+    const std::size_t type = number(entry + 2, 2);
+    if (number(entry, 2) == tag) return number(entry + 4 + wide, type == 3 ? 2 : type == 16 ? 8 : 4);
   }
   return 0;
 }
 
-JpegHeader read_jpeg_header(Bytes file) {
-  JpegHeader header;
+int tiff_orientation(Bytes tiff) {
+  const std::size_t orientation = tiff_field(tiff, 0x0112);
+  return orientation <= 8 ? int(orientation) : 0;
+}
+
+ImageHeader read_jpeg_header(Bytes file) {
+  ImageHeader header;
   for (std::size_t at = 2; at + 4 <= file.size();) {
     const std::uint8_t marker = file[at + 1];
     if (file[at] != 0xFF || stands_alone(marker)) {
@@ -65,9 +72,7 @@ JpegHeader read_jpeg_header(Bytes file) {
     const Bytes segment = file.subspan(at + 4, length - 2);
     at += 2 + length;
     if (starts_frame(marker)) header.size = {int(number_at(segment, 3, 2)), int(number_at(segment, 1, 2))};
-    if (const int turn = marker == exif_marker ? exif_orientation(segment) : 0; turn >= 1 && turn <= 8) {
-      header.orientation = turn;
-    }
+    if (const int turn = marker == exif_marker ? exif_orientation(segment) : 0; turn > 0) header.orientation = turn;
     if (marker != start_of_scan) continue;
     if (header.size.width == 0 || header.size.height == 0) throw Unreadable("the JPEG does not say how large it is");
     if (has_end_marker(file.subspan(at))) return header;

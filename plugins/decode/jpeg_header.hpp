@@ -11,17 +11,23 @@ using Bytes = std::span<const std::uint8_t>;
 
 inline constexpr std::uint8_t start_of_scan = 0xDA;
 
-struct JpegHeader {
-  Size size;
+struct ImageHeader {
+  Size size;            // as it is stored
   int orientation = 1;  // EXIF's, from 1 to 8
+
+  Size upright() const { return orientation >= 5 ? Size{size.height, size.width} : size; }
 };
 
 inline bool is_jpeg(Bytes file) { return file.size() >= 3 && file[0] == 0xFF && file[1] == 0xD8 && file[2] == 0xFF; }
 
-// From EXIF data, which has the form of a TIFF file. 0 if it gives none.
+// 0 past the end.
+std::size_t number_at(Bytes bytes, std::size_t at, std::size_t length, bool little_endian = false);
+
+// From a TIFF file, which is also the form of EXIF data. Both are 0 if it gives none.
+std::size_t tiff_field(Bytes tiff, std::size_t tag);
 int tiff_orientation(Bytes tiff);
 
 // Throws Unreadable if the file is cut short or has no image.
-JpegHeader read_jpeg_header(Bytes file);
+ImageHeader read_jpeg_header(Bytes file);
 
 }  // namespace flowrun::decode

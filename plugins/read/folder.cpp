@@ -10,30 +10,8 @@
 #include "formats/text.hpp"
 
 namespace flowrun::read {
-namespace {
 
 namespace fs = std::filesystem;
-
-std::string_view unquoted(std::string_view text) {
-  text = trim(text);
-  return text.size() >= 2 && text.front() == '"' && text.back() == '"' ? trim(text.substr(1, text.size() - 2)) : text;
-}
-
-// The longest start of the line that names a known file, or else its first column.
-std::string stem_on(std::string_view line, const FilesByStem& known) {
-  while (true) {
-    std::string_view name = unquoted(line);
-    name.remove_prefix(name.find_last_of("/\\") + 1);
-    for (const std::string_view candidate : {name, name.substr(0, name.rfind('.'))}) {
-      if (known.contains(std::string(candidate))) return std::string(candidate);
-    }
-    const std::size_t last_column = line.find_last_of(" \t,;");
-    if (last_column == std::string_view::npos || last_column == 0) return std::string(name);
-    line = trim(line.substr(0, last_column));
-  }
-}
-
-}  // namespace
 
 FilesByStem list_files(const fs::path& folder, std::initializer_list<std::string_view> extensions) {
   std::vector<std::pair<std::string, std::string>> found;
@@ -128,13 +106,30 @@ std::optional<fs::path> find_folder(const fs::path& parent, std::initializer_lis
   return std::nullopt;
 }
 
+std::string_view unquoted(std::string_view text) {
+  text = trim(text);
+  return text.size() >= 2 && text.front() == '"' && text.back() == '"' ? trim(text.substr(1, text.size() - 2)) : text;
+}
+
+std::string stem_on(std::string_view line, const FilesByStem& known) {
+  while (true) {
+    std::string_view name = unquoted(line);
+    name.remove_prefix(name.find_last_of("/\\") + 1);
+    for (const std::string_view candidate : {name, name.substr(0, name.rfind('.'))}) {
+      if (known.contains(std::string(candidate))) return std::string(candidate);
+    }
+    const std::size_t last_column = line.find_last_of(" \t,;");
+    if (last_column == std::string_view::npos || last_column == 0) return std::string(name);
+    line = trim(line.substr(0, last_column));
+  }
+}
+
 std::vector<ListedName> read_split_list(const fs::path& file, const FilesByStem& known) {
-  const std::string text = to_utf8(read_file(file));
   std::vector<ListedName> names;
   std::int64_t number = 0;
-  for (const std::string& line : split(text, trim(text).find('\n') == std::string::npos ? '\r' : '\n')) {
+  for (const std::string& line : lines_of(to_utf8(read_file(file)))) {
     ++number;
-    if (!trim(line).empty()) names.push_back({stem_on(trim(line), known), number});
+    if (!line.empty()) names.push_back({stem_on(line, known), number});
   }
   return names;
 }

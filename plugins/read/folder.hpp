@@ -18,6 +18,14 @@ namespace flowrun::read {
 // paths.
 using FilesByStem = std::map<std::string, std::vector<std::string>>;
 
+template <class T>
+std::vector<std::string> keys_of(const std::map<std::string, T>& table) {
+  std::vector<std::string> keys;
+  keys.reserve(table.size());
+  for (const auto& entry : table) keys.push_back(entry.first);
+  return keys;
+}
+
 // Extensions match in any case, and the litter of file managers is left out.
 FilesByStem list_files(const std::filesystem::path& folder, std::initializer_list<std::string_view> extensions);
 FilesByStem list_images(const std::filesystem::path& folder);
@@ -39,13 +47,17 @@ std::vector<std::string> list_inputs(const std::vector<std::filesystem::path>& g
 std::optional<std::filesystem::path> find_folder(const std::filesystem::path& parent,
                                                  std::initializer_list<std::string_view> names);
 
+// Trimmed, and without double quotes around it.
+std::string_view unquoted(std::string_view text);
+
 struct ListedName {
   std::string stem;
   std::int64_t line = 0;
 };
 
-// A name per line, perhaps with a folder, an extension or further columns. Since names may hold spaces and dots too,
-// `known` decides how much of a line is the name.
+// The name on a line of a list, which may have a folder, an extension or further columns. Since names may hold spaces
+// and dots too, it is the longest start of the line that names a `known` file, or else its first column.
+std::string stem_on(std::string_view line, const FilesByStem& known);
 std::vector<ListedName> read_split_list(const std::filesystem::path& file, const FilesByStem& known);
 
 // Reads a file into the field "encoded".

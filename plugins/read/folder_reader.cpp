@@ -13,20 +13,43 @@ namespace {
 
 namespace fs = std::filesystem;
 
+bool holds_folders(const fs::path& folder) { return !list_folders(folder).empty(); }
+
+// Two or more folders of images, none of them named as a part of another layout.
+bool holds_classes(const fs::path& parent) {
+  if (!fs::is_directory(parent) || find_folder(parent, {"images", "jpegimages", "annotations", "labels", "masks"})) return false;
+  int classes = 0;
+  bool has_plain_name = false;
+  for (const fs::path& folder : list_folders(parent)) {
+    if (list_images(folder).empty()) continue;
+    has_plain_name = has_plain_name || role_of(folder.filename().string()) == SplitRole::none;
+    if (++classes >= 2 && has_plain_name) return true;
+  }
+  return false;
+}
+
 class FolderReader {
  public:
   void describe(Schema& schema) {
     schema.summary("Read images from a folder for each class, and from the folders below those.")
         .makes("encoded", Meaning::encoded)
         .makes("labels", Meaning::labels);
-    split_.add_to(schema);
+    split_.add_to(schema, "A folder under the root");
     schema.param("classes", classes_, "The classes, in order. If empty, the folders' names, sorted.");
     schema.param("other_classes", other_classes_, "What to do with a folder outside `classes`.")
         .one_of({"refuse", "ignore"});
   }
 
+  static Value recognize(const Value& request) {
+    const Split all{request["folder"].text()};
+    const std::vector<std::string> splits = all.folders(holds_classes);
+    const bool is_named = request.contains("train") && holds_classes(all.root / request["train"].text());
+    if (splits.empty() && !is_named && !holds_classes(all.root)) return {};
+    return Proposal(request, "a folder for each class", -1, splits).table;
+  }
+
   void setup(Setup& setup) {
-    const fs::path folder = split_.locate(setup);
+    const fs::path folder = split_.locate(holds_folders, setup);
     prefix_ = (folder / "").string();
     ClassTable table(classes_, other_classes_ == "ignore");
     for (const fs::path& home : list_folders(folder)) add_class(home, table, setup.node);

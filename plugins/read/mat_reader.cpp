@@ -17,13 +17,22 @@ namespace {
 
 namespace fs = std::filesystem;
 
+std::array<fs::path, 2> sample_folders(const fs::path& folder) {
+  return {folder, find_folder(folder, {"data", "samples", "inputs"}).value_or(folder)};
+}
+
+template <std::size_t least = 1>
+bool holds_arrays(const fs::path& folder) {
+  return std::ranges::any_of(sample_folders(folder), [](const fs::path& place) { return list_arrays(place).size() >= least; });
+}
+
 class MatReader {
  public:
   void describe(Schema& schema) {
     schema.summary(
         "Read an array for each sample from MATLAB or NumPy files, with its targets. `input` is float32 [channels, "
         "height, width], and `targets` float32 [count].");
-    split_.add_to(schema);
+    split_.add_to(schema, "A folder under the root");
     input_.add_to(schema);
     schema.param("labels", labels_,
                  "A folder of files named as the samples, a CSV file, or one array, in the split's folder or the root; "
@@ -32,8 +41,16 @@ class MatReader {
                  "The headings of the targets in a CSV file. If empty, all columns of numbers.");
   }
 
+  // A file or two beside other data are its labels or its statistics.
+  static Value recognize(const Value& request) {
+    const Split all{request["folder"].text()};
+    const std::vector<std::string> splits = all.folders(holds_arrays);
+    if (splits.empty() && !holds_arrays<3>(all.root)) return {};
+    return Proposal(request, "MATLAB or NumPy files", 0, splits).table;
+  }
+
   void setup(Setup& setup) {
-    const fs::path folder = split_.locate(setup);
+    const fs::path folder = split_.locate(holds_arrays, setup);
     const fs::path source = labels_ == "none" ? fs::path() : find_labels(folder);
     const std::vector<std::string> files = list_samples(folder, source);
     input_.learn_shape(files);
@@ -87,7 +104,7 @@ class MatReader {
 
   // Empty if the samples' own files hold them.
   fs::path find_labels(const fs::path& folder) const {
-    for (const fs::path& place : {folder, split_.root()}) {
+    for (const fs::path& place : {folder, split_.root}) {
       if (!labels_.empty() && fs::exists(place / labels_)) return place / labels_;
       if (!labels_.empty()) continue;
       std::vector<std::string> found;
@@ -106,12 +123,12 @@ class MatReader {
         std::format("there is no {} in {}{}\n  name the labels in `labels`, or in `target_variable` if each sample's "
                     "file holds its own",
                     labels_.empty() ? "labels/, labels.csv or labels.mat" : labels_, folder.string(),
-                    folder != split_.root() ? " or above it" : ""));
+                    folder != split_.root ? " or above it" : ""));
   }
 
   static std::vector<std::string> list_samples(const fs::path& folder, const fs::path& labels) {
     std::vector<std::string> files;
-    for (const fs::path& place : {folder, find_folder(folder, {"data", "samples", "inputs"}).value_or(folder)}) {
+    for (const fs::path& place : sample_folders(folder)) {
       for (auto& [stem, namesakes] : list_arrays(place)) {
         std::erase(namesakes, labels.string());
         if (namesakes.size() > 1) {

@@ -5,34 +5,34 @@
 #include <format>
 
 #include "formats/text.hpp"
+#include "plugins/decode/image_header.hpp"
 
 namespace flowrun::read {
-namespace {
 
-bool is_coordinate(double number) { return std::abs(number) <= 1e9; }
-
-std::nullopt_t skip_for_corner(std::string_view corner, const Place& place) {
-  place.report("box_not_a_number", Action::skipped, std::format("a corner of the box is \"{}\"", corner));
-  return std::nullopt;
+double coordinate_from(std::string_view text) {
+  std::string spelling(trim(text));
+  std::ranges::replace(spelling, ',', '.');
+  return parse_number(spelling).value_or(NAN);
 }
 
-}  // namespace
-
-std::optional<Box> repair_box(const std::array<std::string, 4>& corners, const Place& place) {
-  std::array<double, 4> values{};
-  for (std::size_t i = 0; i < 4; ++i) {
-    std::string text(trim(corners[i]));
-    std::ranges::replace(text, ',', '.');
-    const std::optional<double> number = parse_number(text);
-    if (!number || !is_coordinate(*number)) return skip_for_corner(trim(corners[i]), place);
-    values[i] = *number;
+std::array<double, 4> corners_around(std::span<const double> polygon) {
+  if (polygon.empty() || polygon.size() % 2 != 0 || std::ranges::any_of(polygon, [](double one) { return std::isnan(one); })) {
+    return {NAN, NAN, NAN, NAN};
   }
-  return repair_box(values, place);
+  std::array corners{polygon[0], polygon[1], polygon[0], polygon[1]};
+  for (std::size_t i = 0; i < polygon.size(); ++i) {
+    corners[i % 2] = std::min(corners[i % 2], polygon[i]);
+    corners[2 + i % 2] = std::max(corners[2 + i % 2], polygon[i]);
+  }
+  return corners;
 }
 
 std::optional<Box> repair_box(const std::array<double, 4>& corners, const Place& place) {
-  for (const double corner : corners) {
-    if (!is_coordinate(corner)) return skip_for_corner(std::format("{}", corner), place);
+  if (!std::ranges::all_of(corners, [](double corner) { return std::abs(corner) <= 1e9; })) {
+    place.report("box_not_a_number", Action::skipped,
+                 std::format("the box ({:g}, {:g}, {:g}, {:g}) has a corner that is missing or no number", corners[0],
+                             corners[1], corners[2], corners[3]));
+    return std::nullopt;
   }
   const auto [x0, y0, x1, y1] = std::array{float(corners[0]), float(corners[1]), float(corners[2]), float(corners[3])};
   if (x0 == x1 || y0 == y1) {
@@ -45,6 +45,42 @@ std::optional<Box> repair_box(const std::array<double, 4>& corners, const Place&
                  std::format("the box ({}, {}, {}, {}) has its corners swapped", x0, y0, x1, y1));
   }
   return Box{std::min(x0, x1), std::min(y0, y1), std::max(x0, x1), std::max(y0, y1)};
+}
+
+void CoordinateCheck::add(const Box& box, const std::string& file) {
+  // A relative box may reach a little past the edge, and a few may be plain wrong.
+  const float corner = std::max(box.x1, box.y1);
+  if (corner > 2) ++far_out_;
+  if (boxes_++ == 0 || corner > largest_) std::tie(largest_, file_) = std::tie(corner, file);
+}
+
+void CoordinateCheck::require(bool relative) const {
+  if (relative && 2 * far_out_ > boxes_) {
+    throw Refusal(std::format(
+        "most boxes reach far past 1, as to {} in {}, so the coordinates are not relative\n  set coordinates = "
+        "\"pixels\"",
+        largest_, file_));
+  }
+  if (!relative && boxes_ > 0 && far_out_ == 0) {
+    throw Refusal(std::format(
+        "every box lies about within 0..1, as in {}, so the coordinates are not pixels\n  set coordinates = "
+        "\"relative\"",
+        file_));
+  }
+}
+
+void scale_to_pixels(std::span<Box> boxes, const Sample& with_encoded, Size stated) {
+  if (boxes.empty()) return;
+  const decode::ImageHeader header = decode::read_image_header(with_encoded.read("encoded").values<const std::uint8_t>());
+  const Size size = stated == header.size ? stated : header.upright();
+  // Six decimals miss a whole pixel, and so the image's edge, by a thousandth.
+  const auto pixels = [](double share, int side) {
+    const double exact = share * side;
+    return float(std::abs(exact - std::round(exact)) < 0.01 ? std::round(exact) + 0 : exact);
+  };
+  for (Box& box : boxes) {
+    box = {pixels(box.x0, size.width), pixels(box.y0, size.height), pixels(box.x1, size.width), pixels(box.y1, size.height)};
+  }
 }
 
 ClassTable::ClassTable(const std::vector<std::string>& given, bool ignore_others)
@@ -64,17 +100,28 @@ std::optional<std::int64_t> ClassTable::add(const std::string& name, const Place
     }
     return known->second;
   }
+  if (!is_utf8(name)) {
+    place.report("class_encoding", Action::refused,
+                 "a class name is not in UTF-8, but in an encoding such as GBK or Windows-1252\n"
+                 "  convert the file to UTF-8, as with `iconv -f GBK -t UTF-8`");
+    return std::nullopt;
+  }
   if (!fixed_) {
     names_.push_back(name);
     return numbers_[lower(name)] = std::ssize(names_) - 1;
   }
-  if (!ignore_others_) {
-    throw Refusal(std::format(
-        "{}{}: the class \"{}\" is not in `classes`\n  {}add it, or set other_classes = \"ignore\"", place.file,
-        place.line > 0 ? std::format(":{}", place.line) : "", name, did_you_mean(name, names_)));
+  const std::string fault = std::format("the class \"{}\" is not in `classes`", name);
+  if (ignore_others_) {
+    place.report("class_ignored", Action::skipped, fault);
+  } else {
+    place.report("class_unknown", Action::refused,
+                 std::format("{}\n  {}add it, or set other_classes = \"ignore\"", fault, did_you_mean(name, names_)));
   }
-  place.report("class_ignored", Action::skipped, std::format("the class \"{}\" is not in `classes`", name));
   return std::nullopt;
+}
+
+void ClassTable::declare(const std::string& name, const Place& place) {
+  if (!fixed_ || !is_utf8(name)) add(name, place);
 }
 
 std::vector<std::string> ClassTable::names() const {

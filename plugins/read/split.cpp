@@ -10,53 +10,68 @@ namespace flowrun::read {
 
 namespace fs = std::filesystem;
 
-void Split::add_to(Schema& schema) {
-  schema.param("root", root_, "The data set's folder.").required();
-  schema.param("split", name_,
-               "A folder under the root, or `all` for the root itself. `val` also finds valid/ and validation/.");
+void Split::add_to(Schema& schema, const std::string& kinds) {
+  schema.param("root", root, "The data set's folder.").required();
+  schema.param("split", name, kinds + ", or `all`. `train` and `val` also find names such as train2017 and valid.");
+  add_holdout_to(schema);
+}
+
+void Split::add_holdout_to(Schema& schema) {
   schema
-      .param("holdout", holdout_,
-             "If the root has no folders for its splits, `val` is this share of the samples, chosen by name, and "
-             "`train` the rest.")
+      .param("holdout", holdout,
+             "If the data set has no split for validation, `val` is this share of its samples, and `train` the rest.")
       .between(0, 0.9);
 }
 
-fs::path Split::locate(Setup& setup) {
-  if (!fs::is_directory(root_)) {
-    throw Refusal(std::format(
-        "there is no folder {}\n  `root`, or the variable that it comes from, must name the data set", root_.string()));
-  }
-  if (fs::is_directory(root_ / name_)) return root_ / name_;
-  const std::optional<fs::path> training = find_folder(root_, {"train", "training"});
-  const std::optional<fs::path> validation = find_folder(root_, {"val", "valid", "validation"});
-  if (name_ == "train" && training) return *training;
-  if (name_ == "val" && validation) return *validation;
-  if (name_ == "all" && !training) return root_;
-  by_key_ = holdout_ > 0 && !training && !validation && (name_ == "train" || name_ == "val");
-  if (by_key_) {
-    if (name_ == "val") {
-      setup.note(
-          std::format("{} has no val/, so about {:g}% of it is held out for that; split = \"all\" would take it all",
-                      root_.string(), 100 * holdout_));
+void Split::require_root() const {
+  if (fs::is_directory(root)) return;
+  throw Refusal(std::format("there is no folder {}\n  `root`, or the variable that it comes from, must name the data set", root.string()));
+}
+
+std::string Split::choose(std::span<const std::string> splits, Setup& setup) {
+  const bool is_usual = name == "train" || name == "val";
+  const auto find = [&](SplitRole role) { return name_for(role, splits, "name one in `split`"); };
+  by_key = is_usual && holdout > 0 && (splits.size() == 1 || std::ranges::count(splits, SplitRole::val, role_of) == 0);
+  if (by_key) {
+    std::string source = splits.size() == 1 ? splits[0] : find(SplitRole::train).value_or("");
+    if (name == "val") {
+      setup.note(std::format("about {:g}% of {} is held out for validation", 100 * holdout,
+                             source.empty() ? root.string() : std::format("the split {} of {}", source, root.string())));
     }
-    return root_;
+    return source;
   }
+  if (std::ranges::count(splits, name) > 0) return name;
+  if (name == "all") return "";
+  if (const std::optional<std::string> found = is_usual ? find(role_of(name)) : std::nullopt) return *found;
+  throw Refusal(std::format("{} has no split \"{}\"\n  {}choose one with --set {}.split=NAME: {}{}all{}", root.string(), name,
+                            did_you_mean(name, splits), setup.run["node"].text(), join_some(splits), splits.empty() ? "" : " or ",
+                            is_usual && holdout == 0 ? "; or set `holdout` to split it into train and val" : ""));
+}
+
+std::vector<std::string> Split::folders(FolderTest is_split) const {
   std::vector<std::string> names;
-  for (const fs::path& folder : list_folders(root_)) names.push_back(folder.filename().string());
-  names.resize(std::min<std::size_t>(names.size(), 12));
-  throw Refusal(std::format("{} has no folder {}/\n  {}set `split` to one of its folders ({}){}", root_.string(), name_,
-                            did_you_mean(name_, names), names.empty() ? "none" : join(names),
-                            training ? "" : ", or to `all`; or set `holdout` to split it into train and val"));
+  for (const fs::path& folder : list_folders(root)) {
+    const std::string own = folder.filename().string();
+    if (role_of(own) != SplitRole::none && is_split(folder)) names.push_back(own);
+  }
+  return names;
+}
+
+fs::path Split::locate(FolderTest is_split, Setup& setup) {
+  require_root();
+  if (name != "train" && name != "val" && fs::is_directory(root / name)) return root / name;
+  const std::vector<std::string> splits = folders(is_split);
+  const std::string chosen = choose(splits, setup);
+  if (chosen.empty() && !splits.empty()) {
+    throw Refusal(std::format("{} has folders for its splits\n  set `split` to one of them: {}", root.string(), join_some(splits)));
+  }
+  return chosen.empty() ? root : root / chosen;
 }
 
 void Split::refuse_empty_share() const {
-  throw Refusal(std::format(
-      "with holdout = {:g}, no sample of {} falls to `{}`\n  change `holdout`, or make the folders train/ and val/",
-      holdout_, root_.string(), name_));
+  throw Refusal(std::format("with holdout = {:g}, no sample of {} falls to `{}`\n  change `holdout`, or add more samples", holdout, root.string(), name));
 }
 
-bool Split::has(const std::string& key) const {
-  return !by_key_ || Random(0).keyed(key).chance(holdout_) == (name_ == "val");
-}
+bool Split::has(std::string_view key) const { return !by_key || Random(0).keyed(key).chance(holdout) == (name == "val"); }
 
 }  // namespace flowrun::read

@@ -150,9 +150,8 @@ std::vector<Extract> extract_from_files(const std::vector<std::string>& files, c
     try {
       extracts[i].bytes = extract(read_file(files[i]));
       if (!stamps[i].empty()) outdated.store(true, std::memory_order_relaxed);
-    } catch (const Refusal&) {
-      throw;
     } catch (const Error& error) {
+      extracts[i].is_refused = error.status() == FLOWRUN_REFUSED;
       extracts[i].problem = error.what();
     }
   });

@@ -48,6 +48,7 @@ inline constexpr std::size_t shards_at_once = 256;
 struct Extract {
   std::string bytes;
   std::string problem;  // why the file could not be read, which is never remembered
+  bool is_refused = false;
 };
 
 // What `extract` makes of each file's contents. For many files the results are also kept in the user's cache folder,

@@ -1,143 +1,101 @@
 #include <algorithm>
-#include <flowrun/stage.hpp>
 #include <format>
 
-#include "formats/digest.hpp"
-#include "plugins/read/folder.hpp"
+#include "formats/files.hpp"
+#include "formats/json.hpp"
 #include "plugins/read/survey.hpp"
-#include "plugins/read/voc_annotation.hpp"
-#include "plugins/read/voc_layout.hpp"
+#include "plugins/read/voc/annotation.hpp"
+#include "plugins/read/voc/layout.hpp"
 
 namespace flowrun::read {
 namespace {
 
-struct Entry {
-  std::string key;
-  std::string file;     // the image, or whatever is at fault
-  std::string problem;  // why it cannot be read
-  VocAnnotation annotation;
-};
-
-const std::string& choose_image(const VocFiles& files, const std::string& stated_name) {
+const std::string& choose_image(const VocFiles& files, const std::string& stated_name, const Place& place) {
   if (files.images.size() == 1) return files.images[0];
   const std::string name = stated_name.substr(stated_name.find_last_of("/\\") + 1);
-  const auto named =
-      std::ranges::find_if(files.images, [&](const std::string& image) { return image.ends_with("/" + name); });
+  const auto named = std::ranges::find_if(files.images, [&](const std::string& image) { return image.ends_with("/" + name); });
   if (named != files.images.end()) return *named;
-  throw Refusal(std::format("{} could belong to {} or to {}\n  remove one of them, or name it in <filename>",
-                            files.annotation, files.images[0], files.images[1]));
+  place.report("image_ambiguous", Action::refused, std::format("it could belong to {} or to {}\n  remove one of them, or name it in <filename>", files.images[0], files.images[1]));
+  return files.images[0];
 }
 
-class VocReader {
+class VocReader : public BoxReader {
  public:
   void describe(Schema& schema) {
-    schema
-        .summary(
-            "Read images and boxes in Pascal VOC form. The folder holds Annotations/ and JPEGImages/, or xmls/ or "
-            "annots/ and images/, or each XML beside its image. VOC counts pixels from 1, so xmin and ymin become one "
-            "less.")
-        .makes("encoded", Meaning::encoded)
-        .makes("boxes", Meaning::boxes)
-        .makes("labels", Meaning::labels)
-        .makes("difficult", Meaning::attribute);
-    schema.param("root", root_, "The data set's folder.").required();
-    schema.param("split", split_, "A list in ImageSets/Main, a folder under the root, or `all`.");
-    schema.param("classes", classes_, "The classes, in order. If empty, those found, sorted.");
-    schema.param("other_classes", other_classes_, "What to do with an object outside `classes`.")
-        .one_of({"refuse", "ignore"});
+    schema.summary(
+        "Read images and boxes in Pascal VOC form. The folder holds Annotations/ and JPEGImages/, or xmls/ or "
+        "annots/ and images/, or each XML beside its image. VOC counts pixels from 1, so xmin and ymin become one "
+        "less.");
+    declare(schema, "A list in ImageSets/Main, a folder", "pixels");
+    schema.param("box_tag", dialect_.box_tag, "The element of an <object> that holds <xmin> and the others.");
+    schema.param("fixed_class", dialect_.fixed_class, "If not empty, the class of every object, whatever its <name>.");
+  }
+
+  static Value recognize(const Value& request) {
+    const VocGlance glance = glance_at_voc(request["folder"].text());
+    std::vector<Value> votes;
+    bool is_voc = false;
+    for (const std::string& file : glance.annotations) {
+      try {
+        if (Value settings = voc_settings(read_file(file)); !settings.is_null()) votes.push_back(std::move(settings));
+        is_voc = true;
+      } catch (const Error&) {
+        continue;  // the reader reports it
+      }
+    }
+    if (!is_voc) return {};
+    Proposal proposal(request, "Pascal VOC", 2, glance.splits);
+    const auto usual = std::ranges::max_element(votes, {}, [&](const Value& vote) { return std::ranges::count(votes, vote); });
+    for (const std::string& key : usual != votes.end() ? usual->keys() : std::vector<std::string>()) {
+      proposal.set(key, (*usual)[key]);
+      proposal.note(std::format("its first files call for {} = {}", key, to_json((*usual)[key])));
+    }
+    return proposal.table;
   }
 
   void setup(Setup& setup) {
-    ClassTable table(classes_, other_classes_ == "ignore");
-    read_annotations(find_voc_files(root_, split_, setup), table, setup);
-    refuse_relative_boxes();
-    const std::vector<std::int64_t> numbers = table.renumbering();
-    for (Entry& entry : entries_) {
-      for (std::int64_t& label : entry.annotation.labels) label = numbers[std::size_t(label)];
-      for (Box& box : entry.annotation.boxes) box = {box.x0 - 1, box.y0 - 1, box.x1, box.y1};
+    const std::vector<VocFiles> pairs = find_voc_files(split, setup);
+    const std::vector<Extract> extracts = extract_all(pairs, setup.run);
+    auto next = extracts.begin();
+    ClassTable table = class_table();
+    std::vector<BoxSample> samples;
+    samples.reserve(pairs.size());
+    std::string incomplete;  // a file with such an object
+    bool has_complete = false;
+    for (const VocFiles& files : pairs) {
+      BoxSample& sample = samples.emplace_back(BoxSample{files.key, files.annotation, files.problem});
+      if (!sample.problem.empty()) continue;
+      const Extract& extract = *next++;
+      const Place place{setup.node, files.annotation};
+      if (extract.is_refused) {
+        place.report("over_limit", Action::refused, extract.problem);
+        samples.pop_back();
+        continue;
+      }
+      sample.problem = extract.problem;
+      if (!sample.problem.empty()) continue;
+      const VocRemarks remarks = read_voc_extract(extract.bytes, dialect_, place, table, sample);
+      sample.file = choose_image(files, remarks.filename, place);
+      has_complete = has_complete || remarks.complete_objects > 0;
+      if (remarks.complete_objects < remarks.objects) incomplete = files.annotation;
     }
-    setup.set_classes(table.names());
-    setup.stream.entry("fingerprint") = fingerprint(table.names(), setup.run);
-  }
-
-  std::size_t count() const { return entries_.size(); }
-
-  std::span<const std::int64_t> labels(std::int64_t index) const {
-    return entries_.at(std::size_t(index)).annotation.labels;
-  }
-
-  void read(std::int64_t index, Sample& sample) const {
-    const auto& [key, file, problem, annotation] = entries_.at(std::size_t(index));
-    sample.identify(key, file);
-    if (!problem.empty()) throw Unreadable(problem);
-    add_encoded(sample, file);
-    const std::int64_t objects = std::ssize(annotation.boxes);
-    sample.set_boxes(annotation.boxes);
-    std::ranges::copy(annotation.labels, sample.add<std::int64_t>("labels", Meaning::labels, {objects}).begin());
-    std::ranges::copy(annotation.difficult,
-                      sample.add<std::uint8_t>("difficult", Meaning::attribute, {objects}).begin());
-    sample.set_attribute("stated_size", Value::list({annotation.stated_size.width, annotation.stated_size.height}));
+    if (!has_complete && !incomplete.empty()) {
+      throw Refusal(std::format("no object has both a <name> and a <{}>, as in {}\n  set `box_tag` to the element that holds <xmin>, or `fixed_class` if they have no names; `flowrun init` finds both", dialect_.box_tag, incomplete));
+    }
+    adopt(std::move(samples), table, setup, 1);
   }
 
  private:
-  void read_annotations(const std::vector<VocFiles>& samples, ClassTable& table, const Setup& setup) {
+  std::vector<Extract> extract_all(const std::vector<VocFiles>& pairs, const Value& run) const {
     std::vector<std::string> annotations;
-    for (const VocFiles& files : samples) {
+    for (const VocFiles& files : pairs) {
       if (files.problem.empty()) annotations.push_back(files.annotation);
     }
-    const std::string name =
-        std::format("voc {} {} {}", voc_extract_version, std::filesystem::absolute(root_).string(), split_);
-    const std::vector<Extract> extracts = extract_from_files(annotations, name, setup.run, extract_voc);
-    auto next = extracts.begin();
-    entries_.reserve(samples.size());
-    for (const VocFiles& files : samples) {
-      Entry& entry = entries_.emplace_back(Entry{files.key, files.annotation, files.problem, {}});
-      if (!entry.problem.empty()) continue;
-      const Extract& extract = *next++;
-      entry.problem = extract.problem;
-      if (!entry.problem.empty()) continue;
-      entry.annotation = read_voc_extract(extract.bytes, {setup.node, files.annotation}, table);
-      entry.file = choose_image(files, entry.annotation.filename);
-    }
+    const std::string name = std::format("voc {} {} {} {}", voc_extract_version, std::filesystem::absolute(split.root).string(), split.by_key ? "" : split.name, dialect_.box_tag);
+    return extract_from_files(annotations, name, run, [&](std::string xml) { return extract_voc(std::move(xml), dialect_.box_tag); });
   }
 
-  void refuse_relative_boxes() const {
-    const Entry* example = nullptr;
-    for (const Entry& entry : entries_) {
-      for (const Box& box : entry.annotation.boxes) {
-        if (box.x1 > 1 || box.y1 > 1) return;
-        example = &entry;
-      }
-    }
-    if (example == nullptr) return;
-    throw Refusal(
-        std::format("every box lies within 0..1, as for {}, so the coordinates are not pixels\n"
-                    "  multiply them by the images' sizes",
-                    example->file));
-  }
-
-  std::string fingerprint(const std::vector<std::string>& names, const Value& run) const {
-    const std::vector<std::uintmax_t> sizes = file_sizes(
-        entries_.size(), run, [&](std::size_t i) { return entries_[i].problem.empty() ? entries_[i].file : ""; });
-    Digest digest;
-    for (const std::string& name : names) digest.add(name);
-    auto size = sizes.begin();
-    for (const auto& [key, file, problem, annotation] : entries_) {
-      digest.add(key).add(*size++).add(annotation.boxes.size());
-      for (std::size_t i = 0; i < annotation.boxes.size(); ++i) {
-        const Box& box = annotation.boxes[i];
-        for (const float corner : {box.x0, box.y0, box.x1, box.y1}) digest.add(std::bit_cast<std::uint32_t>(corner));
-        digest.add(std::uint64_t(annotation.labels[i])).add(annotation.difficult[i]);
-      }
-    }
-    return digest.hex();
-  }
-
-  std::filesystem::path root_;
-  std::string split_ = "all";
-  std::vector<std::string> classes_;
-  std::string other_classes_ = "refuse";
-  std::vector<Entry> entries_;
+  VocDialect dialect_;
 };
 
 }  // namespace

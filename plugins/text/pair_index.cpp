@@ -42,11 +42,12 @@ class BlockEncoder {
         unknown_{vocabularies[0]->description()["unknown"].integer(),
                  vocabularies[1]->description()["unknown"].integer()},
         max_length_(std::size_t(recipe.max_length)),
-        with_references_(recipe.with_references) {}
+        with_references_(recipe.with_references), share_(recipe.share) {}
 
   EncodedBlock encode(const PairBlock& block) {
     EncodedBlock result;
     block.for_each_pair([&](std::int64_t line, const BySide<std::string_view>& lines) {
+      if (!share_.has(lines[0])) return;
       for (std::size_t side = 0; side < 2; ++side) {
         if (const char* fault = tokenize(side, lines[side])) return result.skipped.push_back({fault, side, line});
       }
@@ -81,6 +82,7 @@ class BlockEncoder {
   BySide<std::int64_t> unknown_;
   std::size_t max_length_;
   bool with_references_;
+  read::Split share_;
   BySide<std::vector<std::int32_t>> tokens_;
 };
 

@@ -10,6 +10,7 @@
 #include <memory>
 
 #include "formats/bytes.hpp"
+#include "plugins/read/split.hpp"
 #include "plugins/text/corpus.hpp"
 #include "plugins/text/vocabulary.hpp"
 
@@ -19,6 +20,7 @@ struct IndexRecipe {
   BySide<std::filesystem::path> vocabularies;
   int max_length = 0;
   bool with_references = false;
+  read::Split share;
 };
 
 class PairIndex {

@@ -8,6 +8,7 @@
 #include "formats/text.hpp"
 #include "plugins/text/derived.hpp"
 #include "plugins/text/pair_index.hpp"
+#include "plugins/text/recognition.hpp"
 #include "plugins/text/vocabulary_choice.hpp"
 
 namespace flowrun::text {
@@ -28,13 +29,19 @@ class TextReader {
     schema.param("target", corpus_.files[1], "Their translations, line by line.").required();
     schema.param("max_length", recipe_.max_length, "A pair with more tokens on either side is left out, and counted.")
         .between(1, 65535);
+    schema.param("split", recipe_.share.name, "With a `holdout`: which side of it. A hash of the source line decides.").one_of({"all", "train", "val"});
+    recipe_.share.add_holdout_to(schema);
     vocabularies_.add_to(schema);
   }
+
+  static Value recognize(const Value& request) { return recognize_corpus(request); }
 
   void setup(Setup& setup) {
     if (!setup.run.contains("cache")) throw Refusal("it needs a folder for its index\n  set FLOWRUN_CACHE");
     corpus_.threads = setup.run.contains("threads") ? int(setup.run["threads"].integer()) : 1;
     recipe_.with_references = setup.run["evaluated"].flag();
+    recipe_.share.root = corpus_.files[0];
+    recipe_.share.choose({}, setup);
     open_index(setup.run["cache"].text(), setup);
     report_skipped(setup);
     Digest fingerprint;
@@ -42,6 +49,7 @@ class TextReader {
     for (std::size_t side = 0; side < 2; ++side) fingerprint.add(describe_side(side, setup));
     if (recipe_.with_references) setup.add_field("reference", Meaning::text);
     setup.stream.entry("fingerprint") = fingerprint.hex();
+    setup.stream.entry("keys_are_places") = true;
     setup.stream.entry("samples_per_chunk") = 256;
     setup.stream.entry("input_reader") = Value::table({{"stage", "text_files"}});
   }
@@ -70,8 +78,8 @@ class TextReader {
     const auto start = std::chrono::steady_clock::now();
     recipe_.vocabularies = vocabularies_.settle(corpus_, cache, setup);
     const std::string name =
-        std::format("index 1: {} {} {} {}", checksum_of_file(recipe_.vocabularies[0]),
-                    checksum_of_file(recipe_.vocabularies[1]), recipe_.max_length, recipe_.with_references);
+        std::format("index 1: {} {} {} {} {} {}", checksum_of_file(recipe_.vocabularies[0]),
+                    checksum_of_file(recipe_.vocabularies[1]), recipe_.max_length, recipe_.with_references, recipe_.share.name, recipe_.share.holdout);
     bool is_new = false;
     const fs::path folder = derive(cache, corpus_, name, [&](const fs::path& partial) {
       PairIndex::write(partial, corpus_, recipe_);

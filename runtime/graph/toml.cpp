@@ -4,10 +4,10 @@
 #include <format>
 #include <sstream>
 
-#define TOML_MAX_NESTED_VALUES 64
 #include <toml++/toml.h>
 
 #include "formats/json.hpp"
+#include "formats/limits.hpp"
 #include "formats/text.hpp"
 
 namespace flowrun::runtime {
@@ -23,9 +23,36 @@ Value scalar_of(const toml::node& node) {
   return date.str();
 }
 
+[[noreturn]] void refuse_nesting(const Origin& origin) {
+  throw Refusal(std::format("{}: values are {}", origin.text(), too_deep()));
+}
+
+// toml++ limits brackets but not the parts of a key, for each of which it recurses.
+toml::table parse_within_limits(std::string_view text, Origin origin) {
+  const int lines_from = origin.line;
+  int dots = 0;
+  char closing = 0;  // of a string or a comment
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    if (letter == '\n' || (letter == ',' && closing == 0)) {
+      dots = 0;
+      closing = 0;
+      if (letter == '\n' && lines_from > 0) ++origin.line;
+    } else if (closing != 0) {
+      if (letter == '\\' && closing == '"') ++at;
+      if (letter == closing) closing = 0;
+    } else if (letter == '"' || letter == '\'' || letter == '#') {
+      closing = letter == '#' ? '\n' : letter;
+    } else if (letter == '.' && ++dots > deepest_nesting) {
+      refuse_nesting(origin);
+    }
+  }
+  return toml::parse(text);
+}
+
 Setting convert(const toml::node& node, Origin origin, bool with_lines, int depth) {
   if (with_lines) origin.line = int(node.source().begin.line);
-  if (depth > TOML_MAX_NESTED_VALUES) refuse(origin, "tables are nested over 64 deep", "no graph needs that many");
+  if (depth > nesting_limit()) refuse_nesting(origin);
   Setting result{.origin = origin};
   if (const toml::table* table = node.as_table()) {
     result.is_inline = table->is_inline();
@@ -50,9 +77,10 @@ Setting convert(const toml::node& node, Origin origin, bool with_lines, int dept
 
 Setting parse_toml(std::string_view text, const Origin& origin) {
   try {
-    return convert(toml::parse(text), origin, true, 0);
+    return convert(parse_within_limits(text, {origin.source, 1, {}}), origin, true, 0);
   } catch (const toml::parse_error& error) {
     const Origin place{origin.source, int(error.source().begin.line), {}};
+    if (error.description().find("nested value depth") != std::string_view::npos) refuse_nesting(place);
     if (!is_utf8(text)) refuse(place, "this file is not in UTF-8", "save it as UTF-8");
     if (text.find('\r') != std::string_view::npos && text.find('\n') == std::string_view::npos) {
       refuse(place, "the lines of this file end in CR alone", "save it with LF or CRLF line ends");
@@ -70,7 +98,7 @@ Setting parse_toml(std::string_view text, const Origin& origin) {
 Setting parse_typed(const std::string& text, const Origin& origin) {
   Setting result = Setting::of(text, origin);
   try {
-    const toml::table table = toml::parse("value = " + text);
+    const toml::table table = parse_within_limits("value = " + text, origin);
     if (table.size() == 1) result = convert(*table.get("value"), origin, false, 0);
   } catch (const toml::parse_error& error) {
     if (text.starts_with('{')) {

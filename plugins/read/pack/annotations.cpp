@@ -7,7 +7,6 @@
 #include "formats/bytes.hpp"
 #include "formats/checksum.hpp"
 #include "formats/text.hpp"
-#include "plugins/read/pack/image_size.hpp"
 #include "plugins/read/pack/pack.hpp"
 
 namespace flowrun::read {
@@ -46,9 +45,7 @@ void Annotations::add_object(const Annotation& annotation, std::size_t object, c
   std::ranges::copy(std::span(annotation.corners).subspan(4 * object, 4), corners.begin());
   const std::optional<Box> box = repair_box(corners, place);
   if (!box) return;
-  if (const float corner = std::max(box->x1, box->y1); boxes_.empty() || corner > largest_corner_.first) {
-    largest_corner_ = {corner, place.file};
-  }
+  coordinates_.add(*box, place.file);
   add_label(annotation.labels[object], place);
   boxes_.push_back(*box);
   difficult_.push_back(!annotation.difficult.empty() && annotation.difficult[object] > 0 ? 1 : 0);
@@ -74,24 +71,6 @@ void Annotations::add(const Place& place, const std::function<Annotation()>& par
   is_list_.push_back(layout_.boxes || annotation.is_list);
 }
 
-void Annotations::check_coordinates() const {
-  const auto& [corner, place] = largest_corner_;
-  // A relative box may reach a little past the edge, and a few may be plain wrong.
-  const auto is_far_out = [](const Box& box) { return std::max(box.x1, box.y1) > 2; };
-  if (layout_.relative && 2 * std::ranges::count_if(boxes_, is_far_out) > std::ssize(boxes_)) {
-    throw Refusal(std::format(
-        "most boxes reach far past 1, as to {} in {}, so the coordinates are not relative\n  set coordinates = "
-        "\"pixels\"",
-        corner, place));
-  }
-  if (!layout_.relative && !boxes_.empty() && std::ranges::none_of(boxes_, is_far_out)) {
-    throw Refusal(std::format(
-        "every box lies about within 0..1, as in {}, so the coordinates are not pixels\n  set coordinates = "
-        "\"relative\"",
-        place));
-  }
-}
-
 std::vector<std::string> Annotations::class_names() const {
   const auto& [largest, place] = largest_label_;
   if (!layout_.classes.empty()) {
@@ -109,7 +88,7 @@ std::vector<std::string> Annotations::class_names() const {
 }
 
 void Annotations::describe(Setup& setup, Digest digest) const {
-  check_coordinates();
+  coordinates_.require(layout_.relative);
   if (layout_.boxes) {
     setup.add_field("boxes", Meaning::boxes);
     setup.add_field("difficult", Meaning::attribute);
@@ -136,11 +115,7 @@ void Annotations::fill(std::size_t index, Sample& sample) const {
   const auto first = numbers.data() - labels_.values.data();
   if (layout_.boxes) {
     std::vector<Box> boxes(boxes_.begin() + first, boxes_.begin() + first + std::ssize(numbers));
-    if (layout_.relative && !boxes.empty()) {
-      const Size size = upright_size(sample.read("encoded").values<const std::uint8_t>());
-      const auto [width, height] = std::pair(float(size.width), float(size.height));
-      for (Box& box : boxes) box = {box.x0 * width, box.y0 * height, box.x1 * width, box.y1 * height};
-    }
+    if (layout_.relative) scale_to_pixels(boxes, sample);
     sample.set_boxes(boxes);
   }
   std::ranges::copy(numbers, sample.add<std::int64_t>("labels", Meaning::labels, shape).begin());

@@ -53,7 +53,6 @@ class Annotations {
   void check_numbers(const Annotation& annotation) const;
   void add_label(double label, const Place& place);
   void add_object(const Annotation& annotation, std::size_t object, const Place& place);
-  void check_coordinates() const;
   std::vector<std::string> class_names() const;
 
   Layout layout_;
@@ -65,7 +64,7 @@ class Annotations {
 
   // Each with the first place that has it.
   std::pair<double, std::string> largest_label_{-1, ""};
-  std::pair<float, std::string> largest_corner_{0, ""};
+  CoordinateCheck coordinates_;
 };
 
 }  // namespace flowrun::read

@@ -11,6 +11,7 @@
 
 #include "formats/pack_index.hpp"
 #include "formats/text.hpp"
+#include "plugins/read/split_names.hpp"
 
 namespace flowrun::read {
 namespace {
@@ -171,6 +172,16 @@ PackFiles find_in_folder(const fs::path& root, const std::optional<std::string>&
 }
 
 }  // namespace
+
+std::vector<std::string> pack_splits(const fs::path& root) {
+  if (!fs::is_directory(root)) return {};
+  std::set<std::string> splits;
+  for (const Candidate& file : candidates_in(root)) splits.insert(file.split.empty() ? "all" : file.split);
+  for (const std::string& name : splits.empty() ? folders_in(root) : std::vector<std::string>()) {
+    if (role_of(name) != SplitRole::none && !candidates_in(root / name).empty()) splits.insert(name);
+  }
+  return {splits.begin(), splits.end()};
+}
 
 PackFiles find_pack(const fs::path& root, const std::optional<std::string>& split) {
   if (fs::is_directory(root)) return find_in_folder(root, split);

@@ -17,6 +17,9 @@ struct PackFiles {
   std::vector<std::string> warnings;
 };
 
+// The names that `find_pack` takes for this root.
+std::vector<std::string> pack_splits(const std::filesystem::path& root);
+
 // Never empty. It refuses to guess among several splits, since that could mix training and validation.
 PackFiles find_pack(const std::filesystem::path& root, const std::optional<std::string>& split);
 

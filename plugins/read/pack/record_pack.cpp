@@ -68,6 +68,7 @@ class RecordPack final : public Pack {
         return parse(label, stated_kind.has_value());
       });
     });
+    setup.stream.entry("keys_are_places") = true;
     setup.add_field("encoded", Meaning::encoded);
     if (kind_ == "values") setup.add_field("values", Meaning::data);
     annotations_.describe(setup, digest);

@@ -1,4 +1,4 @@
-#include "plugins/read/voc_layout.hpp"
+#include "plugins/read/voc/layout.hpp"
 
 #include <format>
 #include <set>
@@ -17,8 +17,41 @@ struct Listing {
   std::vector<fs::path> nested;  // XML files in folders under the annotations'
 };
 
-fs::path annotation_folder(const fs::path& root) {
-  return find_folder(root, {"annotations", "xmls", "annots"}).value_or(root);
+struct VocFolders {
+  fs::path annotations;
+  fs::path images;
+  fs::path list;  // empty for all that they hold
+
+  static VocFolders in(const fs::path& root) {
+    return {find_folder(root, {"annotations", "xmls", "annots"}).value_or(root), find_folder(root, {"jpegimages", "images"}).value_or(root), {}};
+  }
+
+  FilesByStem xml_files() const { return list_files(annotations, {".xml"}); }
+};
+
+// Lists, or else folders above or below those of the annotations and images. Odd names count only if they are wanted.
+std::map<std::string, VocFolders> voc_splits(const fs::path& root, const std::string& wanted) {
+  const VocFolders whole = VocFolders::in(root);
+  const FilesByStem annotations = whole.xml_files();
+  std::map<std::string, VocFolders> splits;
+  for (const fs::path& folder : {root / "ImageSets" / "Main", root / "ImageSets", root}) {
+    if (annotations.empty() || !fs::is_directory(folder)) continue;
+    for (const auto& [name, files] : list_files(folder, {".txt"})) {
+      // VOC has lists such as cat_train for each class, and YOLO a text file for each image.
+      const bool is_split = folder == root ? role_of(name) != SplitRole::none && !annotations.contains(name) : name.find('_') == std::string::npos;
+      if (is_split || name == wanted) splits.emplace(name, VocFolders{whole.annotations, whole.images, files[0]});
+    }
+  }
+  for (const fs::path& parent : std::set{root, whole.annotations}) {
+    for (const fs::path& folder : list_folders(parent)) {
+      const std::string name = folder.filename().string();
+      if (name != wanted && role_of(name) == SplitRole::none) continue;
+      VocFolders own = VocFolders::in(folder);
+      if (parent != root) own.images = fs::is_directory(whole.images / name) ? whole.images / name : whole.images;
+      if (!splits.contains(name) && !own.xml_files().empty()) splits.emplace(name, own);
+    }
+  }
+  return splits;
 }
 
 // Those of the folders one or two levels down that look like data sets, for a user who named their parent.
@@ -33,18 +66,16 @@ std::vector<std::string> data_sets_below(const fs::path& root) {
   return {found.begin(), found.end()};
 }
 
-Listing list_data_set(const fs::path& root) {
-  const fs::path annotations = annotation_folder(root);
-  const fs::path images = find_folder(root, {"jpegimages", "images"}).value_or(root);
-  Listing listing{list_files(annotations, {".xml"}), list_images(images), {}};
+Listing list_data_set(const fs::path& root, const VocFolders& folders) {
+  const auto& [annotations, images, list] = folders;
+  Listing listing{folders.xml_files(), list_images(images), {}};
   for (const fs::directory_entry& entry : fs::directory_iterator(annotations)) {
-    if (annotations == root || !entry.is_directory() || entry.path().filename().string().starts_with('.')) continue;
+    if (annotations == images || annotations == root || !entry.is_directory() || entry.path().filename().string().starts_with('.')) continue;
     for (const auto& [stem, files] : list_files(entry.path(), {".xml"})) listing.nested.emplace_back(files[0]);
   }
   if (listing.annotations.empty() && !listing.nested.empty()) {
     throw Refusal(
-        std::format("the XML files lie in folders under {}, which are not searched\n  move or link them, and the "
-                    "images, one level up",
+        std::format("the XML files lie in folders under {}, which are not searched\n  set `split` to one of them, or move the files one level up",
                     annotations.string()));
   }
   if (listing.annotations.empty()) {
@@ -111,35 +142,29 @@ std::vector<VocFiles> pair_listed(const Listing& listing, const fs::path& list, 
 
 }  // namespace
 
-std::vector<VocFiles> find_voc_files(const fs::path& root, const std::string& split, const Setup& setup) {
-  const Node& node = setup.node;
-  if (!fs::is_directory(root)) {
-    throw Refusal(
-        std::format("there is no folder {}\n  `root`, or the variable that it comes from, must name a data set in "
-                    "Pascal VOC layout",
-                    root.string()));
+std::vector<VocFiles> find_voc_files(Split& split, Setup& setup) {
+  split.require_root();
+  std::map<std::string, VocFolders> splits = voc_splits(split.root, split.name);
+  const std::vector<std::string> names = keys_of(splits);
+  const VocFolders& whole = splits[""] = VocFolders::in(split.root);
+  if (names.empty() && split.name != "all") list_data_set(split.root, whole);  // a wrong root is the likelier fault
+  const VocFolders& chosen = splits.at(split.choose(names, setup));
+  const Listing listing = list_data_set(split.root, chosen);
+  return chosen.list.empty() ? pair_all(listing, setup.node) : pair_listed(listing, chosen.list, setup.node);
+}
+
+VocGlance glance_at_voc(const fs::path& root) {
+  VocGlance glance;
+  FilesByStem annotations = VocFolders::in(root).xml_files();
+  const auto is_labelled = [&](const ListedName& name) { return annotations.contains(name.stem); };
+  for (const auto& [name, folders] : voc_splits(root, "")) {
+    if (annotations.empty()) annotations = folders.xml_files();
+    if (folders.list.empty() || std::ranges::any_of(read_split_list(folders.list, annotations), is_labelled)) glance.splits.push_back(name);
   }
-  std::set<std::string> splits{"all"};
-  for (const fs::path& folder : {root / "ImageSets" / "Main", root / "ImageSets", root}) {
-    if (!fs::is_directory(folder)) continue;
-    for (const auto& [name, files] : list_files(folder, {".txt"})) {
-      if (name == split) return pair_listed(list_data_set(root), files[0], node);
-      // VOC has lists such as cat_train for each class, and YOLO a text file for each image.
-      if (name.find('_') == std::string::npos && splits.size() < 12) splits.insert(name);
-    }
+  for (const auto& [stem, files] : annotations) {
+    if (glance.annotations.size() < 50) glance.annotations.push_back(files[0]);
   }
-  if (split == "all") return pair_all(list_data_set(root), node);
-  if (fs::is_directory(root / split)) return pair_all(list_data_set(root / split), node);
-  for (const char* name : {"train", "val", "valid", "test"}) {
-    if (fs::is_directory(root / name)) splits.insert(name);
-  }
-  if (splits.size() == 1) list_data_set(root);  // a wrong root is the likelier fault
-  const std::vector<std::string> names(splits.begin(), splits.end());
-  throw Refusal(
-      std::format("{0} has no split \"{1}\": neither ImageSets/Main/{1}.txt nor a folder {1}/\n  {2}the splits are: "
-                  "{3}; choose one with --set {4}.split=NAME",
-                  root.string(), split, did_you_mean(split, names), join(names),
-                  setup.run.contains("node") ? setup.run["node"].text() : "NODE"));
+  return glance;
 }
 
 }  // namespace flowrun::read

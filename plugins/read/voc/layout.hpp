@@ -2,9 +2,10 @@
 #pragma once
 
 #include <filesystem>
-#include <flowrun/setup.hpp>
 #include <string>
 #include <vector>
+
+#include "plugins/read/split.hpp"
 
 namespace flowrun::read {
 
@@ -17,6 +18,13 @@ struct VocFiles {
   std::string problem;
 };
 
-std::vector<VocFiles> find_voc_files(const std::filesystem::path& root, const std::string& split, const Setup& setup);
+std::vector<VocFiles> find_voc_files(Split& split, Setup& setup);
+
+// For `init`.
+struct VocGlance {
+  std::vector<std::string> splits;       // those with labels
+  std::vector<std::string> annotations;  // a few
+};
+VocGlance glance_at_voc(const std::filesystem::path& root);
 
 }  // namespace flowrun::read

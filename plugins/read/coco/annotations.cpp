@@ -1,0 +1,128 @@
+#include "plugins/read/coco/annotations.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <cmath>
+#include <format>
+#include <set>
+
+#include "formats/files.hpp"
+#include "formats/json_cursor.hpp"
+#include "formats/text.hpp"
+#include "plugins/read/objects.hpp"
+
+namespace flowrun::read {
+namespace {
+
+// Tables of numbers turn 7 into 7.0.
+std::string take_id(JsonCursor& json) {
+  const std::string_view id = trim(json.take());
+  return std::string(id.ends_with(".0") ? id.substr(0, id.size() - 2) : id);
+}
+
+CocoFile::Named take_named(JsonCursor& json, std::string_view name_key) {
+  const auto take_length = [&] { return int(std::clamp(parse_number(json.take()).value_or(0), 0.0, 1e9)); };
+  json.peek();
+  CocoFile::Named named{json.line()};
+  std::string address;  // LVIS has no other name
+  json.members([&](std::string_view key) {
+    if (key == "id") {
+      named.id = take_id(json);
+    } else if (key == name_key) {
+      named.name = trim(json.take());
+    } else if (key == "width") {
+      named.size.width = take_length();
+    } else if (key == "height") {
+      named.size.height = take_length();
+    } else if (key == "coco_url") {
+      address = json.take();
+    } else {
+      json.take();
+    }
+  });
+  if (named.name.empty()) named.name = address.substr(address.rfind('/') + 1);
+  return named;
+}
+
+// Of a list, or of the lists in one.
+void take_numbers(JsonCursor& json, std::vector<double>& numbers) {
+  if (json.peek() != '[') {
+    json.take();
+    return;
+  }
+  json.items([&] { json.peek() == '[' ? take_numbers(json, numbers) : numbers.push_back(coordinate_from(json.take())); });
+}
+
+CocoFile::Object take_object(JsonCursor& json, std::vector<double>& numbers) {
+  json.peek();
+  CocoFile::Object object{.line = json.line(), .corners = {NAN, NAN, NAN, NAN}};
+  std::optional<JsonCursor> polygons;
+  numbers.clear();
+  json.members([&](std::string_view key) {
+    if (key == "image_id") {
+      object.image = take_id(json);
+    } else if (key == "category_id") {
+      object.category = take_id(json);
+    } else if (key == "bbox") {
+      take_numbers(json, numbers);
+    } else if (key == "iscrowd") {
+      const std::string flag = take_id(json);
+      object.is_crowd = flag == "1" || flag == "true";
+    } else {
+      if (key == "segmentation") polygons = json;
+      json.take();
+    }
+  });
+  if (numbers.size() == 4) object.corners = {numbers[0], numbers[1], numbers[0] + numbers[2], numbers[1] + numbers[3]};
+  if (numbers.empty() && polygons) {
+    take_numbers(*polygons, numbers);
+    object.corners = corners_around(numbers);
+  }
+  return object;
+}
+
+}  // namespace
+
+CocoFile CocoFile::read(const std::filesystem::path& file, std::uint64_t limit) {
+  const File source(file, O_RDONLY);
+  if (source.size() > limit) {
+    throw Refusal(std::format("{} has {} bytes, over the limit of {} MiB\n  if it is the right file, raise `max_file_size`", file.string(), source.size(), limit >> 20U));
+  }
+  const std::shared_ptr<const char> mapping = source.map();
+  const std::string_view text(mapping.get(), source.size());
+  const std::string start(text.substr(0, 4));
+  return to_utf8(start) == start ? parse(text, file.string()) : parse(to_utf8(std::string(text)), file.string());
+}
+
+CocoFile CocoFile::parse(std::string_view text, const std::string& file) {
+  CocoFile result;
+  JsonCursor json(text);
+  std::set<std::string> parts;
+  std::vector<double> numbers;
+  try {
+    if (json.peek() == '[') throw Error("it is a list, as a detector's results are\n  name a file with `images` and `annotations`");
+    json.members([&](std::string_view key) {
+      const std::string part(key);
+      if (json.peek() == '[' && (part == "images" || part == "categories")) {
+        json.items([&] { part == "images" ? result.images.push_back(take_named(json, "file_name")) : result.categories.push_back(take_named(json, "name")); });
+      } else if (json.peek() == '[' && part == "annotations") {
+        json.items([&] { result.objects.push_back(take_object(json, numbers)); });
+      } else {
+        json.take();
+        return;
+      }
+      parts.insert(part);
+    });
+    json.expect_end();
+  } catch (const Error& error) {
+    throw Refusal(std::format("{}:{}: {}", file, json.line(), error.what()));
+  }
+  for (const char* part : {"images", "annotations", "categories"}) {
+    if (parts.contains(part)) continue;
+    throw Refusal(std::format("{} has no list of `{}`\n  name a COCO file of objects, such as instances_train2017.json, in `annotations`", file, part));
+  }
+  return result;
+}
+
+}  // namespace flowrun::read

@@ -1,0 +1,39 @@
+// What one COCO JSON file says, still unchecked. Ids are text, since some tools use names.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <filesystem>
+#include <flowrun/geometry.hpp>
+#include <string>
+#include <vector>
+
+namespace flowrun::read {
+
+struct CocoFile {
+  // An image or a category.
+  struct Named {
+    std::int64_t line = 0;
+    std::string id;
+    std::string name;
+    Size size;
+  };
+
+  struct Object {
+    std::int64_t line = 0;
+    std::string image;
+    std::string category;
+    std::array<double, 4> corners{};  // of its `bbox`, or else around its polygons
+    bool is_crowd = false;
+  };
+
+  std::vector<Named> images;
+  std::vector<Named> categories;
+  std::vector<Object> objects;
+
+  // Both refuse what is not such a file. The first reads it through a mapping, which takes no memory of its own.
+  static CocoFile read(const std::filesystem::path& file, std::uint64_t limit);
+  static CocoFile parse(std::string_view text, const std::string& file);
+};
+
+}  // namespace flowrun::read

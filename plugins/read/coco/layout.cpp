@@ -1,0 +1,95 @@
+#include "plugins/read/coco/layout.hpp"
+
+#include <algorithm>
+#include <format>
+
+#include "formats/files.hpp"
+#include "formats/text.hpp"
+#include "plugins/read/folder.hpp"
+#include "plugins/read/split_names.hpp"
+
+namespace flowrun::read {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool looks_like_coco(const std::string& file) {
+  const std::string start = to_utf8(read_start(file, 1U << 16U));
+  return trim(start).starts_with('{') && std::ranges::any_of(std::array{"\"images\"", "\"annotations\"", "\"categories\""}, [&](const char* key) { return start.find(key) != std::string::npos; });
+}
+
+// COCO's own files for other tasks.
+bool is_of_another_task(const std::string& stem) {
+  return std::ranges::any_of(std::array{"captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_"}, [&](const char* start) { return stem.starts_with(start); });
+}
+
+void add_files(const fs::path& folder, const std::string& split, std::map<std::string, fs::path>& files) {
+  constexpr std::size_t most = 64;  // other tools write one for each image
+  const FilesByStem candidates = list_files(folder, {".json"});
+  std::map<std::string, fs::path> found;
+  for (const auto& [stem, paths] : candidates) {
+    if (candidates.size() > most || is_of_another_task(stem) || !fs::is_regular_file(paths[0]) || !looks_like_coco(paths[0])) continue;
+    found.emplace(stem.starts_with("instances_") ? stem.substr(stem.find('_') + 1) : stem, paths[0]);
+  }
+  for (const auto& [name, path] : found) {
+    const std::string own = split.empty() ? name : found.size() == 1 ? split : std::format("{}/{}", split, name);
+    if (!files.emplace(own, path).second) files.emplace(std::format("{}/{}", folder.filename().string(), name), path);
+  }
+}
+
+std::vector<fs::path> image_folders(const fs::path& root, const fs::path& file, const std::string& split) {
+  std::vector<fs::path> folders;
+  for (const fs::path& base : {file.parent_path(), file.parent_path().parent_path(), root, root.parent_path()}) {
+    if (!fs::is_directory(base)) continue;
+    const fs::path images = find_folder(base, {"images", "jpegimages", "imgs", "img", "data"}).value_or(base);
+    for (const fs::path& folder : {images / split, base / split / "images", base / split, images, base}) {
+      if (fs::is_directory(folder) && std::ranges::count(folders, folder) == 0) folders.push_back(folder);
+    }
+  }
+  return folders;
+}
+
+}  // namespace
+
+std::map<std::string, fs::path> find_coco_files(const fs::path& root) {
+  std::map<std::string, fs::path> files;
+  add_files(root, "", files);
+  for (const fs::path& folder : list_folders(root)) {
+    const std::string name = folder.filename().string();
+    if (role_of(name) != SplitRole::none) {
+      add_files(find_folder(folder, {"annotations"}).value_or(folder), name, files);
+    } else if (lower(name).starts_with("ann") || lower(name) == "coco" || lower(name) == "labels") {
+      add_files(folder, "", files);
+    }
+  }
+  return files;
+}
+
+std::string CocoImages::name_of(const CocoFile::Named& image) const {
+  std::string name = image.name;
+  std::ranges::replace(name, '\\', '/');
+  return by_last_part || name.starts_with('/') ? name.substr(name.rfind('/') + 1) : name;
+}
+
+CocoImages CocoImages::find(std::span<const CocoFile::Named> images, const fs::path& given, const fs::path& root, const fs::path& file, const std::string& split) {
+  if (images.empty()) throw Refusal(std::format("{} lists no image\n  export it again", file.string()));
+  const std::size_t stride = 1 + images.size() / 32;
+  const std::vector<fs::path> folders = given.empty() ? image_folders(root, file, split) : std::vector{given};
+  CocoImages best;
+  int most = 0;
+  for (const bool by_last_part : {false, true}) {
+    for (const fs::path& folder : folders) {
+      const CocoImages candidate{folder, by_last_part};
+      int found = 0;
+      std::error_code unusable;
+      for (std::size_t i = 0; i < images.size(); i += stride) {
+        if (fs::is_regular_file(folder / candidate.name_of(images[i]), unusable)) ++found;
+      }
+      if (found > most) std::tie(best, most) = std::tie(candidate, found);
+    }
+  }
+  if (most > 0) return best;
+  throw Refusal(std::format("the images of {}, such as {}, are not {} {}\n  set `images` to their folder", file.string(), images[0].name, given.empty() ? "near" : "in", (given.empty() ? root : given).string()));
+}
+
+}  // namespace flowrun::read

@@ -1,0 +1,156 @@
+#include <algorithm>
+#include <format>
+#include <unordered_map>
+
+#include "formats/text.hpp"
+#include "plugins/read/box_reader.hpp"
+#include "plugins/read/coco/layout.hpp"
+#include "plugins/read/folder.hpp"
+#include "plugins/read/survey.hpp"
+
+namespace flowrun::read {
+namespace {
+
+namespace fs = std::filesystem;
+
+using ById = std::unordered_map<std::string_view, const CocoFile::Named*>;
+
+ById index_by_id(const std::vector<CocoFile::Named>& all, const char* noun, Place place) {
+  ById index;
+  for (const CocoFile::Named& named : all) {
+    place.line = named.line;
+    if (named.id.empty() || named.name.empty()) {
+      place.report("entry_incomplete", Action::refused, std::format("the {} \"{}{}\" lacks its id or its name\n  add that", noun, named.id, named.name));
+    } else if (const auto [known, is_new] = index.emplace(named.id, &named); known->second->name != named.name) {
+      place.report("id_ambiguous", Action::refused,
+                   std::format("the {} id {} stands for both {} and {}\n  give each its own; files that were merged need new numbers", noun, named.id, known->second->name, named.name));
+    }
+  }
+  return index;
+}
+
+class CocoReader : public BoxReader {
+ public:
+  void describe(Schema& schema) {
+    schema.summary("Read images and boxes from a COCO JSON file. An object without a `bbox` gets the box around its polygons.");
+    declare(schema, "A file's name without instances_ and .json, a folder that holds one", "pixels");
+    schema.param("annotations", annotations_, "The JSON file. If not set, it is found by `split`.");
+    schema.param("images", images_, "The images' folder. If not set, it is found by their names.");
+    schema.param("crowds", crowds_, "An object with `iscrowd` is `difficult`, as for an evaluation, or is skipped, as for training.").one_of({"difficult", "skip"});
+    schema.param("max_file_size", limit_, "A larger JSON file is refused.").operational();
+  }
+
+  static Value recognize(const Value& request) {
+    const std::vector<std::string> splits = keys_of(find_coco_files(request["folder"].text()));
+    if (splits.empty()) return {};
+    Proposal proposal(request, "COCO", 1, splits);
+    proposal.table.entry("train").entry("crowds") = "skip";
+    return proposal.table;
+  }
+
+  void setup(Setup& setup) {
+    const auto [name, file] = choose_file(setup);
+    const CocoFile contents = CocoFile::read(file, limit_.count);
+    const Place place{setup.node, file.string()};
+    const ById images = index_by_id(contents.images, "image", place);
+    const CocoImages home = CocoImages::find(contents.images, images_.value_or(""), split.root, file, name);
+    std::map<std::string, BoxSample> by_name = list_samples(contents, home, place, setup.run);
+    ClassTable table = class_table();
+    add_objects(contents, images, home, table, place, by_name);
+    if (is_alone_) report_unlisted(home.folder, by_name, place);
+    std::vector<BoxSample> samples;
+    for (auto& [file_name, sample] : by_name) {
+      if (sample.problem.empty()) samples.push_back(std::move(sample));
+    }
+    adopt(std::move(samples), table, setup);
+  }
+
+ private:
+  std::pair<std::string, fs::path> choose_file(Setup& setup) {
+    split.require_root();
+    if (annotations_) {
+      if (!fs::is_regular_file(*annotations_)) throw Refusal(std::format("there is no file {}\n  correct `annotations`", annotations_->string()));
+      if (split.holdout > 0) split.choose({}, setup);
+      const std::string stem = annotations_->stem().string();
+      return {stem.substr(stem.find('_') + 1), *annotations_};
+    }
+    const std::map<std::string, fs::path> files = find_coco_files(split.root);
+    if (files.empty()) {
+      throw Refusal(std::format("there is no COCO file in {}, its annotations/ or the folders of its splits\n  name it in `annotations`", split.root.string()));
+    }
+    const std::string chosen = split.choose(keys_of(files), setup);
+    is_alone_ = files.size() == 1;
+    if (chosen.empty() && !is_alone_) {
+      throw Refusal(std::format("{} has several COCO files\n  set `split` to one of: {}", split.root.string(), join_some(keys_of(files))));
+    }
+    return *(chosen.empty() ? files.begin() : files.find(chosen));
+  }
+
+  // One whose image is missing has a `problem`.
+  static std::map<std::string, BoxSample> list_samples(const CocoFile& contents, const CocoImages& home, Place place, const Value& run) {
+    const auto path_of = [&](std::size_t i) { return (home.folder / home.name_of(contents.images[i])).string(); };
+    const std::vector<std::uintmax_t> sizes = file_sizes(contents.images.size(), run, path_of);
+    std::map<std::string, BoxSample> samples;
+    std::unordered_map<std::string, std::string_view> written;
+    for (std::size_t i = 0; i < sizes.size(); ++i) {
+      const CocoFile::Named& image = contents.images[i];
+      const std::string name = home.name_of(image);
+      place.line = image.line;
+      const auto [earlier, is_new] = written.emplace(name, image.name);
+      if (earlier->second != image.name) {
+        place.report("image_ambiguous", Action::refused, std::format("{} could be {} or {}\n  put the images into the folders that the file names", path_of(i), earlier->second, image.name));
+      } else if (!is_new) {
+        place.report("listed_twice", Action::repaired, std::format("{} is used once, with all its objects", name));
+      } else if (sizes[i] == std::uintmax_t(-1)) {
+        place.report("label_without_image", Action::skipped, "there is no " + path_of(i));
+        samples[name].problem = "missing";
+      } else {
+        samples[name] = {fs::path(name).replace_extension().string(), path_of(i), "", image.size};
+      }
+    }
+    return samples;
+  }
+
+  void add_objects(const CocoFile& contents, const ById& images, const CocoImages& home, ClassTable& table, Place place, std::map<std::string, BoxSample>& samples) const {
+    const ById categories = index_by_id(contents.categories, "category", place);
+    for (const CocoFile::Named& category : contents.categories) {
+      place.line = category.line;
+      if (!category.name.empty()) table.declare(category.name, place);
+    }
+    for (const CocoFile::Object& object : contents.objects) {
+      const auto image = images.find(object.image);
+      const auto category = categories.find(object.category);
+      place.line = object.line;
+      place.image = image != images.end() ? image->second->name : "";
+      if (image == images.end()) {
+        place.report("label_without_image", Action::skipped, std::format("no image has the id \"{}\"", object.image));
+      } else if (category == categories.end()) {
+        place.report("class_unknown", Action::refused, std::format("no category has the id \"{}\"\n  add it to `categories`; one list may count from 0 and the other from 1", object.category));
+      } else if (object.is_crowd && crowds_ == "skip") {
+        place.report("crowd", Action::skipped, std::format("a crowd at ({:g}, {:g})", object.corners[0], object.corners[1]));
+      } else {
+        samples[home.name_of(*image->second)].add(object.corners, category->second->name, object.is_crowd, table, place);
+      }
+    }
+  }
+
+  static void report_unlisted(const fs::path& folder, const std::map<std::string, BoxSample>& samples, const Place& place) {
+    for (const auto& [stem, files] : list_images(folder)) {
+      for (const std::string& file : files) {
+        if (samples.contains(file.substr(file.rfind('/') + 1))) continue;
+        place.node.report({"image_without_label", Action::skipped, file, 0, place.file + " does not list it"});
+      }
+    }
+  }
+
+  std::optional<fs::path> annotations_;
+  std::optional<fs::path> images_;
+  std::string crowds_ = "difficult";
+  Bytes limit_{std::int64_t{4} << 30U};
+  bool is_alone_ = false;  // no other file can list the other images of its folder
+};
+
+}  // namespace
+}  // namespace flowrun::read
+
+FLOWRUN_STAGE("coco_reader", flowrun::read::CocoReader)

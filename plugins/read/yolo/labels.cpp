@@ -1,0 +1,48 @@
+#include "plugins/read/yolo/labels.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <format>
+
+#include "formats/text.hpp"
+#include "plugins/read/objects.hpp"
+
+namespace flowrun::read {
+namespace {
+
+// Commas are decimal ones, unless they end a number or nothing else parts the numbers.
+std::vector<double> numbers_on(std::string line) {
+  for (std::size_t at = 0; (at = line.find("\xC2\xA0", at)) != std::string::npos;) line.replace(at, 2, "  ");
+  std::ranges::replace_if(line, [](char letter) { return letter == '\t' || letter == ';'; }, ' ');
+  std::vector<double> numbers;
+  for (std::string_view word : split(line, line.find(' ') == std::string::npos ? ',' : ' ')) {
+    if (word.ends_with(',')) word.remove_suffix(1);
+    if (!word.empty()) numbers.push_back(coordinate_from(word));
+  }
+  return numbers;
+}
+
+}  // namespace
+
+std::vector<YoloObject> parse_yolo_labels(std::string_view text, bool has_keypoints) {
+  std::vector<YoloObject> objects;
+  std::int64_t line = 0;
+  for (const std::string& written : lines_of(text)) {
+    ++line;
+    if (written.empty() || written.starts_with('#')) continue;
+    const std::vector<double> numbers = numbers_on(written);
+    if (numbers.empty() || numbers[0] != std::floor(numbers[0]) || std::abs(numbers[0]) > 1e9) {
+      throw Unreadable(std::format("line {} does not start with a class's number", line));
+    }
+    YoloObject& object = objects.emplace_back(YoloObject{line, std::int64_t(numbers[0])});
+    if (numbers.size() == 5 || numbers.size() == 6 || (has_keypoints && numbers.size() > 6)) {
+      const auto [x, y, width, height] = std::array{numbers[1], numbers[2], numbers[3], numbers[4]};
+      object.corners = {x - width / 2, y - height / 2, x + width / 2, y + height / 2};
+    } else {
+      object.corners = corners_around(std::span(numbers).subspan(numbers.size() > 6 ? 1 : numbers.size()));
+    }
+  }
+  return objects;
+}
+
+}  // namespace flowrun::read

@@ -1,0 +1,20 @@
+// A YOLO label file: on each line a class's number, and a box's centre, width and height, or a polygon's corners.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+namespace flowrun::read {
+
+struct YoloObject {
+  std::int64_t line = 0;
+  std::int64_t number = 0;
+  std::array<double, 4> corners{};
+};
+
+// Keypoints or a score may follow a box. Throws Unreadable for a line that does not start with a class's number.
+std::vector<YoloObject> parse_yolo_labels(std::string_view text, bool has_keypoints);
+
+}  // namespace flowrun::read

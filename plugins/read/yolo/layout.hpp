@@ -1,0 +1,48 @@
+// Where the classes, splits, images and labels of a YOLO data set lie. Its files often name paths of the computer that
+// it was made on, so a path counts by as much of its end as exists here.
+#pragma once
+
+#include <optional>
+
+#include "plugins/read/folder.hpp"
+#include "plugins/read/yolo/description.hpp"
+
+namespace flowrun::read {
+
+// Those that are not given are found.
+struct YoloPlaces {
+  std::optional<std::filesystem::path> images;
+  std::optional<std::filesystem::path> labels;
+  std::optional<std::filesystem::path> names;
+};
+
+class YoloLayout {
+ public:
+  // Lists of images, or folders that are searched in depth.
+  using Sources = std::vector<std::filesystem::path>;
+
+  YoloLayout(std::filesystem::path root, YoloPlaces places, const std::string& wanted_split);
+
+  const YoloDescription& description() const { return description_; }
+  const std::map<std::string, Sources>& splits() const { return splits_; }
+
+  // Of all images, or none. Those of a list that are not where it says are looked for here too.
+  Sources whole() const;
+
+  std::optional<std::filesystem::path> resolve(std::string written) const;
+
+  // Where the labels of a folder's images may lie, the likeliest first.
+  std::vector<std::filesystem::path> label_folders(const std::filesystem::path& images) const;
+
+ private:
+  void find_description();
+  void find_splits(const std::string& wanted);
+
+  std::filesystem::path root_;
+  std::filesystem::path home_;  // of the description
+  YoloPlaces places_;
+  YoloDescription description_;
+  std::map<std::string, Sources> splits_;
+};
+
+}  // namespace flowrun::read

@@ -1,0 +1,122 @@
+#include "plugins/read/yolo/pairing.hpp"
+
+#include <algorithm>
+#include <format>
+#include <set>
+
+#include "formats/files.hpp"
+#include "formats/text.hpp"
+#include "plugins/read/split_names.hpp"
+
+namespace flowrun::read {
+namespace {
+
+namespace fs = std::filesystem;
+
+class Pairing {
+ public:
+  explicit Pairing(const YoloLayout& layout) : layout_(layout) {}
+
+  void add_folder(const fs::path& top) {
+    std::set<fs::path> folders;
+    for (const std::string& file : list_below(top, list_images)) folders.insert(fs::path(file).parent_path());
+    for (const fs::path& folder : folders) {
+      const Shelf& shelf = shelf_of(folder);
+      const std::string prefix = folder == top ? "" : folder.lexically_relative(top).string() + "/";
+      for (const auto& [stem, files] : shelf.images) add(prefix + stem, stem, files, shelf);
+      for (const auto& [stem, files] : shelf.labels) {
+        if (shelf.images.contains(stem) || stem == "classes" || role_of(stem) != SplitRole::none) continue;
+        result.findings.push_back({"label_without_image", Action::skipped, files[0], 0, "no image has this name"});
+      }
+    }
+  }
+
+  void add_list(const fs::path& list) {
+    const std::vector<std::string> lines = lines_of(to_utf8(read_file(list)));
+    const YoloLayout::Sources whole = layout_.whole();
+    std::map<std::string, std::vector<const Shelf*>> places;  // by a line's folder
+    for (std::size_t i = 0; i < lines.size(); ++i) {
+      const std::string line(unquoted(lines[i]));
+      if (line.empty()) continue;
+      const std::size_t start = line.find_last_of("/\\") + 1;
+      const auto [place, is_new] = places.try_emplace(line.substr(0, start > 0 ? start - 1 : 0));
+      if (const std::optional<fs::path> named = is_new ? layout_.resolve(place->first) : std::nullopt; is_new) {
+        if (named) place->second.push_back(&shelf_of(*named));
+        for (const fs::path& folder : whole) place->second.push_back(&shelf_of(folder, named.value_or("")));
+      }
+      if (!add_listed(line.substr(start), place->second, list, std::int64_t(i) + 1)) {
+        result.pairs.push_back({line, list.string(), "", std::format("line {} names \"{}\", which is not there", i + 1, line)});
+      }
+    }
+  }
+
+  YoloPairs result;
+
+ private:
+  // A folder of images, with their labels.
+  struct Shelf {
+    FilesByStem images;
+    FilesByStem labels;
+  };
+
+  // CVAT lists images in the folder of their labels, and leaves them out.
+  const Shelf& shelf_of(const fs::path& folder, const fs::path& listed = {}) {
+    const auto [known, is_new] = shelves_.try_emplace({folder, listed});
+    Shelf& shelf = known->second;
+    if (!is_new || !fs::is_directory(folder)) return shelf;
+    shelf.images = list_images(folder);
+    std::vector<fs::path> candidates = layout_.label_folders(folder);
+    candidates.push_back(listed);
+    for (const fs::path& candidate : candidates) {
+      if (!fs::is_directory(candidate)) continue;
+      FilesByStem labels = list_files(candidate.lexically_normal(), {".txt"});
+      if (std::ranges::none_of(labels, [&](const auto& label) { return shelf.images.contains(label.first); })) continue;
+      shelf.labels = std::move(labels);
+      break;
+    }
+    return shelf;
+  }
+
+  bool add_listed(const std::string& name, const std::vector<const Shelf*>& shelves, const fs::path& list, std::int64_t line) {
+    for (const Shelf* shelf : shelves) {
+      const auto image = shelf->images.find(stem_on(name, shelf->images));
+      if (image == shelf->images.end()) continue;
+      std::vector<std::string> files = image->second;
+      const auto named = std::ranges::find_if(files, [&](const std::string& file) { return file.ends_with("/" + name); });
+      if (named != files.end()) files = {*named};
+      if (used_.contains(files[0])) {
+        result.findings.push_back({"listed_twice", Action::repaired, list.string(), line, std::format("\"{}\" is used once", name)});
+      }
+      add(image->first, image->first, files, *shelf);
+      return true;
+    }
+    return false;
+  }
+
+  void add(const std::string& key, const std::string& stem, const std::vector<std::string>& images, const Shelf& shelf) {
+    const auto labels = shelf.labels.find(stem);
+    const bool is_labelled = labels != shelf.labels.end();
+    if (is_labelled && images.size() > 1) {
+      result.findings.push_back({"image_ambiguous", Action::refused, labels->second[0], 0, std::format("it could belong to {} or to {}\n  remove or rename one of them", images[0], images[1])});
+    }
+    for (const std::string& image : images) {
+      if (!used_.insert(image).second) continue;
+      result.pairs.push_back({key, image, is_labelled ? labels->second[0] : "", ""});
+      if (!is_labelled) result.findings.push_back({"image_without_label", Action::noted, image, 0, "it has no label file, so no objects"});
+    }
+  }
+
+  const YoloLayout& layout_;
+  std::map<std::pair<fs::path, fs::path>, Shelf> shelves_;
+  std::set<std::string> used_;
+};
+
+}  // namespace
+
+YoloPairs pair_yolo_files(const YoloLayout& layout, const YoloLayout::Sources& sources) {
+  Pairing pairing(layout);
+  for (const fs::path& source : sources) fs::is_directory(source) ? pairing.add_folder(source) : pairing.add_list(source);
+  return std::move(pairing.result);
+}
+
+}  // namespace flowrun::read
