@@ -109,8 +109,9 @@ std::uint32_t JsonCursor::code_unit() {
 void JsonCursor::fail(std::string_view expected) const {
   if (at_ >= text_.size()) throw Error("the JSON is cut short\n  copy or export it again");
   const std::string_view found = text_.substr(at_, 20);
-  throw Error(std::format("this is not valid JSON: expected {} at byte {}, and found `{}`\n  mend it, or export it again",
-                          expected, at_, found.substr(0, found.find_first_of(std::string_view("\r\n\0", 3)))));
+  throw Error(
+      std::format("this is not valid JSON: expected {} at byte {}, and found `{}`\n  mend it, or export it again",
+                  expected, at_, found.substr(0, found.find_first_of(std::string_view("\r\n\0", 3)))));
 }
 
 }  // namespace flowrun

@@ -5,6 +5,7 @@ find_package(Threads REQUIRED)
 find_package(tomlplusplus REQUIRED)
 
 add_library(flowrun_runtime STATIC
+  check/census.cpp check/inspection.cpp
   cluster/cluster.cpp cluster/launcher.cpp cluster/wire.cpp
   device/conveyor.cpp device/devices.cpp device/division.cpp device/port.cpp
   diagnosis/alarm.cpp diagnosis/core_use.cpp diagnosis/forecast.cpp diagnosis/measures.cpp diagnosis/profile.cpp
@@ -15,6 +16,7 @@ add_library(flowrun_runtime STATIC
   graph/toml.cpp graph/units.cpp graph/variables.cpp graph/wiring.cpp
   image/kernels.cpp image/oblique.cpp image/plan.cpp image/render.cpp image/resampler.cpp image/taps.cpp
   image/window.cpp
+  init/draft.cpp init/recognition.cpp
   loader/catalog.cpp loader/demo.cpp loader/host.cpp loader/locations.cpp loader/plugin.cpp loader/stage.cpp
   observe/console.cpp observe/findings.cpp observe/metrics_log.cpp observe/node_table.cpp observe/progress.cpp
   observe/run_folder.cpp observe/tracer.cpp
@@ -46,9 +48,9 @@ configure_file(report/frame.hpp.in made/runtime/report/frame.hpp @ONLY)
 target_include_directories(flowrun_runtime SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/made")
 
 add_executable(flowrun
-  cli/batches.cpp cli/bench.cpp cli/draw.cpp cli/main.cpp cli/options.cpp cli/pack.cpp cli/packed_graph.cpp
-  cli/packing.cpp cli/parity.cpp cli/profile.cpp cli/report.cpp cli/run.cpp cli/signals.cpp cli/stages.cpp
-  cli/summary.cpp cli/use.cpp)
+  cli/batches.cpp cli/bench.cpp cli/check.cpp cli/draw.cpp cli/init.cpp cli/main.cpp cli/options.cpp cli/pack.cpp
+  cli/packed_graph.cpp cli/packing.cpp cli/parity.cpp cli/profile.cpp cli/report.cpp cli/run.cpp cli/signals.cpp
+  cli/stages.cpp cli/summary.cpp cli/use.cpp)
 target_link_libraries(flowrun PRIVATE flowrun_runtime flowrun_pack_formats CLI11::CLI11)
 set_source_files_properties(cli/options.cpp PROPERTIES COMPILE_DEFINITIONS FLOWRUN_VERSION="${PROJECT_VERSION}")
 

@@ -62,7 +62,8 @@ class Decoder {
     const ImageHeader header = read_image_header(file);
     check_size(sample, header.size);
     if (is_jpeg(file)) {
-      sample.attach("image", std::make_unique<JpegSource>(file, header.size, offers_files_ && read_layout(file)), "encoded");
+      sample.attach("image", std::make_unique<JpegSource>(file, header.size, offers_files_ && read_layout(file)),
+                    "encoded");
     } else {
       decode_now(sample, file, header.orientation);
     }

@@ -71,8 +71,12 @@ Size avif_size(Bytes file) {
 ImageHeader header_by_content(Bytes file) {
   constexpr std::size_t width_tag = 0x100;
   const std::string_view text = characters(file);
-  const auto has = [&](std::size_t at, std::string_view mark) { return text.size() >= at && text.substr(at).starts_with(mark); };
-  if (has(0, "\x89PNG")) return {size_of(number_at(file, 16, 4), number_at(file, 20, 4)), orientation_in_chunks(file, true)};
+  const auto has = [&](std::size_t at, std::string_view mark) {
+    return text.size() >= at && text.substr(at).starts_with(mark);
+  };
+  if (has(0, "\x89PNG")) {
+    return {size_of(number_at(file, 16, 4), number_at(file, 20, 4)), orientation_in_chunks(file, true)};
+  }
   if (has(8, "WEBPVP8") && file.size() > 15) return {webp_size(file), orientation_in_chunks(file, false)};
   if (has(0, "GIF8")) return {size_of(number_at(file, 6, 2, true), number_at(file, 8, 2, true))};
   if (has(0, "BM")) return {bmp_size(file)};
@@ -81,11 +85,12 @@ ImageHeader header_by_content(Bytes file) {
   if (has(4, "ftyphei")) throw Unreadable("it is in HEIC, which flowrun does not decode; convert it to JPEG");
   if (has(0, "II") || has(0, "MM")) {
     // libtiff turns it.
-    return {ImageHeader{size_of(tiff_field(file, width_tag), tiff_field(file, width_tag + 1)), tiff_orientation(file)}.upright()};
+    return {ImageHeader{size_of(tiff_field(file, width_tag), tiff_field(file, width_tag + 1)), tiff_orientation(file)}
+                .upright()};
   }
   const std::size_t start = text.find_first_not_of(" \r\n\t\xEF\xBB\xBF");
   throw Unreadable(start != std::string_view::npos && text[start] == '<' ? "it is a web page, not an image"
-                                                                       : "it is damaged, or not an image");
+                                                                         : "it is damaged, or not an image");
 }
 
 }  // namespace

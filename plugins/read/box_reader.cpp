@@ -22,7 +22,8 @@ void part_namesakes(std::vector<BoxSample>& samples, const std::filesystem::path
 
 }  // namespace
 
-void BoxSample::add(const std::array<double, 4>& corners, const std::string& name, bool is_difficult, ClassTable& classes, const Place& place) {
+void BoxSample::add(const std::array<double, 4>& corners, const std::string& name, bool is_difficult,
+                    ClassTable& classes, const Place& place) {
   const std::optional<Box> box = repair_box(corners, place);
   const std::optional<std::int64_t> label = box ? classes.add(name, place) : std::nullopt;
   if (!box || !label) return;
@@ -32,12 +33,17 @@ void BoxSample::add(const std::array<double, 4>& corners, const std::string& nam
 }
 
 void BoxReader::declare(Schema& schema, const std::string& kinds_of_split, const char* usual_coordinates) {
-  schema.makes("encoded", Meaning::encoded).makes("boxes", Meaning::boxes).makes("labels", Meaning::labels).makes("difficult", Meaning::attribute);
+  schema.makes("encoded", Meaning::encoded)
+      .makes("boxes", Meaning::boxes)
+      .makes("labels", Meaning::labels)
+      .makes("difficult", Meaning::attribute);
   split.add_to(schema, kinds_of_split);
   schema.param("classes", classes, "The classes, in order. If empty, those found, sorted.");
-  schema.param("other_classes", other_classes_, "What to do with an object outside `classes`.").one_of({"refuse", "ignore"});
+  schema.param("other_classes", other_classes_, "What to do with an object outside `classes`.")
+      .one_of({"refuse", "ignore"});
   coordinates_ = usual_coordinates;
-  schema.param("coordinates", coordinates_, "Whether boxes are in pixels, or relative to the image, from 0 to 1.").one_of({"pixels", "relative"});
+  schema.param("coordinates", coordinates_, "Whether boxes are in pixels, or relative to the image, from 0 to 1.")
+      .one_of({"pixels", "relative"});
 }
 
 void BoxReader::adopt(std::vector<BoxSample> samples, const ClassTable& table, Setup& setup, float first_pixel) {
@@ -70,17 +76,23 @@ void BoxReader::read(std::int64_t index, Sample& sample) const {
   if (coordinates_ == "relative") scale_to_pixels(boxes, sample, own.stated_size);
   sample.set_boxes(boxes);
   std::ranges::copy(own.labels, sample.add<std::int64_t>("labels", Meaning::labels, {std::ssize(boxes)}).begin());
-  std::ranges::copy(own.difficult, sample.add<std::uint8_t>("difficult", Meaning::attribute, {std::ssize(boxes)}).begin());
+  std::ranges::copy(own.difficult,
+                    sample.add<std::uint8_t>("difficult", Meaning::attribute, {std::ssize(boxes)}).begin());
   sample.set_attribute("stated_size", Value::list({own.stated_size.width, own.stated_size.height}));
 }
 
 std::string BoxReader::fingerprint(const std::vector<std::string>& names, const Value& run) const {
-  const std::vector<std::uintmax_t> sizes = file_sizes(samples_.size(), run, [&](std::size_t i) { return samples_[i].problem.empty() ? samples_[i].file : ""; });
+  const std::vector<std::uintmax_t> sizes = file_sizes(
+      samples_.size(), run, [&](std::size_t i) { return samples_[i].problem.empty() ? samples_[i].file : ""; });
   Digest digest;
   for (const std::string& name : names) digest.add(name);
   auto size = sizes.begin();
   for (const BoxSample& sample : samples_) {
-    digest.add(sample.key).add(*size++).add(characters(sample.boxes)).add(characters(sample.labels)).add(characters(sample.difficult));
+    digest.add(sample.key)
+        .add(*size++)
+        .add(characters(sample.boxes))
+        .add(characters(sample.labels))
+        .add(characters(sample.difficult));
   }
   return digest.hex();
 }

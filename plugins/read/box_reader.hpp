@@ -18,7 +18,8 @@ struct BoxSample {
   std::vector<std::uint8_t> difficult;
 
   // As the file has it. It is repaired, or left out and reported.
-  void add(const std::array<double, 4>& corners, const std::string& name, bool is_difficult, ClassTable& classes, const Place& place);
+  void add(const std::array<double, 4>& corners, const std::string& name, bool is_difficult, ClassTable& classes,
+           const Place& place);
 };
 
 class BoxReader {

@@ -20,10 +20,14 @@ ById index_by_id(const std::vector<CocoFile::Named>& all, const char* noun, Plac
   for (const CocoFile::Named& named : all) {
     place.line = named.line;
     if (named.id.empty() || named.name.empty()) {
-      place.report("entry_incomplete", Action::refused, std::format("the {} \"{}{}\" lacks its id or its name\n  add that", noun, named.id, named.name));
+      place.report("entry_incomplete", Action::refused,
+                   std::format("the {} \"{}{}\" lacks its id or its name\n  add that", noun, named.id, named.name));
     } else if (const auto [known, is_new] = index.emplace(named.id, &named); known->second->name != named.name) {
-      place.report("id_ambiguous", Action::refused,
-                   std::format("the {} id {} stands for both {} and {}\n  give each its own; files that were merged need new numbers", noun, named.id, known->second->name, named.name));
+      place.report(
+          "id_ambiguous", Action::refused,
+          std::format(
+              "the {} id {} stands for both {} and {}\n  give each its own; files that were merged need new numbers",
+              noun, named.id, known->second->name, named.name));
     }
   }
   return index;
@@ -32,11 +36,15 @@ ById index_by_id(const std::vector<CocoFile::Named>& all, const char* noun, Plac
 class CocoReader : public BoxReader {
  public:
   void describe(Schema& schema) {
-    schema.summary("Read images and boxes from a COCO JSON file. An object without a `bbox` gets the box around its polygons.");
+    schema.summary(
+        "Read images and boxes from a COCO JSON file. An object without a `bbox` gets the box around its polygons.");
     declare(schema, "A file's name without instances_ and .json, a folder that holds one", "pixels");
     schema.param("annotations", annotations_, "The JSON file. If not set, it is found by `split`.");
     schema.param("images", images_, "The images' folder. If not set, it is found by their names.");
-    schema.param("crowds", crowds_, "An object with `iscrowd` is `difficult`, as for an evaluation, or is skipped, as for training.").one_of({"difficult", "skip"});
+    schema
+        .param("crowds", crowds_,
+               "An object with `iscrowd` is `difficult`, as for an evaluation, or is skipped, as for training.")
+        .one_of({"difficult", "skip"});
     schema.param("max_file_size", limit_, "A larger JSON file is refused.").operational();
   }
 
@@ -69,25 +77,31 @@ class CocoReader : public BoxReader {
   std::pair<std::string, fs::path> choose_file(Setup& setup) {
     split.require_root();
     if (annotations_) {
-      if (!fs::is_regular_file(*annotations_)) throw Refusal(std::format("there is no file {}\n  correct `annotations`", annotations_->string()));
+      if (!fs::is_regular_file(*annotations_)) {
+        throw Refusal(std::format("there is no file {}\n  correct `annotations`", annotations_->string()));
+      }
       if (split.holdout > 0) split.choose({}, setup);
       const std::string stem = annotations_->stem().string();
       return {stem.substr(stem.find('_') + 1), *annotations_};
     }
     const std::map<std::string, fs::path> files = find_coco_files(split.root);
     if (files.empty()) {
-      throw Refusal(std::format("there is no COCO file in {}, its annotations/ or the folders of its splits\n  name it in `annotations`", split.root.string()));
+      throw Refusal(std::format(
+          "there is no COCO file in {}, its annotations/ or the folders of its splits\n  name it in `annotations`",
+          split.root.string()));
     }
     const std::string chosen = split.choose(keys_of(files), setup);
     is_alone_ = files.size() == 1;
     if (chosen.empty() && !is_alone_) {
-      throw Refusal(std::format("{} has several COCO files\n  set `split` to one of: {}", split.root.string(), join_some(keys_of(files))));
+      throw Refusal(std::format("{} has several COCO files\n  set `split` to one of: {}", split.root.string(),
+                                join_some(keys_of(files))));
     }
     return *(chosen.empty() ? files.begin() : files.find(chosen));
   }
 
   // One whose image is missing has a `problem`.
-  static std::map<std::string, BoxSample> list_samples(const CocoFile& contents, const CocoImages& home, Place place, const Value& run) {
+  static std::map<std::string, BoxSample> list_samples(const CocoFile& contents, const CocoImages& home, Place place,
+                                                       const Value& run) {
     const auto path_of = [&](std::size_t i) { return (home.folder / home.name_of(contents.images[i])).string(); };
     const std::vector<std::uintmax_t> sizes = file_sizes(contents.images.size(), run, path_of);
     std::map<std::string, BoxSample> samples;
@@ -98,7 +112,9 @@ class CocoReader : public BoxReader {
       place.line = image.line;
       const auto [earlier, is_new] = written.emplace(name, image.name);
       if (earlier->second != image.name) {
-        place.report("image_ambiguous", Action::refused, std::format("{} could be {} or {}\n  put the images into the folders that the file names", path_of(i), earlier->second, image.name));
+        place.report("image_ambiguous", Action::refused,
+                     std::format("{} could be {} or {}\n  put the images into the folders that the file names",
+                                 path_of(i), earlier->second, image.name));
       } else if (!is_new) {
         place.report("listed_twice", Action::repaired, std::format("{} is used once, with all its objects", name));
       } else if (sizes[i] == std::uintmax_t(-1)) {
@@ -111,7 +127,8 @@ class CocoReader : public BoxReader {
     return samples;
   }
 
-  void add_objects(const CocoFile& contents, const ById& images, const CocoImages& home, ClassTable& table, Place place, std::map<std::string, BoxSample>& samples) const {
+  void add_objects(const CocoFile& contents, const ById& images, const CocoImages& home, ClassTable& table, Place place,
+                   std::map<std::string, BoxSample>& samples) const {
     const ById categories = index_by_id(contents.categories, "category", place);
     for (const CocoFile::Named& category : contents.categories) {
       place.line = category.line;
@@ -125,16 +142,22 @@ class CocoReader : public BoxReader {
       if (image == images.end()) {
         place.report("label_without_image", Action::skipped, std::format("no image has the id \"{}\"", object.image));
       } else if (category == categories.end()) {
-        place.report("class_unknown", Action::refused, std::format("no category has the id \"{}\"\n  add it to `categories`; one list may count from 0 and the other from 1", object.category));
+        place.report("class_unknown", Action::refused,
+                     std::format("no category has the id \"{}\"\n  add it to `categories`; one list may count from 0 "
+                                 "and the other from 1",
+                                 object.category));
       } else if (object.is_crowd && crowds_ == "skip") {
-        place.report("crowd", Action::skipped, std::format("a crowd at ({:g}, {:g})", object.corners[0], object.corners[1]));
+        place.report("crowd", Action::skipped,
+                     std::format("a crowd at ({:g}, {:g})", object.corners[0], object.corners[1]));
       } else {
-        samples[home.name_of(*image->second)].add(object.corners, category->second->name, object.is_crowd, table, place);
+        samples[home.name_of(*image->second)].add(object.corners, category->second->name, object.is_crowd, table,
+                                                  place);
       }
     }
   }
 
-  static void report_unlisted(const fs::path& folder, const std::map<std::string, BoxSample>& samples, const Place& place) {
+  static void report_unlisted(const fs::path& folder, const std::map<std::string, BoxSample>& samples,
+                              const Place& place) {
     for (const auto& [stem, files] : list_images(folder)) {
       for (const std::string& file : files) {
         if (samples.contains(file.substr(file.rfind('/') + 1))) continue;

@@ -17,7 +17,9 @@ bool holds_folders(const fs::path& folder) { return !list_folders(folder).empty(
 
 // Two or more folders of images, none of them named as a part of another layout.
 bool holds_classes(const fs::path& parent) {
-  if (!fs::is_directory(parent) || find_folder(parent, {"images", "jpegimages", "annotations", "labels", "masks"})) return false;
+  if (!fs::is_directory(parent) || find_folder(parent, {"images", "jpegimages", "annotations", "labels", "masks"})) {
+    return false;
+  }
   int classes = 0;
   bool has_plain_name = false;
   for (const fs::path& folder : list_folders(parent)) {

@@ -23,7 +23,8 @@ std::array<fs::path, 2> sample_folders(const fs::path& folder) {
 
 template <std::size_t least = 1>
 bool holds_arrays(const fs::path& folder) {
-  return std::ranges::any_of(sample_folders(folder), [](const fs::path& place) { return list_arrays(place).size() >= least; });
+  return std::ranges::any_of(sample_folders(folder),
+                             [](const fs::path& place) { return list_arrays(place).size() >= least; });
 }
 
 class MatReader {

@@ -16,7 +16,8 @@ double coordinate_from(std::string_view text) {
 }
 
 std::array<double, 4> corners_around(std::span<const double> polygon) {
-  if (polygon.empty() || polygon.size() % 2 != 0 || std::ranges::any_of(polygon, [](double one) { return std::isnan(one); })) {
+  if (polygon.empty() || polygon.size() % 2 != 0 ||
+      std::ranges::any_of(polygon, [](double one) { return std::isnan(one); })) {
     return {NAN, NAN, NAN, NAN};
   }
   std::array corners{polygon[0], polygon[1], polygon[0], polygon[1]};
@@ -71,7 +72,8 @@ void CoordinateCheck::require(bool relative) const {
 
 void scale_to_pixels(std::span<Box> boxes, const Sample& with_encoded, Size stated) {
   if (boxes.empty()) return;
-  const decode::ImageHeader header = decode::read_image_header(with_encoded.read("encoded").values<const std::uint8_t>());
+  const decode::ImageHeader header =
+      decode::read_image_header(with_encoded.read("encoded").values<const std::uint8_t>());
   const Size size = stated == header.size ? stated : header.upright();
   // Six decimals miss a whole pixel, and so the image's edge, by a thousandth.
   const auto pixels = [](double share, int side) {
@@ -79,7 +81,8 @@ void scale_to_pixels(std::span<Box> boxes, const Sample& with_encoded, Size stat
     return float(std::abs(exact - std::round(exact)) < 0.01 ? std::round(exact) + 0 : exact);
   };
   for (Box& box : boxes) {
-    box = {pixels(box.x0, size.width), pixels(box.y0, size.height), pixels(box.x1, size.width), pixels(box.y1, size.height)};
+    box = {pixels(box.x0, size.width), pixels(box.y0, size.height), pixels(box.x1, size.width),
+           pixels(box.y1, size.height)};
   }
 }
 

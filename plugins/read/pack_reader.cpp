@@ -77,7 +77,9 @@ class PackReader {
   std::span<const std::int64_t> labels(std::int64_t index) const { return pack_->labels(place_of(index)); }
 
  private:
-  std::size_t place_of(std::int64_t index) const { return share_.by_key ? members_.at(std::size_t(index)) : std::size_t(index); }
+  std::size_t place_of(std::int64_t index) const {
+    return share_.by_key ? members_.at(std::size_t(index)) : std::size_t(index);
+  }
 
   Split share_;
   std::vector<std::size_t> members_;  // of a share. It goes by a sample's place, since a pack never changes.

@@ -25,7 +25,8 @@ void Split::add_holdout_to(Schema& schema) {
 
 void Split::require_root() const {
   if (fs::is_directory(root)) return;
-  throw Refusal(std::format("there is no folder {}\n  `root`, or the variable that it comes from, must name the data set", root.string()));
+  throw Refusal(std::format(
+      "there is no folder {}\n  `root`, or the variable that it comes from, must name the data set", root.string()));
 }
 
 std::string Split::choose(std::span<const std::string> splits, Setup& setup) {
@@ -35,16 +36,18 @@ std::string Split::choose(std::span<const std::string> splits, Setup& setup) {
   if (by_key) {
     std::string source = splits.size() == 1 ? splits[0] : find(SplitRole::train).value_or("");
     if (name == "val") {
-      setup.note(std::format("about {:g}% of {} is held out for validation", 100 * holdout,
-                             source.empty() ? root.string() : std::format("the split {} of {}", source, root.string())));
+      setup.note(
+          std::format("about {:g}% of {} is held out for validation", 100 * holdout,
+                      source.empty() ? root.string() : std::format("the split {} of {}", source, root.string())));
     }
     return source;
   }
   if (std::ranges::count(splits, name) > 0) return name;
   if (name == "all") return "";
   if (const std::optional<std::string> found = is_usual ? find(role_of(name)) : std::nullopt) return *found;
-  throw Refusal(std::format("{} has no split \"{}\"\n  {}choose one with --set {}.split=NAME: {}{}all{}", root.string(), name,
-                            did_you_mean(name, splits), setup.run["node"].text(), join_some(splits), splits.empty() ? "" : " or ",
+  throw Refusal(std::format("{} has no split \"{}\"\n  {}choose one with --set {}.split=NAME: {}{}all{}", root.string(),
+                            name, did_you_mean(name, splits), setup.run["node"].text(), join_some(splits),
+                            splits.empty() ? "" : " or ",
                             is_usual && holdout == 0 ? "; or set `holdout` to split it into train and val" : ""));
 }
 
@@ -63,15 +66,20 @@ fs::path Split::locate(FolderTest is_split, Setup& setup) {
   const std::vector<std::string> splits = folders(is_split);
   const std::string chosen = choose(splits, setup);
   if (chosen.empty() && !splits.empty()) {
-    throw Refusal(std::format("{} has folders for its splits\n  set `split` to one of them: {}", root.string(), join_some(splits)));
+    throw Refusal(std::format("{} has folders for its splits\n  set `split` to one of them: {}", root.string(),
+                              join_some(splits)));
   }
   return chosen.empty() ? root : root / chosen;
 }
 
 void Split::refuse_empty_share() const {
-  throw Refusal(std::format("with holdout = {:g}, no sample of {} falls to `{}`\n  change `holdout`, or add more samples", holdout, root.string(), name));
+  throw Refusal(
+      std::format("with holdout = {:g}, no sample of {} falls to `{}`\n  change `holdout`, or add more samples",
+                  holdout, root.string(), name));
 }
 
-bool Split::has(std::string_view key) const { return !by_key || Random(0).keyed(key).chance(holdout) == (name == "val"); }
+bool Split::has(std::string_view key) const {
+  return !by_key || Random(0).keyed(key).chance(holdout) == (name == "val");
+}
 
 }  // namespace flowrun::read

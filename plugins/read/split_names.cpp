@@ -24,11 +24,13 @@ std::optional<std::string> given(const Value& request, const char* key) {
 std::optional<std::string> training_split(const Value& request, std::span<const std::string> splits) {
   if (request.contains("train")) return given(request, "train");
   const auto has = [&](SplitRole role) { return std::ranges::count(splits, role, role_of) > 0; };
-  const bool takes_both = has(SplitRole::trainval) && (!has(SplitRole::train) || (has(SplitRole::test) && !request.contains("val")));
+  const bool takes_both =
+      has(SplitRole::trainval) && (!has(SplitRole::train) || (has(SplitRole::test) && !request.contains("val")));
   return name_for(takes_both ? SplitRole::trainval : SplitRole::train, splits, flags_remedy);
 }
 
-std::optional<std::string> validation_split(const Value& request, std::span<const std::string> splits, const std::string& training) {
+std::optional<std::string> validation_split(const Value& request, std::span<const std::string> splits,
+                                            const std::string& training) {
   if (request.contains("val")) return given(request, "val");
   std::optional<std::string> name;
   if (role_of(training) != SplitRole::trainval) name = name_for(SplitRole::val, splits, flags_remedy);
@@ -40,7 +42,9 @@ std::optional<std::string> validation_split(const Value& request, std::span<cons
 
 SplitRole role_of(std::string_view name) {
   const std::vector<std::string> words = words_in(name);
-  const auto has = [&](std::initializer_list<std::string_view> any) { return std::ranges::find_first_of(words, any) != words.end(); };
+  const auto has = [&](std::initializer_list<std::string_view> any) {
+    return std::ranges::find_first_of(words, any) != words.end();
+  };
   const bool trains = has({"train", "training"});
   const bool validates = has({"val", "valid", "validation", "dev", "newsdev"});
   if (has({"trainval"}) || (trains && validates)) return SplitRole::trainval;
@@ -51,11 +55,13 @@ SplitRole role_of(std::string_view name) {
 
 std::optional<std::string> name_for(SplitRole role, std::span<const std::string> names, const char* remedy) {
   std::vector<std::string> found;
-  std::ranges::copy_if(names, std::back_inserter(found), [&](const std::string& name) { return role_of(name) == role; });
+  std::ranges::copy_if(names, std::back_inserter(found),
+                       [&](const std::string& name) { return role_of(name) == role; });
   const auto is_plain = [](const std::string& name) { return words_in(name).size() == 1; };
   if (std::ranges::count_if(found, is_plain) == 1) return *std::ranges::find_if(found, is_plain);
   if (found.size() > 1) {
-    throw Refusal(std::format("the split for {} could be any of {}\n  {}", role < SplitRole::val ? "training" : "validation", join_some(found), remedy));
+    throw Refusal(std::format("the split for {} could be any of {}\n  {}",
+                              role < SplitRole::val ? "training" : "validation", join_some(found), remedy));
   }
   return found.empty() ? std::nullopt : std::optional(found[0]);
 }
@@ -66,16 +72,21 @@ Proposal::Proposal(const Value& request, const std::string& title, int priority,
   const std::optional<std::string> training = training_split(request, splits);
   const std::optional<std::string> validation = training ? validation_split(request, splits, *training) : std::nullopt;
   if (training && validation) {
-    if (training == validation) throw Refusal(std::format("{} would be for training and validation both\n  {}", *training, flags_remedy));
+    if (training == validation) {
+      throw Refusal(std::format("{} would be for training and validation both\n  {}", *training, flags_remedy));
+    }
     table.entry("train").entry("split") = *training;
     table.entry("val").entry("split") = *validation;
     if (splits.size() > 2) {
-      note(std::format("of the splits {}, it trains on {} and validates on {}; --train and --val choose others", join_some(splits), *training, *validation));
+      note(std::format("of the splits {}, it trains on {} and validates on {}; --train and --val choose others",
+                       join_some(splits), *training, *validation));
     }
     return;
   }
   if (request.contains("train") || request.contains("val") || splits.size() > 1) {
-    throw Refusal(std::format("it cannot tell which split is for {}; it found {}\n  {}", training ? "validation" : "training", splits.empty() ? "none" : join_some(splits), flags_remedy));
+    throw Refusal(std::format("it cannot tell which split is for {}; it found {}\n  {}",
+                              training ? "validation" : "training", splits.empty() ? "none" : join_some(splits),
+                              flags_remedy));
   }
   for (const char* chain : {"train", "val"}) table.entry(chain).entry("split") = chain;
   set("holdout", request["holdout"]);

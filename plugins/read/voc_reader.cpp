@@ -13,9 +13,12 @@ namespace {
 const std::string& choose_image(const VocFiles& files, const std::string& stated_name, const Place& place) {
   if (files.images.size() == 1) return files.images[0];
   const std::string name = stated_name.substr(stated_name.find_last_of("/\\") + 1);
-  const auto named = std::ranges::find_if(files.images, [&](const std::string& image) { return image.ends_with("/" + name); });
+  const auto named =
+      std::ranges::find_if(files.images, [&](const std::string& image) { return image.ends_with("/" + name); });
   if (named != files.images.end()) return *named;
-  place.report("image_ambiguous", Action::refused, std::format("it could belong to {} or to {}\n  remove one of them, or name it in <filename>", files.images[0], files.images[1]));
+  place.report("image_ambiguous", Action::refused,
+               std::format("it could belong to {} or to {}\n  remove one of them, or name it in <filename>",
+                           files.images[0], files.images[1]));
   return files.images[0];
 }
 
@@ -45,7 +48,8 @@ class VocReader : public BoxReader {
     }
     if (!is_voc) return {};
     Proposal proposal(request, "Pascal VOC", 2, glance.splits);
-    const auto usual = std::ranges::max_element(votes, {}, [&](const Value& vote) { return std::ranges::count(votes, vote); });
+    const auto usual =
+        std::ranges::max_element(votes, {}, [&](const Value& vote) { return std::ranges::count(votes, vote); });
     for (const std::string& key : usual != votes.end() ? usual->keys() : std::vector<std::string>()) {
       proposal.set(key, (*usual)[key]);
       proposal.note(std::format("its first files call for {} = {}", key, to_json((*usual)[key])));
@@ -80,7 +84,10 @@ class VocReader : public BoxReader {
       if (remarks.complete_objects < remarks.objects) incomplete = files.annotation;
     }
     if (!has_complete && !incomplete.empty()) {
-      throw Refusal(std::format("no object has both a <name> and a <{}>, as in {}\n  set `box_tag` to the element that holds <xmin>, or `fixed_class` if they have no names; `flowrun init` finds both", dialect_.box_tag, incomplete));
+      throw Refusal(
+          std::format("no object has both a <name> and a <{}>, as in {}\n  set `box_tag` to the element that holds "
+                      "<xmin>, or `fixed_class` if they have no names; `flowrun init` finds both",
+                      dialect_.box_tag, incomplete));
     }
     adopt(std::move(samples), table, setup, 1);
   }
@@ -91,8 +98,11 @@ class VocReader : public BoxReader {
     for (const VocFiles& files : pairs) {
       if (files.problem.empty()) annotations.push_back(files.annotation);
     }
-    const std::string name = std::format("voc {} {} {} {}", voc_extract_version, std::filesystem::absolute(split.root).string(), split.by_key ? "" : split.name, dialect_.box_tag);
-    return extract_from_files(annotations, name, run, [&](std::string xml) { return extract_voc(std::move(xml), dialect_.box_tag); });
+    const std::string name =
+        std::format("voc {} {} {} {}", voc_extract_version, std::filesystem::absolute(split.root).string(),
+                    split.by_key ? "" : split.name, dialect_.box_tag);
+    return extract_from_files(annotations, name, run,
+                              [&](std::string xml) { return extract_voc(std::move(xml), dialect_.box_tag); });
   }
 
   VocDialect dialect_;

@@ -35,12 +35,16 @@ class YoloReader : public BoxReader {
  public:
   void describe(Schema& schema) {
     schema.summary(
-        "Read images and boxes in YOLO form: a text file for each image, with a class's number and a box or a polygon on "
+        "Read images and boxes in YOLO form: a text file for each image, with a class's number and a box or a polygon "
+        "on "
         "each line. An image without one has no objects.");
     declare(schema, "One of data.yaml or obj.data, a list, a folder", "relative");
-    schema.param("names", places_.names, "The data.yaml, obj.data, obj.names or classes.txt. If not set, it is found. Without one, `classes` names the numbers.");
+    schema.param("names", places_.names,
+                 "The data.yaml, obj.data, obj.names or classes.txt. If not set, it is found. Without one, `classes` "
+                 "names the numbers.");
     schema.param("images", places_.images, "The images' folder. If not set, it is found.");
-    schema.param("labels", places_.labels, "The label files' folder. If not set, labels/ beside images/, or the images' own.");
+    schema.param("labels", places_.labels,
+                 "The label files' folder. If not set, labels/ beside images/, or the images' own.");
   }
 
   static Value recognize(const Value& request) {
@@ -68,7 +72,8 @@ class YoloReader : public BoxReader {
     for (const YoloPair& pair : pairs) {
       if (has_labels(pair)) files.push_back(pair.labels);
     }
-    const std::string index = std::format("yolo 1 {} {}", fs::absolute(split.root).string(), split.by_key ? "" : split.name);
+    const std::string index =
+        std::format("yolo 1 {} {}", fs::absolute(split.root).string(), split.by_key ? "" : split.name);
     const std::vector<Extract> extracts = extract_from_files(files, index, setup.run, to_utf8);
     description_ = describe_classes(layout, fs::path(files[0]).parent_path());
     ClassTable table = class_table();
@@ -78,7 +83,9 @@ class YoloReader : public BoxReader {
     auto next = extracts.begin();
     for (const YoloPair& pair : pairs) {
       BoxSample sample{pair.key, pair.image, pair.problem};
-      if (!has_labels(pair) || add_objects(*next++, {setup.node, pair.labels}, table, sample)) samples.push_back(std::move(sample));
+      if (!has_labels(pair) || add_objects(*next++, {setup.node, pair.labels}, table, sample)) {
+        samples.push_back(std::move(sample));
+      }
     }
     adopt(std::move(samples), table, setup);
   }
@@ -92,10 +99,13 @@ class YoloReader : public BoxReader {
     }
     YoloPairs found = pair_yolo_files(layout, sources);
     if (std::ranges::all_of(found.pairs, [](const YoloPair& pair) { return !pair.problem.empty(); })) {
-      throw Refusal(std::format("there are no images in {}{}\n  set `images` to their folder", (sources.empty() ? split.root : sources[0]).string(), found.pairs.empty() ? "" : ": " + found.pairs[0].problem));
+      throw Refusal(std::format("there are no images in {}{}\n  set `images` to their folder",
+                                (sources.empty() ? split.root : sources[0]).string(),
+                                found.pairs.empty() ? "" : ": " + found.pairs[0].problem));
     }
     if (std::ranges::none_of(found.pairs, has_labels)) {
-      throw Refusal(std::format("no image in {} has a .txt file of its name\n  set `labels` to their folder", sources[0].string()));
+      throw Refusal(std::format("no image in {} has a .txt file of its name\n  set `labels` to their folder",
+                                sources[0].string()));
     }
     for (const Finding& finding : found.findings) setup.node.report(finding);
     return std::move(found.pairs);
@@ -105,7 +115,9 @@ class YoloReader : public BoxReader {
   YoloDescription describe_classes(const YoloLayout& layout, const fs::path& labels) const {
     YoloDescription description = layout.description();
     const bool is_plain = description.file.empty() || description.file.filename() == "classes.txt";
-    if (!places_.names && is_plain && fs::is_regular_file(labels / "classes.txt")) return YoloDescription::read(labels / "classes.txt");
+    if (!places_.names && is_plain && fs::is_regular_file(labels / "classes.txt")) {
+      return YoloDescription::read(labels / "classes.txt");
+    }
     if (description.names.empty() && !classes.empty()) {
       description.file = "`classes`";
       for (const std::string& name : classes) description.names.emplace(description.names.size(), name);
@@ -127,7 +139,10 @@ class YoloReader : public BoxReader {
         if (named != description_.names.end() || (description_.names.empty() && number >= 0)) {
           sample.add(corners, description_.names.empty() ? std::to_string(number) : named->second, false, table, place);
         } else {
-          place.report("class_unknown", Action::refused, std::format("the class {} has no name{}\n  numbers count from 0; add its name, or correct the line", number, description_.names.empty() ? "" : " in " + description_.file.string()));
+          place.report(
+              "class_unknown", Action::refused,
+              std::format("the class {} has no name{}\n  numbers count from 0; add its name, or correct the line",
+                          number, description_.names.empty() ? "" : " in " + description_.file.string()));
         }
       }
     } catch (const Unreadable& fault) {

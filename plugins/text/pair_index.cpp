@@ -42,7 +42,8 @@ class BlockEncoder {
         unknown_{vocabularies[0]->description()["unknown"].integer(),
                  vocabularies[1]->description()["unknown"].integer()},
         max_length_(std::size_t(recipe.max_length)),
-        with_references_(recipe.with_references), share_(recipe.share) {}
+        with_references_(recipe.with_references),
+        share_(recipe.share) {}
 
   EncodedBlock encode(const PairBlock& block) {
     EncodedBlock result;

@@ -19,10 +19,12 @@ namespace fs = std::filesystem;
 using Corpora = std::map<std::string, std::map<std::string, std::string>>;
 
 bool is_language(const std::string& word) {
-  static const std::set<std::string> sides{"src", "tgt", "trg", "source", "target", "eng", "deu", "fra", "spa", "english", "german", "french", "spanish"};
+  static const std::set<std::string> sides{"src", "tgt", "trg",     "source", "target", "eng",    "deu",
+                                           "fra", "spa", "english", "german", "french", "spanish"};
   static const std::set<std::string> file_types{"md", "py", "sh", "js", "xz", "db", "cc", "cu", "pb", "rb"};
   const auto is_letter = [](char letter) { return letter >= 'a' && letter <= 'z'; };
-  return sides.contains(word) || (word.size() == 2 && std::ranges::all_of(word, is_letter) && !file_types.contains(word));
+  return sides.contains(word) ||
+         (word.size() == 2 && std::ranges::all_of(word, is_letter) && !file_types.contains(word));
 }
 
 // The language is the name's last word or its first.
@@ -36,7 +38,8 @@ void add_file(const std::string& file, Corpora& corpora) {
   if (const std::string word = lower(name.substr(last + 1)); is_language(word)) {
     corpora[last == std::string::npos ? "all" : name.substr(0, last)].emplace(word, file);
   } else if (first != std::string::npos && is_language(lower(name.substr(0, first))) &&
-             (lower(file).find(".txt") != std::string::npos || read::role_of(name.substr(last + 1)) != read::SplitRole::none)) {
+             (lower(file).find(".txt") != std::string::npos ||
+              read::role_of(name.substr(last + 1)) != read::SplitRole::none)) {
     corpora[name.substr(first + 1)].emplace(lower(name.substr(0, first)), file);
   }
 }
@@ -45,11 +48,17 @@ Corpora corpora_in(const fs::path& folder) {
   std::set<std::string> files;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     std::error_code dangling;
-    if (const std::string name = entry.path().filename().string(); !name.starts_with('.') && entry.is_regular_file(dangling)) files.insert(name);
+    if (const std::string name = entry.path().filename().string();
+        !name.starts_with('.') && entry.is_regular_file(dangling)) {
+      files.insert(name);
+    }
   }
   Corpora corpora;
   for (const std::string& file : files) add_file(file, corpora);
-  std::erase_if(corpora, [](const auto& corpus) { return corpus.second.size() < 2 || lower(corpus.first).find("vocab") != std::string::npos || lower(corpus.first).starts_with("dict"); });
+  std::erase_if(corpora, [](const auto& corpus) {
+    return corpus.second.size() < 2 || lower(corpus.first).find("vocab") != std::string::npos ||
+           lower(corpus.first).starts_with("dict");
+  });
   return corpora;
 }
 
@@ -62,27 +71,41 @@ Corpora find_corpora(fs::path& folder, std::vector<std::string>& notes) {
     const std::string name = below.filename().string();
     const Corpora found = corpora_in(below);
     if (found.size() == 1 && read::role_of(name) != read::SplitRole::none) {
-      for (const auto& [language, file] : found.begin()->second) corpora[name][language] = std::format("{}/{}", name, file);
+      for (const auto& [language, file] : found.begin()->second) {
+        corpora[name][language] = std::format("{}/{}", name, file);
+      }
     } else if (!found.empty()) {
       versions[name] = found;
     }
   }
   const auto is_like_the_first = [&](const auto& version) { return version.second == versions.begin()->second; };
   if (!corpora.empty() || versions.size() < 2 || !std::ranges::all_of(versions, is_like_the_first)) return corpora;
-  auto chosen = std::ranges::find_if(versions, [](const auto& version) { return lower(version.first).starts_with("tok"); });
+  auto chosen =
+      std::ranges::find_if(versions, [](const auto& version) { return lower(version.first).starts_with("tok"); });
   if (chosen == versions.end()) chosen = versions.begin();
-  notes.push_back(std::format("the folders {} hold the same files, and it takes {}; for another, name that as the folder", join_some(read::keys_of(versions)), chosen->first));
+  notes.push_back(
+      std::format("the folders {} hold the same files, and it takes {}; for another, name that as the folder",
+                  join_some(read::keys_of(versions)), chosen->first));
   folder /= chosen->first;
   return chosen->second;
 }
 
-BySide<std::string> choose_languages(const Value& request, const std::string& name, std::vector<std::string> found, std::vector<std::string>& notes) {
-  if (request.contains("languages")) return {lower(request["languages"].items().at(0).text()), lower(request["languages"].items().at(1).text())};
-  if (found.size() > 2) throw Refusal(std::format("{} is in the languages {}\n  choose two with --languages {},{}", name, join(found), found[0], found[1]));
+BySide<std::string> choose_languages(const Value& request, const std::string& name, std::vector<std::string> found,
+                                     std::vector<std::string>& notes) {
+  if (request.contains("languages")) {
+    return {lower(request["languages"].items().at(0).text()), lower(request["languages"].items().at(1).text())};
+  }
+  if (found.size() > 2) {
+    throw Refusal(std::format("{} is in the languages {}\n  choose two with --languages {},{}", name, join(found),
+                              found[0], found[1]));
+  }
   if (found[0] == "src" || found[0] == "source") return {found[0], found[1]};
-  const auto is_named = [&](int first) { return lower(name).find(found[first] + "-" + found[1 - first]) != std::string::npos; };
+  const auto is_named = [&](int first) {
+    return lower(name).find(found[first] + "-" + found[1 - first]) != std::string::npos;
+  };
   if (!is_named(0) && (is_named(1) || found[0] == "en" || found[0].starts_with("eng"))) std::swap(found[0], found[1]);
-  notes.push_back(std::format("it translates from {0} into {1}; --languages {1},{0} turns that round", found[0], found[1]));
+  notes.push_back(
+      std::format("it translates from {0} into {1}; --languages {1},{0} turns that round", found[0], found[1]));
   return {found[0], found[1]};
 }
 
@@ -110,14 +133,16 @@ Value recognize_corpus(const Value& request) {
   for (const char* chain : {"train", "val"}) {
     const auto corpus = holds_out ? corpora.begin() : corpora.find(proposal.split(chain));
     if (corpus == corpora.end()) {
-      throw Refusal(std::format("there is no split \"{}\"\n  choose among {}", proposal.split(chain), join_some(read::keys_of(corpora))));
+      throw Refusal(std::format("there is no split \"{}\"\n  choose among {}", proposal.split(chain),
+                                join_some(read::keys_of(corpora))));
     }
     const auto& [name, files] = *corpus;
     if (languages[0].empty()) languages = choose_languages(request, name, read::keys_of(files), notes);
     Value keys = Value::table();
     for (std::size_t side = 0; side < 2; ++side) {
       if (!files.contains(languages[side])) {
-        throw Refusal(std::format("{} is not in {}, but in {}\n  choose with --languages SOURCE,TARGET", name, languages[side], join(read::keys_of(files))));
+        throw Refusal(std::format("{} is not in {}, but in {}\n  choose with --languages SOURCE,TARGET", name,
+                                  languages[side], join(read::keys_of(files))));
       }
       keys.entry(side_names[side]) = (folder / files.at(languages[side])).string();
     }
@@ -125,7 +150,8 @@ Value recognize_corpus(const Value& request) {
       // Some thousand pairs are enough to validate on, and each takes a search.
       const double enough = std::ceil(3e5 / double(1 + fs::file_size(keys["source"].text())) * 1e4) / 1e4;
       keys.entry("split") = chain;
-      keys.entry("holdout") = request["holdout_is_given"].flag() ? request["holdout"].real() : std::min(request["holdout"].real(), enough);
+      keys.entry("holdout") =
+          request["holdout_is_given"].flag() ? request["holdout"].real() : std::min(request["holdout"].real(), enough);
     }
     proposal.table.entry(chain) = keys;
   }

@@ -29,7 +29,8 @@ class TextReader {
     schema.param("target", corpus_.files[1], "Their translations, line by line.").required();
     schema.param("max_length", recipe_.max_length, "A pair with more tokens on either side is left out, and counted.")
         .between(1, 65535);
-    schema.param("split", recipe_.share.name, "With a `holdout`: which side of it. A hash of the source line decides.").one_of({"all", "train", "val"});
+    schema.param("split", recipe_.share.name, "With a `holdout`: which side of it. A hash of the source line decides.")
+        .one_of({"all", "train", "val"});
     recipe_.share.add_holdout_to(schema);
     vocabularies_.add_to(schema);
   }
@@ -77,9 +78,9 @@ class TextReader {
   void open_index(const fs::path& cache, Setup& setup) {
     const auto start = std::chrono::steady_clock::now();
     recipe_.vocabularies = vocabularies_.settle(corpus_, cache, setup);
-    const std::string name =
-        std::format("index 1: {} {} {} {} {} {}", checksum_of_file(recipe_.vocabularies[0]),
-                    checksum_of_file(recipe_.vocabularies[1]), recipe_.max_length, recipe_.with_references, recipe_.share.name, recipe_.share.holdout);
+    const std::string name = std::format("index 1: {} {} {} {} {} {}", checksum_of_file(recipe_.vocabularies[0]),
+                                         checksum_of_file(recipe_.vocabularies[1]), recipe_.max_length,
+                                         recipe_.with_references, recipe_.share.name, recipe_.share.holdout);
     bool is_new = false;
     const fs::path folder = derive(cache, corpus_, name, [&](const fs::path& partial) {
       PairIndex::write(partial, corpus_, recipe_);

@@ -11,6 +11,8 @@
 namespace flowrun::runtime {
 
 int run_command(const Options& options);
+int init_command(const Options& options);
+int check_command(const Options& options);
 int dump_command(const Options& options);
 int preview_command(const Options& options);
 int bench_command(const Options& options);

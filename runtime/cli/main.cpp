@@ -27,7 +27,7 @@ int dispatch(std::vector<std::string> arguments) {
   const std::optional<Launcher> launcher = find_launcher();
   if (launcher && launcher->tasks &&
       (options->command == "pack" || options->command == "dump" || options->command == "preview" ||
-       options->command == "report")) {
+       options->command == "report" || options->command == "init")) {
     throw Refusal(std::format("all {} tasks would write the same files\n  start `flowrun {}` without a launcher",
                               *launcher->tasks, options->command));
   }
@@ -35,7 +35,8 @@ int dispatch(std::vector<std::string> arguments) {
     throw Refusal(
         "parity runs both set-ups in one process\n  start it without a launcher, and use --against run.replicas=N");
   }
-  if (launcher && launcher->tasks && (!options->run.empty() || options->command == "profile")) {
+  if (launcher && launcher->tasks &&
+      (!options->run.empty() || options->command == "profile" || options->command == "check")) {
     throw Refusal(std::format("`flowrun {}` runs in one process, on all its devices\n  start it without a launcher",
                               options->command));
   }
@@ -44,7 +45,7 @@ int dispatch(std::vector<std::string> arguments) {
       {"preview", preview_command}, {"stages", stages_command}, {"draw", draw_command},
       {"pack", pack_command},       {"parity", parity_command}, {"eval", eval_command},
       {"predict", predict_command}, {"export", export_command}, {"profile", profile_command},
-      {"report", report_command}};
+      {"report", report_command},   {"init", init_command},     {"check", check_command}};
   return commands.at(options->command)(*options);
 }
 

@@ -88,6 +88,30 @@ void add_diagnosis_commands(CLI::App& app, Options& options) {
   add_json(report, options);
 }
 
+void add_input_commands(CLI::App& app, Options& options) {
+  CLI::App& init = *app.add_subcommand("init", "Recognise a data set, and write a graph for it");
+  init.add_option("FOLDER", options.init.folder, "The data set")->required();
+  add_out(init, options, "FILE", "The new graph; by default named after the folder");
+  init.add_option("--format", options.init.format, "voc, coco, yolo, folder, mat, text or pack, if it holds several");
+  init.add_option("--train", options.init.train, "The split to train on")->type_name("NAME");
+  init.add_option("--val", options.init.val, "The split to validate on")->type_name("NAME");
+  init.add_option("--holdout", options.init.holdout, "If there is none, the share to hold out; 0.2 by default")
+      ->type_name("SHARE")
+      ->check(above_zero() & CLI::Range(0.0, 0.9));
+  init.add_option("--languages", options.init.languages, "Of parallel text, as its files are named")
+      ->type_name("SOURCE,TARGET")
+      ->delimiter(',')
+      ->expected(2);
+  init.add_option("--with", options.init.keys, "Set a key of both readers")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false);
+  add_json(init, options);
+
+  CLI::App& check = add_graph_command(app, options, "check", "Check the graph and every sample, and list all faults");
+  check.add_option("--chain", options.chain, "The chain whose samples to look at; by default all");
+  add_json(check, options);
+}
+
 void add_commands(CLI::App& app, Options& options) {
   CLI::App& run =
       add_graph_command(app, options, "run", "Train; the same command again resumes. The word `run` may be left out");
@@ -100,6 +124,7 @@ void add_commands(CLI::App& app, Options& options) {
       ->excludes(fresh);
   add_trace(run, options);
   add_json(run, options);
+  add_input_commands(app, options);
   add_diagnosis_commands(app, options);
 
   add_run_command(app, options, "eval", "Measure a run's model on its validation chain");

@@ -13,6 +13,16 @@
 
 namespace flowrun::runtime {
 
+struct InitOptions {
+  std::string folder;
+  std::string format;
+  std::optional<std::string> train;
+  std::optional<std::string> val;
+  std::optional<double> holdout;
+  std::vector<std::string> languages;
+  std::vector<std::string> keys;
+};
+
 struct Options {
   std::string command;
   std::string graph;
@@ -50,6 +60,7 @@ struct Options {
   std::string format = "dot";
   std::string stage;
   bool markdown = false;
+  InitOptions init;
 
   // Each --set, then the flags that stand for one, as PATH=VALUE.
   std::vector<std::string> overrides() const;

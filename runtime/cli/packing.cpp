@@ -11,7 +11,7 @@
 #include "formats/text.hpp"
 #include "runtime/cli/signals.hpp"
 #include "runtime/engine/read_ahead.hpp"
-#include "runtime/observe/console.hpp"
+#include "runtime/observe/progress.hpp"
 #include "runtime/plan/skipping.hpp"
 #include "runtime/sample/edits.hpp"
 #include "runtime/sample/status.hpp"
@@ -38,6 +38,7 @@ class Packing {
         writer_(writer) {
     stage_.check(reader_.count(stage_.instance(), &count_));
     if (count_ < 1) refuse(node.origin, node.id + " has no samples", "point it at some data, or switch it off");
+    countdown_ = std::make_unique<Countdown>("packing " + node.id, count_);
   }
 
   std::int64_t count() const { return count_; }
@@ -76,10 +77,7 @@ class Packing {
   void write(const Packed& packed) {
     if (packed.fault) skip(*packed.fault);
     writer_.add(packed.members, packed.key, packed.labels);
-    if (seconds_since(shown_) < (on_terminal_ ? 0.2 : 30)) return;
-    shown_ = Clock::now();
-    (on_terminal_ ? show_status : note)(std::format(
-        "packing {}: {} of {}", node_.id, with_commas(std::ssize(writer_.index().entries)), counted(count_, "sample")));
+    countdown_->update(std::ssize(writer_.index().entries));
   }
 
  private:
@@ -102,7 +100,7 @@ class Packing {
 
   void skip(const Finding& fault) {
     stage_.findings().add(fault);
-    refuse_too_many_skipped(node_, ++unreadable_, count_, fault);
+    refuse_too_many_skipped(node_, ++unreadable_, count_, fault, stage_.findings());
   }
 
   const GraphNode& node_;
@@ -113,8 +111,7 @@ class Packing {
   PackWriter& writer_;
   std::int64_t count_ = 0;
   std::int64_t unreadable_ = 0;
-  bool on_terminal_ = console_is_terminal();
-  Clock::time_point shown_ = Clock::now();
+  std::unique_ptr<Countdown> countdown_;
 };
 
 }  // namespace
@@ -175,7 +172,6 @@ std::int64_t pack_samples(const Assembly& assembly, const GraphNode& reader, Pac
                                tbb::make_filter<std::int64_t, Packed>(tbb::filter_mode::parallel, read) &
                                tbb::make_filter<Packed, void>(tbb::filter_mode::serial_in_order, write));
   });
-  show_status("");
   if (failure) std::rethrow_exception(failure);
   writer.close_shard();
   return packing.unreadable();

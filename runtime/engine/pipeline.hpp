@@ -43,6 +43,8 @@ class Pipeline {
   // All replicas' next slices as one batch.
   Delivery take_batch();
 
+  const Work& work() const { return work_; }
+
  private:
   using Inbox = tbb::flow::function_node<Parcel, tbb::flow::continue_msg, tbb::flow::lightweight>;
   using Worker = tbb::flow::function_node<ChunkPointer, Parcel>;

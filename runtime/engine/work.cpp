@@ -127,6 +127,7 @@ void Work::read(const PathNode& at, Item& item) {
     status = guard([&] {
       check_rows(sample);
       renumber_labels(sample, reader.class_numbers);
+      show(at, item);
     });
   }
   survives(status, at, item);
@@ -142,6 +143,7 @@ void Work::transform(const PathNode& at, const Chunk& chunk, Item& item) {
   if (status == FLOWRUN_OK) {
     status = guard([&] {
       check_rows(sample);
+      show(at, item);
       if (node == path_.readers[item.draw.reader].keeper) keep(item.draw, sample);
       if (!path_.fuse) std::ranges::for_each(sample.fields(), &StoredField::render);
     });
@@ -178,6 +180,10 @@ void Work::transform_pairs(std::size_t node, Chunk& chunk) {
   }
 }
 
+void Work::show(const PathNode& at, Item& item) const {
+  if (path_.inspect) path_.inspect(std::size_t(&at - path_.nodes.data()), item.draw, item.sample.value());
+}
+
 void Work::keep(const Draw& draw, const Record& sample) {
   if (sample.attributes["kept"] != Value(true)) return;
   const std::scoped_lock lock(mutex_);
@@ -195,6 +201,7 @@ void Work::place(const PathNode& at, Slice& slice, Item& item) {
   Record& sample = item.sample.value();
   const auto& ability = *static_cast<const flowrun_batcher*>(abilities_.back());
   if (at.joins) at.stage->check(guard([&] { check_rows(sample); }));
+  show(at, item);
   // A stage that replaces an image after `normalize` must not undo what the stream promises.
   for (const auto& [name, normalization] : normalizations_) {
     StoredField* image = sample.find(name);
@@ -242,6 +249,9 @@ bool Work::survives(flowrun_status status, const PathNode& at, Item& item) {
   } else if (status == FLOWRUN_DROPPED) {
     last_failure.clear();
     ++at.stage->load.dropped;
+  } else if (status == FLOWRUN_REFUSED && at.stage->findings().keeps_refusals) {
+    at.stage->findings().add({"sample_refused", Action::refused, sample.file.empty() ? sample.key : sample.file, 0,
+                              std::format("at {}: {}", at.node->id, std::exchange(last_failure, {}))});
   } else {
     at.stage->check(status, std::format("the sample \"{}\"", sample.key));
   }
@@ -255,13 +265,23 @@ void Work::skip(const Item& item, const std::string& reason) {
   const PathNode& at = path_.nodes[reader.node];
   const std::string& file = sample.file.empty() ? sample.key : sample.file;
   const std::scoped_lock lock(mutex_);
-  std::set<std::int64_t>& skipped = skipped_[item.draw.reader];
-  if (!skipped.insert(item.draw.index).second) return;
+  std::map<std::int64_t, Finding>& skipped = skipped_[item.draw.reader];
   const Finding fault{"unreadable_sample", Action::skipped, file, 0, reason};
-  at.stage->findings().add(fault);
-  if (reader.reads_inputs) return;
+  if (!skipped.emplace(item.draw.index, fault).second) return;
+  Findings& findings = at.stage->findings();
+  findings.add(fault);
+  if (reader.reads_inputs || findings.keeps_refusals) return;
   if (std::ssize(skipped) <= always_skippable) warn(std::format("skipping {}: {}", file, reason));
-  refuse_too_many_skipped(*at.node, std::ssize(skipped), reader.count, fault);
+  refuse_too_many_skipped(*at.node, std::ssize(skipped), reader.count, fault, findings);
+}
+
+void Work::judge_skipped() const {
+  for (std::size_t i = 0; i < skipped_.size(); ++i) {
+    if (skipped_[i].empty()) continue;
+    const PathNode& at = path_.nodes[path_.readers[i].node];
+    refuse_too_many_skipped(*at.node, std::ssize(skipped_[i]), path_.readers[i].count, skipped_[i].begin()->second,
+                            at.stage->findings());
+  }
 }
 
 }  // namespace flowrun::runtime

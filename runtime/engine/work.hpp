@@ -3,7 +3,6 @@
 
 #include <map>
 #include <mutex>
-#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -23,10 +22,14 @@ class Work {
   // Null unless the reader's keeper has kept that sample. It lasts as long as this object.
   const Record* kept(const Draw& draw);
 
+  // Under `check`, which waits for the end to count them. No chunk may be under way.
+  void judge_skipped() const;
+
  private:
   void read(const PathNode& at, Item& item);
   void transform(const PathNode& at, const Chunk& chunk, Item& item);
   void transform_pairs(std::size_t node, Chunk& chunk);
+  void show(const PathNode& at, Item& item) const;
   void keep(const Draw& draw, const Record& sample);
   void place(const PathNode& at, Slice& slice, Item& item);
   void finish(const PathNode& at, Slice& slice) const;
@@ -40,7 +43,7 @@ class Work {
   std::vector<const void*> abilities_;                   // by node
   std::map<std::string, Normalization> normalizations_;  // by field
   std::mutex mutex_;
-  std::vector<std::set<std::int64_t>> skipped_;                 // by reader
+  std::vector<std::map<std::int64_t, Finding>> skipped_;        // by reader
   std::vector<std::unordered_map<std::int64_t, Record>> kept_;  // likewise
 };
 

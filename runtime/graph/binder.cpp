@@ -6,6 +6,7 @@
 
 #include "formats/json.hpp"
 #include "formats/text.hpp"
+#include "runtime/graph/faults.hpp"
 #include "runtime/graph/toml.hpp"
 #include "runtime/graph/units.hpp"
 
@@ -98,38 +99,48 @@ const Plugin& Binder::load(Setting& name, const std::string& what) {
   }
 }
 
+void Binder::bind_key(const Value& declaration, Setting& table, const std::string& owner, const std::string& help,
+                      Value& values) {
+  const std::string& name = declaration["name"].text();
+  const std::string path = std::format("{}.{}", owner, name);
+  Setting* given = table.find(name);
+  if (declaration.contains("only_for") && !holds(declaration["only_for"], values["type"])) {
+    if (given == nullptr) return;
+    refuse(given->origin, std::format("{} means nothing for the type {}", path, to_json(values["type"])),
+           "remove it, or choose one of: " + join(declaration["only_for"].texts()));
+  }
+  if (given != nullptr) {
+    values.entry(name) = bind(declaration, *given, path, help);
+  } else if (declaration["required"].flag()) {
+    refuse(table.origin, std::format("{} needs `{}`", owner, name),
+           std::format("expected {}: {}", expectation(declaration), declaration["doc"].text()));
+  } else if (!declaration["default"].is_null() || declaration["type"].text() == "table") {
+    const Value fallback = default_of(declaration, catalog_);
+    Setting setting =
+        Setting::of(fallback.is_null() ? Value::table() : fallback, {table.origin.source, table.origin.line, {}});
+    values.entry(name) = bind(declaration, setting, path, help);
+  }
+}
+
 Value Binder::bind_table(const Value& declarations, Setting& table, const std::string& owner, const std::string& help) {
   std::vector<std::string> names;
   for (const Value& declaration : declarations.items()) names.push_back(declaration["name"].text());
+  Faults faults;
   for (const Setting& item : table.items) {
-    if (std::ranges::count(names, item.key) == 0) {
+    if (std::ranges::count(names, item.key) > 0) continue;
+    faults.attempt([&] {
       refuse(item.origin, std::format("{} has no parameter \"{}\"", owner, item.key),
              did_you_mean(item.key, names) + help);
-    }
+    });
   }
-
   Value values = Value::table();
   for (const Value& declaration : declarations.items()) {
-    const std::string& name = declaration["name"].text();
-    const std::string path = std::format("{}.{}", owner, name);
-    Setting* given = table.find(name);
-    if (declaration.contains("only_for") && !holds(declaration["only_for"], values["type"])) {
-      if (given == nullptr) continue;
-      refuse(given->origin, std::format("{} means nothing for the type {}", path, to_json(values["type"])),
-             "remove it, or choose one of: " + join(declaration["only_for"].texts()));
+    if (faults.any() && (declaration.contains("only_for") || table.find(declaration["name"].text()) == nullptr)) {
+      continue;
     }
-    if (given != nullptr) {
-      values.entry(name) = bind(declaration, *given, path, help);
-    } else if (declaration["required"].flag()) {
-      refuse(table.origin, std::format("{} needs `{}`", owner, name),
-             std::format("expected {}: {}", expectation(declaration), declaration["doc"].text()));
-    } else if (!declaration["default"].is_null() || declaration["type"].text() == "table") {
-      const Value fallback = default_of(declaration, catalog_);
-      Setting setting =
-          Setting::of(fallback.is_null() ? Value::table() : fallback, {table.origin.source, table.origin.line, {}});
-      values.entry(name) = bind(declaration, setting, path, help);
-    }
+    faults.attempt([&] { bind_key(declaration, table, owner, help, values); });
   }
+  faults.raise();
   return values;
 }
 

@@ -25,6 +25,8 @@ class Binder {
  private:
   struct Site;
 
+  void bind_key(const Value& declaration, Setting& table, const std::string& owner, const std::string& help,
+                Value& values);
   Value bind_scalar(const Site& site, const std::string& type);
   Value bind_numbers(const Site& site, std::size_t count);
   Value bind_items(const Site& site, const Value& item_declaration);

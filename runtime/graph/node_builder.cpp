@@ -5,6 +5,7 @@
 #include <map>
 
 #include "formats/text.hpp"
+#include "runtime/graph/faults.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -40,7 +41,10 @@ class NodeBuilder {
   }
 
   std::vector<GraphNode*> build() {
-    for (Entry& entry : entries_) visit(entry);
+    faults_.attempt([&] {
+      for (Entry& entry : entries_) visit(entry);
+    });
+    faults_.raise();
     for (GraphNode* node : sorted_) resolve_references(*node);
     return sorted_;
   }
@@ -91,7 +95,9 @@ class NodeBuilder {
     if (ends_the_data(inputs.empty() ? entry.above : inputs[0])) {
       entry.state = State::left_out;
     } else {
-      bind(entry);
+      if (!faults_.attempt([&] { bind(entry); }) && entry.node->plugin == nullptr && inputs.empty()) {
+        entry.node->role = Role::reader;  // which needs no input, and so causes no second fault
+      }
       if (inputs.empty() && entry.node->role != Role::reader) inputs.push_back(&input_above(entry));
       connect(entry, inputs);
       entry.state = State::done;
@@ -200,6 +206,7 @@ class NodeBuilder {
   }
 
   Binder& binder_;
+  Faults faults_;
   bool data_only_;
   std::deque<Entry> entries_;
   std::vector<std::string> path_;  // of the nodes being visited

@@ -182,7 +182,9 @@ void merge(Setting& table, Setting item) {
 }
 
 void apply_override(Document& document, const std::vector<std::string>& path, Setting value) {
-  if (std::ssize(path) > nesting_limit()) throw Refusal(std::format("{}: its path is {}", value.origin.text(), too_deep()));
+  if (std::ssize(path) > nesting_limit()) {
+    throw Refusal(std::format("{}: its path is {}", value.origin.text(), too_deep()));
+  }
   const Path rest = Path(path).subspan(1);
   if (rest.empty()) return set_variable(document, path, std::move(value));
   if (path[0] == "vars") return set_variable(document, rest, std::move(value));

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/loader/plugin.hpp"
+#include "runtime/observe/findings.hpp"
 
 namespace flowrun::runtime {
 
@@ -21,9 +22,9 @@ class Catalog {
   // Of all that could be loaded, sorted.
   std::vector<std::string> names() const;
 
-  Processes processes;     // what its stages are offered
-  bool on_device = false;  // decides some of their defaults
-  bool checks = false;     // they are set up for `check`
+  Processes processes;        // what its stages are offered
+  bool on_device = false;     // decides some of their defaults
+  Findings* check = nullptr;  // if they are set up only to be checked: where all that they report goes
 
  private:
   std::vector<std::filesystem::path> folders_;

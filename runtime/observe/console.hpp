@@ -12,6 +12,14 @@ void warn(std::string_view message);
 // For all processes of a run but the first.
 void set_console_silent(bool silent);
 
+// For work whose notes have been given, or will be.
+struct Silence {
+  Silence() { set_console_silent(true); }
+  ~Silence() { set_console_silent(false); }
+  Silence(const Silence&) = delete;
+  Silence& operator=(const Silence&) = delete;
+};
+
 bool console_is_terminal();
 
 // Replaces the terminal's last line, cut to its width. Empty text removes it.

@@ -13,7 +13,7 @@ namespace {
 constexpr std::array<const char*, 4> action_names{"noted", "repaired", "skipped", "refused"};
 
 std::string text_of(const Finding& finding) {
-  if (finding.file.empty()) return finding.message;
+  if (finding.file.empty() || finding.message.starts_with(finding.file + " ")) return finding.message;
   return std::format("{}{}: {}", finding.file, finding.line > 0 ? std::format(":{}", finding.line) : "",
                      finding.message);
 }
@@ -53,8 +53,8 @@ bool Findings::add(const Finding& finding) {
   return is_new;
 }
 
-void Findings::add_refusal(const char* kind, const Refusal& refusal) {
-  Finding finding{kind, Action::refused, "", 0, refusal.what()};
+void Findings::add_refusal(const char* kind, const std::string& message) {
+  Finding finding{kind, Action::refused, "", 0, message};
   const std::string head = finding.message.substr(0, finding.message.find(": "));
   const std::size_t colon = head.find_last_not_of("0123456789");
   if (colon < head.size() - 1 && head[colon] == ':' && head.size() - colon < 12 && head != finding.message) {

@@ -19,7 +19,7 @@ class Findings {
   bool add(const Finding& finding);
 
   // Takes file and line from the start of its message.
-  void add_refusal(const char* kind, const Refusal& refusal);
+  void add_refusal(const char* kind, const std::string& message);
 
   // Takes back what `list` gave in an earlier part of the run.
   void restore(const Value& list);

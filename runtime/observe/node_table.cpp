@@ -36,12 +36,16 @@ const Value& busiest(const Value& table) {
 
 std::vector<std::string> loss_lines(Assembly& assembly) {
   std::vector<std::string> lines = assembly.findings().lines();
-  for (const DataPath& path : assembly.paths()) {
-    for (const PathNode& at : path.nodes) {
-      if (at.stage == nullptr || at.stage->load.dropped == 0) continue;
-      lines.push_back(std::format("{} dropped {} of {}", at.node->id, with_commas(at.stage->load.dropped),
-                                  counted(at.stage->load.samples, "sample")));
-    }
+  for (const DataPath& path : assembly.paths()) std::ranges::copy(dropped_lines(path), std::back_inserter(lines));
+  return lines;
+}
+
+std::vector<std::string> dropped_lines(const DataPath& path) {
+  std::vector<std::string> lines;
+  for (const PathNode& at : path.nodes) {
+    if (at.stage == nullptr || at.stage->load.dropped == 0) continue;
+    lines.push_back(std::format("{} dropped {} of {}", at.node->id, with_commas(at.stage->load.dropped),
+                                counted(at.stage->load.samples, "sample")));
   }
   return lines;
 }

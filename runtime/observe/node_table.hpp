@@ -18,5 +18,6 @@ const Value& busiest(const Value& table);
 
 // What was skipped, repaired or filtered out, a line for each kind.
 std::vector<std::string> loss_lines(Assembly& assembly);
+std::vector<std::string> dropped_lines(const DataPath& path);
 
 }  // namespace flowrun::runtime

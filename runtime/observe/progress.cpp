@@ -9,6 +9,14 @@
 #include "runtime/observe/console.hpp"
 
 namespace flowrun::runtime {
+namespace {
+
+void show_bar(std::int64_t done, std::int64_t all, const std::string& figures) {
+  constexpr std::int64_t width = 20;
+  show_status(std::format("[{:<{}}] {}", std::string(std::size_t(width * done / all), '='), width, figures));
+}
+
+}  // namespace
 
 Progress::Progress(const Value& start)
     : first_step_(start["step"].integer()), first_samples_(start["samples"].integer()) {}
@@ -41,8 +49,19 @@ void Progress::update(const Value& report) {
                  : std::format(", {:.0f} samples/s", double(report["samples"].integer() - first_samples_) / seconds);
   figures += std::format(", {} left", duration_text(seconds * double(steps - step) / double(step - first_step_)));
   if (!terminal) return note("step " + figures);
-  constexpr std::int64_t width = 20;
-  show_status(std::format("[{:<{}}] {}", std::string(std::size_t(width * step / steps), '='), width, figures));
+  show_bar(step, steps, figures);
+}
+
+Countdown::~Countdown() { show_status(""); }
+
+void Countdown::update(std::int64_t done) {
+  const bool terminal = console_is_terminal();
+  if (done < 1 || seconds_since(shown_) < (terminal ? 0.1 : 10)) return;
+  shown_ = Clock::now();
+  const std::string figures =
+      std::format("{}: {} of {}, {} left", title_, with_commas(done), counted(samples_, "sample"),
+                  duration_text(seconds_since(start_) * double(samples_ - done) / double(done)));
+  terminal ? show_bar(done, samples_, figures) : note(figures);
 }
 
 std::string duration_text(double seconds) {

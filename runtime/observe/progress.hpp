@@ -29,6 +29,24 @@ class Progress {
   std::optional<Clock::time_point> shown_;
 };
 
+// The same for a pass over some samples.
+class Countdown {
+ public:
+  // `title` is as in "checking train".
+  Countdown(std::string title, std::int64_t samples) : title_(std::move(title)), samples_(samples) {}
+  ~Countdown();
+  Countdown(const Countdown&) = delete;
+  Countdown& operator=(const Countdown&) = delete;
+
+  void update(std::int64_t done);
+
+ private:
+  std::string title_;
+  std::int64_t samples_;
+  Clock::time_point start_ = Clock::now();
+  Clock::time_point shown_ = start_;
+};
+
 // "12 s", "1 min 12 s", "3 h 5 min"
 std::string duration_text(double seconds);
 

@@ -84,7 +84,9 @@ bool augments(const GraphNode& node, Value before, Value after) {
 }  // namespace
 
 Assembly::Assembly(const Graph& graph, const std::vector<const GraphNode*>& batchers, Heritage heritage)
-    : graph_(graph), heritage_(std::move(heritage)) {
+    : graph_(graph),
+      findings_(graph.catalog().check != nullptr ? *graph.catalog().check : own_findings_),
+      heritage_(std::move(heritage)) {
   for (const GraphNode* batcher : batchers) open_readers(paths_.emplace_back(), *batcher);
   for (DataPath& path : paths_) {
     open_rest(path);
@@ -114,6 +116,7 @@ Stage& Assembly::add(const GraphNode& node, const Value& run, const Value& strea
   settings.entry("processes") = graph_.budget().processes;
   settings.entry("device") = graph_.devices().kind();
   settings.entry("images") = graph_.images();
+  settings.entry("checks") = findings_.keeps_refusals;
   if (has_cache_folder()) settings.entry("cache") = cache_folder().string();
   settings.entry("attachments") = attachments();
   Value& changed = streams_[&node] = stage.setup(settings, stream);
@@ -169,7 +172,7 @@ void Assembly::open_readers(DataPath& path, const GraphNode& batcher) {
     if (const Value& faults = stream(node)["unreadable"]; !faults.is_null()) {
       const std::int64_t count = faults["count"].integer();
       refuse_too_many_skipped(node, count, reader.count + count,
-                              {.file = faults["place"].text(), .message = faults["message"].text()});
+                              {.file = faults["place"].text(), .message = faults["message"].text()}, findings_);
       streams_[&node].erase("unreadable");
     }
     if (reader.count < 1) refuse(node.origin, node.id + " has no samples", "point it at some data, or switch it off");

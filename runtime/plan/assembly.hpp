@@ -53,7 +53,8 @@ class Assembly {
   void open_rest(DataPath& path);
 
   const Graph& graph_;
-  Findings findings_;
+  Findings own_findings_;
+  Findings& findings_;
   Heritage heritage_;
   std::map<const GraphNode*, std::unique_ptr<Stage>> stages_;
   Streams streams_;

@@ -51,7 +51,8 @@ void take_numbers(JsonCursor& json, std::vector<double>& numbers) {
     json.take();
     return;
   }
-  json.items([&] { json.peek() == '[' ? take_numbers(json, numbers) : numbers.push_back(coordinate_from(json.take())); });
+  json.items(
+      [&] { json.peek() == '[' ? take_numbers(json, numbers) : numbers.push_back(coordinate_from(json.take())); });
 }
 
 CocoFile::Object take_object(JsonCursor& json, std::vector<double>& numbers) {
@@ -87,7 +88,9 @@ CocoFile::Object take_object(JsonCursor& json, std::vector<double>& numbers) {
 CocoFile CocoFile::read(const std::filesystem::path& file, std::uint64_t limit) {
   const File source(file, O_RDONLY);
   if (source.size() > limit) {
-    throw Refusal(std::format("{} has {} bytes, over the limit of {} MiB\n  if it is the right file, raise `max_file_size`", file.string(), source.size(), limit >> 20U));
+    throw Refusal(
+        std::format("{} has {} bytes, over the limit of {} MiB\n  if it is the right file, raise `max_file_size`",
+                    file.string(), source.size(), limit >> 20U));
   }
   const std::shared_ptr<const char> mapping = source.map();
   const std::string_view text(mapping.get(), source.size());
@@ -101,11 +104,16 @@ CocoFile CocoFile::parse(std::string_view text, const std::string& file) {
   std::set<std::string> parts;
   std::vector<double> numbers;
   try {
-    if (json.peek() == '[') throw Error("it is a list, as a detector's results are\n  name a file with `images` and `annotations`");
+    if (json.peek() == '[') {
+      throw Error("it is a list, as a detector's results are\n  name a file with `images` and `annotations`");
+    }
     json.members([&](std::string_view key) {
       const std::string part(key);
       if (json.peek() == '[' && (part == "images" || part == "categories")) {
-        json.items([&] { part == "images" ? result.images.push_back(take_named(json, "file_name")) : result.categories.push_back(take_named(json, "name")); });
+        json.items([&] {
+          part == "images" ? result.images.push_back(take_named(json, "file_name"))
+                           : result.categories.push_back(take_named(json, "name"));
+        });
       } else if (json.peek() == '[' && part == "annotations") {
         json.items([&] { result.objects.push_back(take_object(json, numbers)); });
       } else {
@@ -120,7 +128,9 @@ CocoFile CocoFile::parse(std::string_view text, const std::string& file) {
   }
   for (const char* part : {"images", "annotations", "categories"}) {
     if (parts.contains(part)) continue;
-    throw Refusal(std::format("{} has no list of `{}`\n  name a COCO file of objects, such as instances_train2017.json, in `annotations`", file, part));
+    throw Refusal(std::format(
+        "{} has no list of `{}`\n  name a COCO file of objects, such as instances_train2017.json, in `annotations`",
+        file, part));
   }
   return result;
 }

@@ -15,12 +15,15 @@ namespace fs = std::filesystem;
 
 bool looks_like_coco(const std::string& file) {
   const std::string start = to_utf8(read_start(file, 1U << 16U));
-  return trim(start).starts_with('{') && std::ranges::any_of(std::array{"\"images\"", "\"annotations\"", "\"categories\""}, [&](const char* key) { return start.find(key) != std::string::npos; });
+  return trim(start).starts_with('{') &&
+         std::ranges::any_of(std::array{"\"images\"", "\"annotations\"", "\"categories\""},
+                             [&](const char* key) { return start.find(key) != std::string::npos; });
 }
 
 // COCO's own files for other tasks.
 bool is_of_another_task(const std::string& stem) {
-  return std::ranges::any_of(std::array{"captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_"}, [&](const char* start) { return stem.starts_with(start); });
+  return std::ranges::any_of(std::array{"captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_"},
+                             [&](const char* start) { return stem.starts_with(start); });
 }
 
 void add_files(const fs::path& folder, const std::string& split, std::map<std::string, fs::path>& files) {
@@ -28,7 +31,10 @@ void add_files(const fs::path& folder, const std::string& split, std::map<std::s
   const FilesByStem candidates = list_files(folder, {".json"});
   std::map<std::string, fs::path> found;
   for (const auto& [stem, paths] : candidates) {
-    if (candidates.size() > most || is_of_another_task(stem) || !fs::is_regular_file(paths[0]) || !looks_like_coco(paths[0])) continue;
+    if (candidates.size() > most || is_of_another_task(stem) || !fs::is_regular_file(paths[0]) ||
+        !looks_like_coco(paths[0])) {
+      continue;
+    }
     found.emplace(stem.starts_with("instances_") ? stem.substr(stem.find('_') + 1) : stem, paths[0]);
   }
   for (const auto& [name, path] : found) {
@@ -71,7 +77,8 @@ std::string CocoImages::name_of(const CocoFile::Named& image) const {
   return by_last_part || name.starts_with('/') ? name.substr(name.rfind('/') + 1) : name;
 }
 
-CocoImages CocoImages::find(std::span<const CocoFile::Named> images, const fs::path& given, const fs::path& root, const fs::path& file, const std::string& split) {
+CocoImages CocoImages::find(std::span<const CocoFile::Named> images, const fs::path& given, const fs::path& root,
+                            const fs::path& file, const std::string& split) {
   if (images.empty()) throw Refusal(std::format("{} lists no image\n  export it again", file.string()));
   const std::size_t stride = 1 + images.size() / 32;
   const std::vector<fs::path> folders = given.empty() ? image_folders(root, file, split) : std::vector{given};
@@ -89,7 +96,9 @@ CocoImages CocoImages::find(std::span<const CocoFile::Named> images, const fs::p
     }
   }
   if (most > 0) return best;
-  throw Refusal(std::format("the images of {}, such as {}, are not {} {}\n  set `images` to their folder", file.string(), images[0].name, given.empty() ? "near" : "in", (given.empty() ? root : given).string()));
+  throw Refusal(std::format("the images of {}, such as {}, are not {} {}\n  set `images` to their folder",
+                            file.string(), images[0].name, given.empty() ? "near" : "in",
+                            (given.empty() ? root : given).string()));
 }
 
 }  // namespace flowrun::read

@@ -20,7 +20,8 @@ struct CocoImages {
 
   // Where most of a few are found: in `given` unless that is empty, or else near the root and the file.
   static CocoImages find(std::span<const CocoFile::Named> images, const std::filesystem::path& given,
-                         const std::filesystem::path& root, const std::filesystem::path& file, const std::string& split);
+                         const std::filesystem::path& root, const std::filesystem::path& file,
+                         const std::string& split);
 };
 
 }  // namespace flowrun::read

@@ -18,7 +18,9 @@ struct Numbers {
 };
 
 std::string text_of(std::string_view contents) {
-  if (contents.size() > file_limit()) throw Error(std::format("it is over {} MiB; {}", file_limit() >> 20U, file_limit_remedy));
+  if (contents.size() > file_limit()) {
+    throw Error(std::format("it is over {} MiB; {}", file_limit() >> 20U, file_limit_remedy));
+  }
   return to_utf8(std::string(contents));
 }
 

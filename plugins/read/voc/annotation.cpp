@@ -61,7 +61,8 @@ bool add_object(FieldReader& extract, const VocDialect& dialect, Place& place, C
   const bool difficult = extract.number() != 0;
   const std::uint64_t boxes = extract.number();
   if (name.empty() || boxes == 0) {
-    place.report("object_incomplete", Action::skipped, std::format("the object has no <{}>", name.empty() ? "name" : dialect.box_tag));
+    place.report("object_incomplete", Action::skipped,
+                 std::format("the object has no <{}>", name.empty() ? "name" : dialect.box_tag));
   }
   for (std::uint64_t i = 0; i < boxes; ++i) {
     place.line = std::int64_t(extract.number());
@@ -81,7 +82,8 @@ struct NestingCheck final : pugi::xml_tree_walker {
 // pugixml expands no entity but the five predefined ones, and converts Latin-1 where the file declares it.
 pugi::xml_node parse_voc(const std::string& text, pugi::xml_document& document) {
   if (const pugi::xml_parse_result result = document.load_buffer(text.data(), text.size()); !result) {
-    throw Unreadable(std::format("line {} is not valid XML: {}", LineCounter(text).line_at(result.offset), result.description()));
+    throw Unreadable(
+        std::format("line {} is not valid XML: {}", LineCounter(text).line_at(result.offset), result.description()));
   }
   if (NestingCheck check; !document.traverse(check)) throw Refusal("its elements are " + too_deep());
   const pugi::xml_node root = document.document_element();
@@ -113,7 +115,8 @@ std::string extract_voc(std::string xml, const std::string& box_tag) {
   return std::move(extract.bytes);
 }
 
-VocRemarks read_voc_extract(std::string_view extract, const VocDialect& dialect, Place place, ClassTable& classes, BoxSample& sample) {
+VocRemarks read_voc_extract(std::string_view extract, const VocDialect& dialect, Place place, ClassTable& classes,
+                            BoxSample& sample) {
   FieldReader fields(extract);
   VocRemarks remarks{std::string(fields.text())};
   sample.stated_size = {int(fields.number()), int(fields.number())};

@@ -26,7 +26,8 @@ struct VocRemarks {
 };
 
 // Adds its boxes as they are written: from 1, with both ends included. `place` names the file.
-VocRemarks read_voc_extract(std::string_view extract, const VocDialect& dialect, Place place, ClassTable& classes, BoxSample& sample);
+VocRemarks read_voc_extract(std::string_view extract, const VocDialect& dialect, Place place, ClassTable& classes,
+                            BoxSample& sample);
 
 // For `init`: the keys of the reader that the file's first box calls for. Null if it has none.
 Value voc_settings(std::string xml);

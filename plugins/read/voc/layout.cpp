@@ -23,7 +23,9 @@ struct VocFolders {
   fs::path list;  // empty for all that they hold
 
   static VocFolders in(const fs::path& root) {
-    return {find_folder(root, {"annotations", "xmls", "annots"}).value_or(root), find_folder(root, {"jpegimages", "images"}).value_or(root), {}};
+    return {find_folder(root, {"annotations", "xmls", "annots"}).value_or(root),
+            find_folder(root, {"jpegimages", "images"}).value_or(root),
+            {}};
   }
 
   FilesByStem xml_files() const { return list_files(annotations, {".xml"}); }
@@ -38,7 +40,8 @@ std::map<std::string, VocFolders> voc_splits(const fs::path& root, const std::st
     if (annotations.empty() || !fs::is_directory(folder)) continue;
     for (const auto& [name, files] : list_files(folder, {".txt"})) {
       // VOC has lists such as cat_train for each class, and YOLO a text file for each image.
-      const bool is_split = folder == root ? role_of(name) != SplitRole::none && !annotations.contains(name) : name.find('_') == std::string::npos;
+      const bool is_split = folder == root ? role_of(name) != SplitRole::none && !annotations.contains(name)
+                                           : name.find('_') == std::string::npos;
       if (is_split || name == wanted) splits.emplace(name, VocFolders{whole.annotations, whole.images, files[0]});
     }
   }
@@ -70,12 +73,16 @@ Listing list_data_set(const fs::path& root, const VocFolders& folders) {
   const auto& [annotations, images, list] = folders;
   Listing listing{folders.xml_files(), list_images(images), {}};
   for (const fs::directory_entry& entry : fs::directory_iterator(annotations)) {
-    if (annotations == images || annotations == root || !entry.is_directory() || entry.path().filename().string().starts_with('.')) continue;
+    if (annotations == images || annotations == root || !entry.is_directory() ||
+        entry.path().filename().string().starts_with('.')) {
+      continue;
+    }
     for (const auto& [stem, files] : list_files(entry.path(), {".xml"})) listing.nested.emplace_back(files[0]);
   }
   if (listing.annotations.empty() && !listing.nested.empty()) {
     throw Refusal(
-        std::format("the XML files lie in folders under {}, which are not searched\n  set `split` to one of them, or move the files one level up",
+        std::format("the XML files lie in folders under {}, which are not searched\n  set `split` to one of them, or "
+                    "move the files one level up",
                     annotations.string()));
   }
   if (listing.annotations.empty()) {
@@ -159,7 +166,9 @@ VocGlance glance_at_voc(const fs::path& root) {
   const auto is_labelled = [&](const ListedName& name) { return annotations.contains(name.stem); };
   for (const auto& [name, folders] : voc_splits(root, "")) {
     if (annotations.empty()) annotations = folders.xml_files();
-    if (folders.list.empty() || std::ranges::any_of(read_split_list(folders.list, annotations), is_labelled)) glance.splits.push_back(name);
+    if (folders.list.empty() || std::ranges::any_of(read_split_list(folders.list, annotations), is_labelled)) {
+      glance.splits.push_back(name);
+    }
   }
   for (const auto& [stem, files] : annotations) {
     if (glance.annotations.size() < 50) glance.annotations.push_back(files[0]);

@@ -19,12 +19,14 @@ std::size_t find_mark(std::string_view text, std::string_view marks) {
   for (std::size_t at = 0; at < text.size(); ++at) {
     const char letter = text[at];
     if (quote != 0) {
-      const bool is_escape = at + 1 < text.size() && (quote == '"' ? letter == '\\' : letter == quote && text[at + 1] == quote);
+      const bool is_escape =
+          at + 1 < text.size() && (quote == '"' ? letter == '\\' : letter == quote && text[at + 1] == quote);
       if (is_escape) ++at;
       if (!is_escape && letter == quote) quote = 0;
     } else if ((letter == '"' || letter == '\'') && std::string_view(",[{:-").find(before) != std::string_view::npos) {
       quote = letter;
-    } else if (marks.find(letter) != std::string_view::npos && (letter != '#' || at == 0 || std::uint8_t(text[at - 1]) <= ' ')) {
+    } else if (marks.find(letter) != std::string_view::npos &&
+               (letter != '#' || at == 0 || std::uint8_t(text[at - 1]) <= ' ')) {
       return at;
     }
     if (std::uint8_t(letter) > ' ') before = letter;
@@ -42,12 +44,15 @@ std::string yaml_text(std::string_view written) {
     const char next = written.size() > 1 ? written[1] : '\0';
     const bool is_escape = quote == '"' && written[0] == '\\';
     const std::size_t digits = !is_escape ? 0 : next == 'x' ? 2 : next == 'u' ? 4 : next == 'U' ? 8 : 0;
-    if (digits > 0 && written.size() >= 2 + digits && written.substr(2, digits).find_first_not_of("0123456789abcdefABCDEF") == std::string_view::npos) {
+    if (digits > 0 && written.size() >= 2 + digits &&
+        written.substr(2, digits).find_first_not_of("0123456789abcdefABCDEF") == std::string_view::npos) {
       append_utf8(text, std::uint32_t(std::stoul(std::string(written.substr(2, digits)), nullptr, 16)));
       written.remove_prefix(1 + digits);
       continue;
     }
-    if ((is_escape && (next == '\\' || next == '"')) || (quote == '\'' && written[0] == quote && next == quote)) written.remove_prefix(1);
+    if ((is_escape && (next == '\\' || next == '"')) || (quote == '\'' && written[0] == quote && next == quote)) {
+      written.remove_prefix(1);
+    }
     text += written[0];
   }
   return std::string(trim(text));
@@ -95,7 +100,8 @@ std::map<std::string, YamlEntry> yaml_entries(std::string_view text) {
     const std::size_t colon = find_mark(line, ":");
     const char first = lower(raw.substr(0, 1))[0];
     if (colon != std::string_view::npos && first >= 'a' && first <= 'z') {
-      open = &(entries[std::string(trim(line.substr(0, colon)))] = {number, std::string(trim(line.substr(colon + 1))), {}});
+      open = &(
+          entries[std::string(trim(line.substr(0, colon)))] = {number, std::string(trim(line.substr(colon + 1))), {}});
     } else if (open != nullptr) {
       open->below.emplace_back(line);
     }
@@ -107,9 +113,14 @@ void take_names(const YamlEntry& entry, YoloDescription& description) {
   for (const std::string& item : entry.items()) {
     if (find_mark(item, "[{") == item.find_first_not_of(' ')) throw Error("it is nested");
     const std::size_t colon = entry.is_table() ? find_mark(item, ":") : std::string::npos;
-    const double number = entry.is_table() ? parse_number(yaml_text(item.substr(0, colon))).value_or(-1) : double(description.names.size());
-    if (number < 0 || number > 1e9 || (entry.is_table() && colon == std::string::npos)) throw Error(std::format("`{}` is not NUMBER: NAME", trim(item)));
-    if (!description.names.emplace(number, yaml_text(item.substr(colon + 1))).second) throw Error(std::format("it has the number {} twice", number));
+    const double number = entry.is_table() ? parse_number(yaml_text(item.substr(0, colon))).value_or(-1)
+                                           : double(description.names.size());
+    if (number < 0 || number > 1e9 || (entry.is_table() && colon == std::string::npos)) {
+      throw Error(std::format("`{}` is not NUMBER: NAME", trim(item)));
+    }
+    if (!description.names.emplace(number, yaml_text(item.substr(colon + 1))).second) {
+      throw Error(std::format("it has the number {} twice", number));
+    }
   }
 }
 
@@ -125,10 +136,13 @@ void parse_yaml(std::string_view text, YoloDescription& description) {
       if (key == "kpt_shape") description.has_keypoints = true;
       if (key != "train" && key != "val" && key != "valid" && key != "validation" && key != "test") continue;
       for (const std::string& item : entry.items()) {
-        if (const std::string path = yaml_text(item); !path.empty() && path != "null" && path != "~") description.splits[key].push_back(path);
+        if (const std::string path = yaml_text(item); !path.empty() && path != "null" && path != "~") {
+          description.splits[key].push_back(path);
+        }
       }
     } catch (const Error& error) {
-      throw Refusal(std::format("{}:{}: cannot read `{}`: {}\n  write it as in {}: [{}]", description.file.string(), entry.line, key, error.what(), key, key == "names" ? "cat, dog" : "images/" + key));
+      throw Refusal(std::format("{}:{}: cannot read `{}`: {}\n  write it as in {}: [{}]", description.file.string(),
+                                entry.line, key, error.what(), key, key == "names" ? "cat, dog" : "images/" + key));
     }
   }
 }

@@ -11,9 +11,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::optional<fs::path> images_in(const fs::path& folder) { return find_folder(folder, {"images", "jpegimages", "img", "obj"}); }
+std::optional<fs::path> images_in(const fs::path& folder) {
+  return find_folder(folder, {"images", "jpegimages", "img", "obj"});
+}
 
-fs::path images_in_split(const fs::path& source) { return fs::is_directory(source) ? images_in(source).value_or(source) : source; }
+fs::path images_in_split(const fs::path& source) {
+  return fs::is_directory(source) ? images_in(source).value_or(source) : source;
+}
 
 bool is_part_of_a_layout(const fs::path& folder) {
   const std::string name = lower(folder.filename().string());
@@ -26,16 +30,20 @@ std::optional<YoloDescription> description_in(const fs::path& folder) {
     for (const auto& [stem, files] : list_files(folder, {extension})) {
       if (!fs::is_regular_file(files[0])) continue;
       YoloDescription description = YoloDescription::read(files[0]);
-      if (description.names.empty() && description.names_file.empty() && !description.splits.contains("train")) continue;
+      if (description.names.empty() && description.names_file.empty() && !description.splits.contains("train")) {
+        continue;
+      }
       if (stem == "data") return description;
       found.push_back(std::move(description));
     }
     if (found.size() > 1) {
-      throw Refusal(std::format("the classes could be those of {} or of {}\n  name one in `names`", found[0].file.string(), found[1].file.string()));
+      throw Refusal(std::format("the classes could be those of {} or of {}\n  name one in `names`",
+                                found[0].file.string(), found[1].file.string()));
     }
     if (!found.empty()) return found[0];
   }
-  return fs::is_regular_file(folder / "classes.txt") ? std::optional(YoloDescription::read(folder / "classes.txt")) : std::nullopt;
+  return fs::is_regular_file(folder / "classes.txt") ? std::optional(YoloDescription::read(folder / "classes.txt"))
+                                                     : std::nullopt;
 }
 
 }  // namespace
@@ -43,13 +51,16 @@ std::optional<YoloDescription> description_in(const fs::path& folder) {
 YoloLayout::YoloLayout(fs::path root, YoloPlaces places, const std::string& wanted_split)
     : root_(std::move(root)), home_(root_), places_(std::move(places)) {
   for (const std::optional<fs::path>& given : {places_.images, places_.labels, places_.names}) {
-    if (given && !fs::exists(*given)) throw Refusal(std::format("there is no {}\n  correct it, or leave it out to have it found", given->string()));
+    if (given && !fs::exists(*given)) {
+      throw Refusal(std::format("there is no {}\n  correct it, or leave it out to have it found", given->string()));
+    }
   }
   find_description();
   if (!description_.names_file.empty()) {
     const std::optional<fs::path> file = resolve(description_.names_file);
     if (!file) {
-      throw Refusal(std::format("{} has its classes in {}, which is not there\n  name their file in `names`", description_.file.string(), description_.names_file));
+      throw Refusal(std::format("{} has its classes in {}, which is not there\n  name their file in `names`",
+                                description_.file.string(), description_.names_file));
     }
     description_.names = YoloDescription::read(*file).names;
   }
@@ -57,13 +68,16 @@ YoloLayout::YoloLayout(fs::path root, YoloPlaces places, const std::string& want
 }
 
 void YoloLayout::find_description() {
-  if (std::optional<YoloDescription> own = places_.names ? YoloDescription::read(*places_.names) : description_in(root_)) {
+  if (std::optional<YoloDescription> own =
+          places_.names ? YoloDescription::read(*places_.names) : description_in(root_)) {
     description_ = std::move(*own);
     if (!description_.splits.empty()) home_ = description_.file.parent_path();
     return;
   }
   std::vector<fs::path> folders = list_folders(root_);
-  std::erase_if(folders, [](const fs::path& folder) { return !is_part_of_a_layout(folder) && lower(folder.filename().string()).find("yolo") == std::string::npos; });
+  std::erase_if(folders, [](const fs::path& folder) {
+    return !is_part_of_a_layout(folder) && lower(folder.filename().string()).find("yolo") == std::string::npos;
+  });
   for (const fs::path& folder : folders) {
     if (std::optional<YoloDescription> found = description_in(folder)) {
       description_ = std::move(*found);
@@ -80,12 +94,14 @@ void YoloLayout::find_splits(const std::string& wanted) {
       std::optional<fs::path> found = resolve((fs::path(description_.base) / path).string());
       if (!found) found = resolve(path);
       if (!found && (name == wanted || name == "train")) {
-        throw Refusal(std::format("{} has its split {} in {}, which is not there\n  correct that path", description_.file.string(), name, path));
+        throw Refusal(std::format("{} has its split {} in {}, which is not there\n  correct that path",
+                                  description_.file.string(), name, path));
       }
       if (found) sources.push_back(images_in_split(*found));
     }
     // Some name one folder for both, to do without validation.
-    const bool is_repeat = name != "train" && description_.splits.contains("train") && written == description_.splits.at("train");
+    const bool is_repeat =
+        name != "train" && description_.splits.contains("train") && written == description_.splits.at("train");
     if (sources.size() == written.size() && (!is_repeat || name == wanted)) splits_[name] = sources;
   }
   if (!splits_.empty() && (splits_.contains(wanted) || wanted.empty() || wanted == "all" || wanted == "val")) return;
@@ -98,7 +114,9 @@ void YoloLayout::find_splits(const std::string& wanted) {
   for (const fs::path& parent : {places_.images.value_or(images_in(home_).value_or(home_)), home_}) {
     for (const fs::path& folder : list_folders(parent)) {
       const std::string name = folder.filename().string();
-      if (name == wanted || (is_split(name) && !has_lists && !list_images(images_in_split(folder)).empty())) splits_.emplace(name, Sources{images_in_split(folder)});
+      if (name == wanted || (is_split(name) && !has_lists && !list_images(images_in_split(folder)).empty())) {
+        splits_.emplace(name, Sources{images_in_split(folder)});
+      }
     }
   }
 }
@@ -119,7 +137,8 @@ std::optional<fs::path> YoloLayout::resolve(std::string written) const {
   std::ranges::replace(written, '\\', '/');
   const std::vector<std::string> parts = split(written, '/');
   // A missing valid/images must not become images.
-  const auto named = std::ranges::find_if(parts.rbegin(), parts.rend(), [](const std::string& part) { return role_of(part) != SplitRole::none; });
+  const auto named = std::ranges::find_if(parts.rbegin(), parts.rend(),
+                                          [](const std::string& part) { return role_of(part) != SplitRole::none; });
   const std::size_t starts = named == parts.rend() ? parts.size() : std::size_t(parts.rend() - named);
   std::error_code unusable;
   for (std::size_t first = 0; first < starts; ++first) {
@@ -139,7 +158,9 @@ std::vector<fs::path> YoloLayout::label_folders(const fs::path& images) const {
   const fs::path below = top.has_filename() ? images.lexically_relative(top) : images.filename();
   if (places_.labels) return {*places_.labels / below, *places_.labels};
   std::vector<fs::path> folders;
-  if (top.has_filename()) folders.push_back(find_folder(top.parent_path(), {"labels", "annotations"}).value_or(top) / below);
+  if (top.has_filename()) {
+    folders.push_back(find_folder(top.parent_path(), {"labels", "annotations"}).value_or(top) / below);
+  }
   const fs::path labels = find_folder(home_, {"labels", "obj_train_data"}).value_or(home_);
   folders.insert(folders.end(), {images, images / "labels", labels / below, labels});
   return folders;

@@ -45,7 +45,8 @@ class Pairing {
         for (const fs::path& folder : whole) place->second.push_back(&shelf_of(folder, named.value_or("")));
       }
       if (!add_listed(line.substr(start), place->second, list, std::int64_t(i) + 1)) {
-        result.pairs.push_back({line, list.string(), "", std::format("line {} names \"{}\", which is not there", i + 1, line)});
+        result.pairs.push_back(
+            {line, list.string(), "", std::format("line {} names \"{}\", which is not there", i + 1, line)});
       }
     }
   }
@@ -77,15 +78,18 @@ class Pairing {
     return shelf;
   }
 
-  bool add_listed(const std::string& name, const std::vector<const Shelf*>& shelves, const fs::path& list, std::int64_t line) {
+  bool add_listed(const std::string& name, const std::vector<const Shelf*>& shelves, const fs::path& list,
+                  std::int64_t line) {
     for (const Shelf* shelf : shelves) {
       const auto image = shelf->images.find(stem_on(name, shelf->images));
       if (image == shelf->images.end()) continue;
       std::vector<std::string> files = image->second;
-      const auto named = std::ranges::find_if(files, [&](const std::string& file) { return file.ends_with("/" + name); });
+      const auto named =
+          std::ranges::find_if(files, [&](const std::string& file) { return file.ends_with("/" + name); });
       if (named != files.end()) files = {*named};
       if (used_.contains(files[0])) {
-        result.findings.push_back({"listed_twice", Action::repaired, list.string(), line, std::format("\"{}\" is used once", name)});
+        result.findings.push_back(
+            {"listed_twice", Action::repaired, list.string(), line, std::format("\"{}\" is used once", name)});
       }
       add(image->first, image->first, files, *shelf);
       return true;
@@ -93,16 +97,22 @@ class Pairing {
     return false;
   }
 
-  void add(const std::string& key, const std::string& stem, const std::vector<std::string>& images, const Shelf& shelf) {
+  void add(const std::string& key, const std::string& stem, const std::vector<std::string>& images,
+           const Shelf& shelf) {
     const auto labels = shelf.labels.find(stem);
     const bool is_labelled = labels != shelf.labels.end();
     if (is_labelled && images.size() > 1) {
-      result.findings.push_back({"image_ambiguous", Action::refused, labels->second[0], 0, std::format("it could belong to {} or to {}\n  remove or rename one of them", images[0], images[1])});
+      result.findings.push_back(
+          {"image_ambiguous", Action::refused, labels->second[0], 0,
+           std::format("it could belong to {} or to {}\n  remove or rename one of them", images[0], images[1])});
     }
     for (const std::string& image : images) {
       if (!used_.insert(image).second) continue;
       result.pairs.push_back({key, image, is_labelled ? labels->second[0] : "", ""});
-      if (!is_labelled) result.findings.push_back({"image_without_label", Action::noted, image, 0, "it has no label file, so no objects"});
+      if (!is_labelled) {
+        result.findings.push_back(
+            {"image_without_label", Action::noted, image, 0, "it has no label file, so no objects"});
+      }
     }
   }
 
@@ -115,7 +125,9 @@ class Pairing {
 
 YoloPairs pair_yolo_files(const YoloLayout& layout, const YoloLayout::Sources& sources) {
   Pairing pairing(layout);
-  for (const fs::path& source : sources) fs::is_directory(source) ? pairing.add_folder(source) : pairing.add_list(source);
+  for (const fs::path& source : sources) {
+    fs::is_directory(source) ? pairing.add_folder(source) : pairing.add_list(source);
+  }
   return std::move(pairing.result);
 }
 

@@ -1,0 +1,131 @@
+// `check`: sets up as much of a graph as can be, and then looks at every sample of that.
+#include <format>
+
+#include "formats/text.hpp"
+#include "runtime/check/inspection.hpp"
+#include "runtime/cli/commands.hpp"
+#include "runtime/cli/signals.hpp"
+#include "runtime/graph/faults.hpp"
+#include "runtime/observe/console.hpp"
+#include "runtime/observe/node_table.hpp"
+#include "runtime/plan/training_plan.hpp"
+
+namespace flowrun::runtime {
+namespace {
+
+class Check {
+ public:
+  explicit Check(const Options& options) : options_(options) {
+    findings_.keeps_refusals = true;
+    const auto load = [&](bool data_only) {
+      return attempt("graph", [&] { graph_ = std::make_unique<Graph>(options.document(), data_only); });
+    };
+    if (!load(false)) {
+      const Silence silence;
+      if (!load(true)) return;
+    }
+    graph_->catalog().check = &findings_;
+    set_up();
+  }
+
+  void inspect() {
+    catch_stop_signals(false);
+    const double prior = plan_ ? smallest_prior() : 0;
+    for (Assembly* assembly : assemblies_) {
+      for (const DataPath& path : assembly->paths()) {
+        const bool is_wanted = options_.chain.empty() || &path.batcher() == &graph_->batcher(options_.chain);
+        if (!is_wanted || stop_signal() != 0) continue;
+        Inspection& inspection = inspections_.emplace_back(*assembly, path, prior);
+        attempt("chain_stopped", [&] { inspection.run([] { return stop_signal() != 0; }); });
+        if (inspections_.size() > 1 && &inspections_[0].path().batcher() == &graph_->batcher()) {
+          inspection.note_leaks(inspections_[0]);
+        }
+      }
+    }
+  }
+
+  int report() const {
+    Value chains = Value::table();
+    std::vector<std::string> lines;
+    for (const Inspection& inspection : inspections_) {
+      const GraphNode& batcher = inspection.path().batcher();
+      const std::string& name = chains.contains(batcher.chain) ? batcher.id : batcher.chain;
+      std::ranges::copy(census_lines(name + (inspection.path().is_generated() ? " (generated data)" : ""),
+                                     chains.entry(name) = inspection.census().table()),
+                        std::back_inserter(lines));
+      std::ranges::copy(dropped_lines(inspection.path()), std::back_inserter(lines));
+    }
+    std::ranges::copy(findings_.lines(examples), std::back_inserter(lines));
+    const std::int64_t refused = findings_.count(Action::refused);
+    const char* status = stop_signal() != 0 ? "stopped" : refused > 0 ? "refused" : "passed";
+    lines.push_back(stop_signal() != 0 ? "stopped before the last sample"
+                    : refused > 0      ? std::format("{} would stop a run", counted(refused, "fault"))
+                                       : "nothing would stop a run");
+    if (findings_.list().size() > examples) lines.back() += "; --json lists every finding";
+    print_result(options_, Value::table({{"status", status}, {"chains", chains}, {"findings", findings_.list()}}),
+                 lines);
+    return stop_signal() != 0 ? stop_status() : refused > 0 ? 2 : 0;
+  }
+
+ private:
+  static constexpr std::size_t examples = 3;
+
+  template <class Body>
+  bool attempt(const char* kind, const Body& body) {
+    try {
+      body();
+      return true;
+    } catch (const Error& error) {
+      for (const std::string& message : messages_of(error)) findings_.add_refusal(kind, message);
+      return false;
+    }
+  }
+
+  // As a run would; failing that, the data alone; and failing that, each chain that can be.
+  void set_up() {
+    const std::vector<const GraphNode*> wanted =
+        options_.chain.empty() ? graph_->active(Role::batcher) : graph_->batchers_up_to(options_.chain);
+    std::optional<Silence> silence;  // each further attempt would repeat the notes of the first
+    if (!graph_->active(Role::trainer).empty()) {
+      attempt("set_up", [&] { plan_ = std::make_unique<TrainingPlan>(*graph_); });
+      silence.emplace();
+    }
+    const auto is_planned = [&](const GraphNode* batcher) {
+      return plan_ && std::ranges::any_of(plan_->assembly().paths(),
+                                          [&](const DataPath& path) { return &path.batcher() == batcher; });
+    };
+    if (plan_) assemblies_.push_back(&plan_->assembly());
+    std::vector<const GraphNode*> others;
+    std::ranges::remove_copy_if(wanted, std::back_inserter(others), is_planned);
+    std::ranges::stable_partition(others, [&](const GraphNode* batcher) { return batcher == &graph_->batcher(); });
+    const auto open = [&](const std::vector<const GraphNode*>& batchers) {
+      return attempt("set_up", [&] { assemblies_.push_back(&data_only_.emplace_back(*graph_, batchers)); });
+    };
+    if (open(others) || others.size() == 1) return;
+    silence.emplace();
+    for (const GraphNode* batcher : others) open({batcher});
+  }
+
+  double smallest_prior() const {
+    const Value& side = plan_->assembly().stream(plan_->trainer())["smallest_prior"];
+    return side.is_null() ? 0 : side.real();
+  }
+
+  const Options& options_;
+  Findings findings_;
+  std::unique_ptr<Graph> graph_;
+  std::unique_ptr<TrainingPlan> plan_;
+  std::deque<Assembly> data_only_;
+  std::vector<Assembly*> assemblies_;
+  std::deque<Inspection> inspections_;
+};
+
+}  // namespace
+
+int check_command(const Options& options) {
+  Check check(options);
+  check.inspect();
+  return check.report();
+}
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,106 @@
+// `init`: writes a graph for a folder.
+#include <fcntl.h>
+
+#include <format>
+
+#include "formats/files.hpp"
+#include "formats/text.hpp"
+#include "runtime/cli/commands.hpp"
+#include "runtime/init/draft.hpp"
+#include "runtime/init/recognition.hpp"
+#include "runtime/loader/locations.hpp"
+
+namespace flowrun::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool lies_in(const fs::path& inner, const fs::path& outer) { return *inner.lexically_relative(outer).begin() != ".."; }
+
+fs::path data_folder(const std::string& given) {
+  const fs::path folder = expand_home(given);
+  if (!fs::is_directory(folder)) {
+    throw Refusal(std::format("{} {}\n  name the folder of a data set; unpack an archive first", given,
+                              fs::exists(folder) ? "is not a folder" : "does not exist"));
+  }
+  const fs::path whole = fs::canonical(folder);
+  if (is_utf8(whole.string())) return whole;
+  throw Refusal(
+      std::format("the path {} is not in UTF-8, so a graph cannot hold it\n  rename the folder", whole.string()));
+}
+
+fs::path graph_file(const Options& options, const fs::path& folder) {
+  if (!options.out && lies_in(fs::current_path(), folder)) {
+    throw Refusal("flowrun writes nothing into a data set unless it is told to\n  name the graph's file with --out");
+  }
+  const fs::path file = options.out.value_or(folder.filename().string() + ".toml");
+  if (!fs::exists(fs::symlink_status(file))) return file;
+  throw Refusal(std::format("{} is there already\n  remove it, or name another file with --out", file.string()));
+}
+
+Value request_of(const InitOptions& options) {
+  Value request =
+      Value::table({{"holdout", options.holdout.value_or(0.2)}, {"holdout_is_given", options.holdout.has_value()}});
+  if (options.train) request.entry("train") = *options.train;
+  if (options.val) request.entry("val") = *options.val;
+  if (!options.languages.empty()) request.entry("languages") = Value::list(options.languages);
+  return request;
+}
+
+void refuse_idle_flags(const InitOptions& options, const Value& proposal) {
+  if (options.holdout && !proposal["val"].contains("holdout")) {
+    throw Refusal("--holdout would have no effect, since the data set has a split for validation\n  leave it out");
+  }
+  if (!options.languages.empty() && !proposal.contains("languages")) {
+    throw Refusal(std::format("--languages would have no effect on {}\n  leave it out", proposal["title"].text()));
+  }
+}
+
+Draft draft_for(const Value& proposal, const InitOptions& options) try {
+  Draft draft(proposal, options.keys);
+  draft.try_out();
+  return draft;
+} catch (const Refusal& refusal) {
+  throw Refusal(std::format(
+      "{}\n  init took {} for {}; --format FORMAT changes that, and --with KEY=VALUE sets a key of the readers",
+      refusal.what(), proposal["folder"].text(), proposal["title"].text()));
+}
+
+}  // namespace
+
+int init_command(const Options& options) {
+  const fs::path given = data_folder(options.init.folder);
+  const fs::path file = graph_file(options, given);
+  Catalog catalog;
+  const Value proposal = recognize_folder(given, request_of(options.init), options.init.format, catalog);
+  refuse_idle_flags(options.init, proposal);
+  const Draft draft = draft_for(proposal, options.init);
+
+  // A graph that lies above its data can be moved with it.
+  const fs::path folder = proposal["folder"].text();
+  const fs::path home = fs::weakly_canonical(fs::absolute(file)).parent_path();
+  const std::string text = draft.text((lies_in(folder, home) ? "." / folder.lexically_relative(home) : folder).string(),
+                                      file.filename().string());
+  fs::create_directories(home);
+  File(file, O_WRONLY | O_CREAT | O_EXCL).write(text);
+
+  Value result = draft.summary();
+  std::vector<std::string> lines{std::format(
+      "found {} in {}: {} to train on, and {} to validate on", proposal["title"].text(), folder.string(),
+      counted(result["samples"]["train"].integer(), "sample"), with_commas(result["samples"]["val"].integer()))};
+  if (const std::vector<std::string> classes = result["classes"].texts(); !classes.empty()) {
+    lines.push_back(std::format("  {}: {}", counted(std::ssize(classes), "class"), join_some(classes, 20)));
+  }
+  for (const std::string& remark : result["notes"].texts()) lines.push_back("  " + remark);
+  if (result["faults"].integer() > 0) {
+    lines.push_back(std::format("  {} in the data would stop a run", counted(result["faults"].integer(), "fault")));
+  }
+  lines.push_back(std::format("wrote a {1} to {0}; `flowrun check {0}` looks at every sample, and `flowrun {0}` trains",
+                              file.string(), result["task"].text()));
+  result.entry("file") = file.string();
+  for (const char* key : {"format", "folder"}) result.entry(key) = proposal[key];
+  print_result(options, result, lines);
+  return 0;
+}
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,35 @@
+// A shipped graph with the readers that were proposed for a folder, and its text.
+#pragma once
+
+#include "runtime/graph/document.hpp"
+#include "runtime/loader/catalog.hpp"
+
+namespace flowrun::runtime {
+
+class Draft {
+ public:
+  // It opens the training reader, to see which task its fields are for. `keys` are KEY=VALUE for both readers.
+  Draft(const Value& proposal, const std::vector<std::string>& keys);
+
+  // Sets the graph up as a run would, and fits it to what that finds. Refuses a graph that would not start, except for
+  // faults of single samples, which it counts.
+  void try_out();
+
+  // `task`, `classes`, `samples` by chain, `faults` and `notes`.
+  const Value& summary() const { return summary_; }
+
+  // `data` is how the file names the data set's folder, and `file` how commands name the file.
+  std::string text(const std::string& data, const std::string& file) const;
+
+ private:
+  Setting reader_of(const char* chain) const;
+  void set(const std::string& assignment);
+  void plan();
+
+  Value proposal_;
+  std::vector<std::string> keys_;
+  Document document_;
+  Value summary_;
+};
+
+}  // namespace flowrun::runtime

@@ -1,0 +1,15 @@
+// Asks the readers what a folder holds.
+#pragma once
+
+#include <filesystem>
+
+#include "runtime/loader/catalog.hpp"
+
+namespace flowrun::runtime {
+
+// The likeliest proposal, with its reader's name under `stage` and the folder that it is about under `folder`, which
+// may lie two levels down. `format` is empty, or names the one reader to ask. docs/plugins.md lists the tables' keys.
+Value recognize_folder(const std::filesystem::path& folder, const Value& request, const std::string& format,
+                       Catalog& catalog);
+
+}  // namespace flowrun::runtime
