@@ -1,6 +1,5 @@
 find_package(GTest CONFIG REQUIRED)
 find_package(dlpack REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 include(GoogleTest)
 
 # Tests take far longer to optimise than to run.
@@ -44,7 +43,7 @@ add_tests(runtime_tests
 add_tests(plugin_tests
   SOURCES sdk/sdk_test.cpp plugins/augment_test.cpp plugins/coco_test.cpp plugins/decoder_test.cpp
           plugins/detection_test.cpp
-          plugins/reduce_test.cpp plugins/reference_test.cpp plugins/voc_reader_test.cpp
+          plugins/reduce_test.cpp plugins/reference_test.cpp
   LIBRARIES flowrun::harness flowrun_metrics flowrun_priors dlpack::dlpack opencv_imgcodecs opencv_imgproc JPEG::JPEG)
 
 # Of the libraries that stages are made of.
@@ -79,11 +78,17 @@ add_tests(cli_tests
   SOURCES cli/commands_test.cpp cli/plugins_test.cpp cli/checkpoint_test.cpp cli/cluster_test.cpp
           cli/diagnosis_test.cpp cli/mixing_test.cpp cli/report_test.cpp cli/run_folder_test.cpp)
 
+add_tests(folder_tests
+  SOURCES cli/check_test.cpp cli/init_test.cpp cli/limits_test.cpp plugins/coco_reader_test.cpp
+          plugins/image_header_test.cpp plugins/voc_reader_test.cpp plugins/yolo_reader_test.cpp
+  LIBRARIES flowrun::harness flowrun_image_headers flowrun_pack_formats opencv_imgcodecs opencv_imgproc ZLIB::ZLIB)
+
 add_tests(pack_tests
   SOURCES cli/pack_test.cpp formats/pack_formats_test.cpp plugins/recordio_test.cpp plugins/webdataset_test.cpp
   LIBRARIES flowrun::harness flowrun_pack_formats)
 
 add_subdirectory(cli/stress)
+add_subdirectory(fuzz)
 if(FLOWRUN_WITH_CUDA AND FLOWRUN_WITH_LIBTORCH)
   add_subdirectory(gpu)
 endif()

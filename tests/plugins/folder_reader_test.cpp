@@ -50,11 +50,17 @@ TEST_F(FolderReader, AHoldoutSplitsByNameAndStaysAsFilesAreAdded) {
   EXPECT_THAT(contents(open("split = 'val'\nholdout = 0.25")), ::testing::IsSupersetOf(held));
 }
 
+TEST_F(FolderReader, AClassCalledTrainIsNoSplit) {
+  for (int i = 0; i < 20; ++i) folder.write(std::format("{}/{}.jpg", i % 2 == 0 ? "bus" : "train", i), "x");
+  EXPECT_THAT(open("split = 'train'\nholdout = 0.2").stream()["classes"].texts(),
+              ::testing::ElementsAre("bus", "train"));
+}
+
 TEST_F(FolderReader, WhatIsMissingIsRefusedWithARemedy) {
   EXPECT_THAT(message_of([&] { open(); }), mentions("no images in folders"));
   folder.write("train/cat/1.jpg", "x");
   EXPECT_THAT(message_of([&] { open(); }), mentions("set `split`", "train"));
-  EXPECT_THAT(message_of([&] { open("split = 'val'\nholdout = 0.5"); }), mentions("no folder val/"));
+  EXPECT_THAT(message_of([&] { open("split = 'val'"); }), mentions("no split \"val\"", "holdout"));
   EXPECT_THAT(message_of([&] { open("split = 'train'\nclasses = ['cats']"); }), mentions("did you mean \"cats\""));
   folder.write("Validation/cat/1.jpg", "x");
   EXPECT_EQ(open("split = 'val'").count(), 1);

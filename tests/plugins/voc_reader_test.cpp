@@ -1,59 +1,25 @@
-#include <flowrun/testing.hpp>
-#include <format>
 #include <map>
 
-#include "tests/support/files.hpp"
+#include "tests/support/box_readers.hpp"
 
 namespace flowrun::test {
 namespace {
 
 using ::testing::ElementsAre;
-using testing::Harness;
-using Names = std::vector<std::string>;
 
-std::string object(const std::string& name, const Names& corners = {"11", "21", "30", "40"},
-                   const std::string& more = "") {
-  return std::format(
-      "<object><name>{}</name>{}<bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox></"
-      "object>\n",
-      name, more, corners[0], corners[1], corners[2], corners[3]);
-}
-
-std::string annotation(const std::string& body) { return "<annotation>\n" + body + "</annotation>\n"; }
-
-class VocReader : public ::testing::Test {
+class VocReader : public BoxReaderTest {
  protected:
+  VocReader() : BoxReaderTest("voc_reader") {}
+
   // The reader never looks into an image, so each holds its own name.
-  void add(const std::string& stem, const std::string& body = object("dog")) const {
-    folder.write("Annotations/" + stem + ".xml", annotation(body));
+  void add(const std::string& stem, const std::string& body = voc_object("dog")) const {
+    folder.write("Annotations/" + stem + ".xml", voc_file(body));
     folder.write("JPEGImages/" + stem + ".jpg", stem);
   }
-
-  Harness open(const std::string& parameters = "", const std::string& below = "") const {
-    return Harness("voc_reader", std::format("root = '{}'\n{}", (folder / below).string(), parameters));
-  }
-
-  static Names keys(const Harness& reader) {
-    Names result;
-    for (std::int64_t i = 0; i < reader.count(); ++i) result.push_back(reader.read(i).key());
-    return result;
-  }
-
-  // "kind:line" of each.
-  static Names findings(const Harness& reader) {
-    Names result;
-    const Value list = reader.findings();
-    for (const Value& finding : list.items()) {
-      result.push_back(std::format("{}:{}", finding["kind"].text(), finding["line"].integer()));
-    }
-    return result;
-  }
-
-  TemporaryFolder folder;
 };
 
 TEST_F(VocReader, GivesBytesBoxesLabelsAndDifficulty) {
-  add("a", object("zebra", {"1", "1", "5", "6"}, "<difficult>1</difficult>") + object("ant"));
+  add("a", voc_object("zebra", {"1", "1", "5", "6"}, "<difficult>1</difficult>") + voc_object("ant"));
   const Harness reader = open();
   const auto sample = reader.read(0);
   EXPECT_THAT(reader.stream()["classes"].texts(), ElementsAre("ant", "zebra"));
@@ -68,7 +34,7 @@ TEST_F(VocReader, ReadsEveryLayoutWhereItLies) {
     folder.write(file, "");
   }
   for (const char* file : {"flat/xmls/é b.1.xml", "beside/x.XML", "parts/train/annots/t.xml"}) {
-    folder.write(file, annotation(""));
+    folder.write(file, voc_file(""));
   }
   for (const char* litter : {"beside/._x.XML", "beside/._x.png", "beside/Thumbs.db"}) folder.write(litter, "?");
   EXPECT_THAT(keys(open("", "flat")), ElementsAre("é b.1"));
@@ -78,9 +44,9 @@ TEST_F(VocReader, ReadsEveryLayoutWhereItLies) {
 
 TEST_F(VocReader, PairsByNameAndCountsWhatHasNoPartner) {
   add("b", "<filename>elsewhere.jpg</filename>");
-  folder.write("Annotations/a.xml", annotation(""));
+  folder.write("Annotations/a.xml", voc_file(""));
   folder.write("JPEGImages/c.jpg", "c");
-  folder.write("Annotations/day1/d.xml", annotation(""));
+  folder.write("Annotations/day1/d.xml", voc_file(""));
   const Harness reader = open();
   EXPECT_THAT(keys(reader), ElementsAre("b"));
   EXPECT_THAT(findings(reader), ElementsAre("image_without_label:0", "label_in_subfolder:0", "label_without_image:0"));
@@ -114,9 +80,9 @@ TEST_F(VocReader, AMissingOrBrokenFileIsUnreadable) {
 }
 
 TEST_F(VocReader, BoxesAreRepairedOrSkippedWithTheirLine) {
-  add("a", object("x", {"48.5", " 4.8e1 ", "58,5", "+60"}) + object("x", {"30", "40", "11", "21"}) +
-               object("x", {"5", "5", "5", "9"}) + object("x", {"nan", "1", "2", "3"}) +
-               object("x", {"1", "1", "9", "9"}, "<part><name>hand</name><bndbox/></part>") +
+  add("a", voc_object("x", {"48.5", " 4.8e1 ", "58,5", "+60"}) + voc_object("x", {"30", "40", "11", "21"}) +
+               voc_object("x", {"5", "5", "5", "9"}) + voc_object("x", {"nan", "1", "2", "3"}) +
+               voc_object("x", {"1", "1", "9", "9"}, "<part><name>hand</name><bndbox/></part>") +
                "<object><name>x</name></object>");
   const Harness reader = open();
   EXPECT_THAT(reader.read(0).boxes(), ElementsAre(Box{47.5, 47, 58.5, 60}, Box{10, 20, 30, 40}, Box{0, 0, 9, 9}));
@@ -125,17 +91,66 @@ TEST_F(VocReader, BoxesAreRepairedOrSkippedWithTheirLine) {
 }
 
 TEST_F(VocReader, ASkippedBoxAddsNoClass) {
-  add("a", object("x", {"?", "1", "2", "3"}));
+  add("a", voc_object("x", {"?", "1", "2", "3"}));
   EXPECT_THAT(open().stream()["classes"].texts(), ElementsAre());
 }
 
-TEST_F(VocReader, RelativeCoordinatesAreRefused) {
-  add("a", object("x", {"0.1", "0.2", "0.5", "0.9"}));
-  EXPECT_THAT(message_of([&] { open(); }), mentions("within 0..1"));
+TEST_F(VocReader, RelativeCoordinatesAreRefusedUntilTheSettingSaysSo) {
+  add("a", voc_object("x", {"0.1", "0.2", "0.5", "0.9"}));
+  folder.write("JPEGImages/a.jpg", jpeg_of(200, 100));
+  EXPECT_THAT(refusal(), mentions("within 0..1", "a.jpg", "coordinates = \"relative\""));
+  EXPECT_THAT(objects(open("coordinates = 'relative'")), ElementsAre("a x 20 20 100 90"));
+}
+
+TEST_F(VocReader, OtherTagsAreRefusedUntilTheSettingsNameThem) {
+  add("a");
+  folder.write(
+      "Annotations/a.xml",
+      "<image><object><bndbox2D><xmin>2</xmin><ymin>3</ymin><xmax>8</xmax><ymax>9</ymax></bndbox2D></object></image>");
+  EXPECT_THAT(refusal(), mentions("a.xml", "box_tag", "fixed_class"));
+  EXPECT_THAT(objects(open("box_tag = 'bndbox2D'\nfixed_class = 'plane'")), ElementsAre("a plane 1 2 8 9"));
+}
+
+TEST_F(VocReader, EachBoxOfAnObjectIsOneAndNoObjectIsABackground) {
+  add("a", voc_object("x", {"1", "1", "5", "5"},
+                      "<bndbox><xmin>2</xmin><ymin>2</ymin><xmax>9</xmax><ymax>9</ymax></bndbox>"));
+  add("b", "<size><width>0</width><height>0</height></size>");
+  const Harness reader = open();
+  EXPECT_THAT(keys(reader), ElementsAre("a", "b"));
+  EXPECT_THAT(objects(reader), ElementsAre("a x 1 1 9 9", "a x 0 0 5 5"));
+  EXPECT_THAT(findings(reader), ElementsAre());
+}
+
+TEST_F(VocReader, SplitsMayLieAboveOrBelowTheFoldersAndFilesMayBeLinks) {
+  add("a");
+  for (const char* place : {"above/Training/", "above/valid/"}) {
+    fs::create_directories(folder / place);
+    fs::create_directory_symlink(folder / "Annotations", folder / place / "annotations");
+    fs::create_directory_symlink(folder / "JPEGImages", folder / place / "images");
+  }
+  folder.write("below/xmls/val/b.xml", voc_file(""));
+  fs::create_directories(folder / "below/images/val");
+  fs::create_symlink(folder / "JPEGImages/a.jpg", folder / "below/images/val/b.jpg");
+  EXPECT_THAT(keys(open("split = 'train'", "above")), ElementsAre("a"));
+  EXPECT_THAT(keys(open("split = 'val'", "above")), ElementsAre("a"));
+  EXPECT_THAT(keys(open("split = 'val'", "below")), ElementsAre("b"));
+}
+
+TEST_F(VocReader, FilesAndListsSavedElsewhereReadTheSame) {
+  add("a");
+  for (const std::string& xml : other_savings("<?xml version='1.0'?>\n" + voc_file(voc_object("dog")))) {
+    folder.write("Annotations/a.xml", xml);
+    EXPECT_THAT(objects(open()), ElementsAre("a dog 10 20 30 40"));
+  }
+  add("b");
+  for (const std::string& list : other_savings("b.jpg 1\n\na\n")) {
+    folder.write("ImageSets/Main/train.txt", list);
+    EXPECT_THAT(keys(open("split = 'train'")), ElementsAre("b", "a"));
+  }
 }
 
 TEST_F(VocReader, ClassesAreUnitedByNameOrTakenFromAList) {
-  add("a", object("Dog") + object(" dog ") + object("cat"));
+  add("a", voc_object("Dog") + voc_object(" dog ") + voc_object("cat"));
   EXPECT_THAT(open().stream()["classes"].texts(), ElementsAre("cat", "Dog"));
   EXPECT_THAT(findings(open()), ElementsAre("class_spelling:3"));
   EXPECT_THAT(open("classes = ['dog', 'cat']").read(0).read("labels").values<std::int64_t>(), ElementsAre(0, 0, 1));
@@ -145,15 +160,15 @@ TEST_F(VocReader, ClassesAreUnitedByNameOrTakenFromAList) {
 
 TEST_F(VocReader, OtherEncodingsAreReadOrNamed) {
   add("a");
-  folder.write("Annotations/a.xml", "<?xml version='1.0' encoding='ISO-8859-1'?>" + annotation(object("caf\xE9")));
+  folder.write("Annotations/a.xml", "<?xml version='1.0' encoding='ISO-8859-1'?>" + voc_file(voc_object("caf\xE9")));
   EXPECT_THAT(open().stream()["classes"].texts(), ElementsAre("café"));
-  add("a", object("\xB9\xB7"));
+  add("a", voc_object("\xB9\xB7"));
   EXPECT_THAT(message_of([&] { open(); }), mentions("a.xml:2:", "GBK"));
 }
 
 TEST_F(VocReader, EntitiesAreNeverExpanded) {
   add("a");
-  folder.write("Annotations/a.xml", "<!DOCTYPE a [<!ENTITY e 'secret'>]>" + annotation(object("&e;")));
+  folder.write("Annotations/a.xml", "<!DOCTYPE a [<!ENTITY e 'secret'>]>" + voc_file(voc_object("&e;")));
   EXPECT_THAT(open().stream()["classes"].texts(), ElementsAre("&e;"));
 }
 
@@ -165,7 +180,7 @@ TEST_F(VocReader, TheFingerprintFollowsLabelsAndSizesButNotThePlace) {
   EXPECT_EQ(open("", copy.path()).stream()["fingerprint"], original);
   folder.write("JPEGImages/a.jpg", "longer");
   EXPECT_NE(open().stream()["fingerprint"], original);
-  add("a", object("dog", {"11", "21", "30", "41"}));
+  add("a", voc_object("dog", {"11", "21", "30", "41"}));
   EXPECT_NE(open().stream()["fingerprint"], original);
 }
 

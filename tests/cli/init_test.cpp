@@ -1,0 +1,174 @@
+#include <set>
+
+#include "formats/npy.hpp"
+#include "tests/support/data_sets.hpp"
+
+namespace flowrun::test {
+namespace {
+
+class Init : public DataSetTest {
+ protected:
+  void SetUp() override {
+    REQUIRE_STAGE("trainer");
+    ::setenv("HF_HUB_OFFLINE", "1", 1);
+    ::setenv("HF_HOME", (folder / "hub").c_str(), 1);
+  }
+
+  Value init(const std::string& data, const Arguments& flags = {}) const {
+    fs::remove(folder / "g.toml");
+    return flowrun(Arguments{"init", data, "--out", "g.toml", "--json"} + flags).json();
+  }
+
+  // "format task train val"
+  static std::string outline(const Value& result) {
+    return std::format("{} {} {} {}", result["format"].text(), result["task"].text(),
+                       result["samples"]["train"].integer(), result["samples"]["val"].integer());
+  }
+
+  std::string refusal(const Arguments& arguments) const {
+    const Outcome outcome = flowrun(Arguments{"init"} + arguments);
+    EXPECT_EQ(outcome.status, 2);
+    return outcome.err;
+  }
+
+  void expect_to_train(const Arguments& more = {}) const {
+    const Value summary = flowrun(Arguments{"g.toml", "--set", "run.steps=2", "--json"} + more).json();
+    EXPECT_EQ(summary["status"].text(), "done");
+    EXPECT_TRUE(std::isfinite(summary["metrics"]["val"]["loss"].real()));
+  }
+
+  void expect_real(const std::string& name, const std::string& expected, const Arguments& more) const {
+    const auto listing = [&] {
+      std::map<fs::path, fs::file_time_type> files;
+      for (const fs::directory_entry& entry : fs::recursive_directory_iterator(real_data(name))) {
+        files[entry] = entry.last_write_time();
+      }
+      return files;
+    };
+    const auto before = listing();
+    EXPECT_THAT(outline(init(real_data(name))), ::testing::MatchesRegex(expected));
+    expect_to_train(more);
+    EXPECT_EQ(listing(), before);
+  }
+};
+
+TEST_F(Init, WithoutListsItWritesAStableSplitByKey) {
+  for (int i = 0; i < 30; ++i) add(std::to_string(i));
+  const auto keys_of = [&](const std::string& chain) {
+    const Harness reader("voc_reader",
+                         std::format("root = '{}'\nsplit = '{}'\nholdout = 0.2", (folder / "d").string(), chain));
+    std::set<std::string> keys;
+    for (std::int64_t i = 0; i < reader.count(); ++i) keys.insert(reader.read(i).key());
+    return keys;
+  };
+  const std::set<std::string> held = keys_of("val");
+  EXPECT_EQ(outline(init("d")), std::format("voc detector {} {}", 30 - held.size(), held.size()));
+  EXPECT_THAT(read("g.toml"),
+              mentions("# A detector for Pascal VOC", "vars.data = \"./d\"", "split = \"val\", holdout = 0.2"));
+  EXPECT_THAT(findings_in(flowrun({"check", "g.toml", "--json"}).json()), ::testing::IsEmpty());
+  for (int i = 30; i < 40; ++i) add(std::to_string(i));
+  EXPECT_THAT(keys_of("val"), ::testing::IsSupersetOf(held));
+}
+
+TEST_F(Init, FindsOtherTagsTwoLevelsDownAndTrainsOnAClassThatOneSplitLacks) {
+  const std::string plane =
+      "<object><bndbox2D><xmin>2</xmin><ymin>3</ymin><xmax>28</xmax><ymax>29</ymax></bndbox2D></object>";
+  for (const char* name : {"kit/it's ${a}/train/a", "kit/it's ${a}/valid/b"}) add(name, plane);
+  EXPECT_EQ(to_json(init("d")["classes"]), R"(["object"])");
+  expect_to_train(sets({"size=64"}));
+  fs::remove_all(folder / "d");
+  add("train/a", "");
+  add("val/b", voc_object("eel"));
+  EXPECT_EQ(to_json(init("d")["classes"]), R"(["eel"])");
+  expect_to_train(sets({"size=64"}));
+}
+
+TEST_F(Init, RecognisesArraysAndPassesOnTheReadersKeys) {
+  std::string table = "name,height,weight\n";
+  for (int i = 0; i < 30; ++i) {
+    std::vector<float> values(64, float(i));
+    folder.write(std::format("d/{}.npy", i), to_npy({values.data(), DType::of<float>(), {8, 8}}));
+    table += std::format("{}.npy,{},1\n", i, 2 * i);
+  }
+  folder.write("d/measured.csv", table);
+  EXPECT_THAT(refusal({"d"}), mentions("`labels`", "--with KEY=VALUE"));
+  EXPECT_THAT(outline(init("d", {"--with", "labels=measured.csv", "--with", "target_columns=['height']"})),
+              ::testing::StartsWith("mat regressor"));
+  expect_to_train();
+}
+
+TEST_F(Init, RecognisesPacksWebDatasetAndRecordIo) {
+  const fs::path foreign = project_folder() / "tests/fixtures/foreign";
+  EXPECT_THAT(outline(init(foreign / "classes")), ::testing::StartsWith("pack classifier"));
+  fs::create_directory(folder / "records");
+  fs::copy(foreign / "recordio/classes.rec", folder / "records");
+  EXPECT_THAT(outline(init("records", {"--holdout", "0.5"})), ::testing::StartsWith("pack classifier"));
+  expect_to_train(sets({"size=32"}));
+  for (const char* name : {"train/a", "train/b", "val/c"}) add(name);
+  init("d");
+  flowrun({"pack", "g.toml", "--out", "packed", "--json"}).json();
+  EXPECT_EQ(outline(init("packed")), "pack detector 2 1");
+  expect_to_train(sets({"size=64"}));
+}
+
+TEST_F(Init, TextWithoutASplitIsHeldOutByItsLines) {
+  std::string text;
+  for (int i = 0; i < 100; ++i) text += std::format("word {} .\n", i % 50);
+  for (const char* name : {"d/news.en", "d/news.fr", "d/news.de"}) folder.write(name, text);
+  EXPECT_THAT(refusal({"d"}), mentions("de, en, fr", "--languages"));
+  const Value result = init("d", {"--languages", "en,fr"});
+  EXPECT_EQ(result["samples"]["train"].integer() + result["samples"]["val"].integer(), 100);
+  EXPECT_EQ(result["samples"]["val"].integer() % 2, 0);
+  EXPECT_THAT(read("g.toml"), mentions("source = \"${data}/news.en\", target = \"${data}/news.fr\"", "\"words\""));
+}
+
+TEST_F(Init, WhereItCannotTellItSaysWhatItSawAndWhichFlagDecides) {
+  folder.write("photos/a.jpg", "");
+  folder.write("photos/masks/a.png", "");
+  EXPECT_THAT(refusal({"photos"}), mentions("1 .jpg file", "the folder masks", "voc"));
+  for (const char* name : {"one/train2014/a", "one/train2017/b", "one/val/c"}) add(name);
+  EXPECT_THAT(refusal({"d/one"}), mentions("train2014, train2017", "--train"));
+  EXPECT_EQ(outline(init("d/one", {"--train", "train2017"})), "voc detector 1 1");
+  EXPECT_THAT(refusal({"d/one", "--train", "train2017", "--holdout", "0.1"}),
+              mentions("--holdout would have no effect"));
+  EXPECT_THAT(refusal({"d/one", "--format", "cocco"}), mentions("did you mean \"coco\""));
+  add("two/a");
+  EXPECT_THAT(refusal({"d"}), mentions("d/one", "d/two", "name one of these folders"));
+  EXPECT_THAT(refusal({"d/two", "--out", "g.toml"}), mentions("g.toml is there already"));
+  EXPECT_THAT(refusal({"."}), mentions("--out"));
+}
+
+TEST_F(Init, RealBloodCellsTrainAsTheyLie) {
+  REQUIRE_DATA("bccd");
+  expect_real("bccd", "voc detector 292 72", sets({"size=64"}));
+}
+
+TEST_F(Init, RealPhotosInThreeFormatsTrainAsTheyLie) {
+  REQUIRE_DATA("voc100");
+  expect_real("voc100", "voc detector [78]. [12].", sets({"size=64"}));
+  const Value voc = init(real_data("voc100"));
+  EXPECT_THAT(to_json(voc["notes"]), mentions("--format coco", "--format yolo"));
+  for (const char* format : {"coco", "yolo"}) {
+    for (const Value& other : {init(real_data("voc100") / format), init(real_data("voc100"), {"--format", format})}) {
+      EXPECT_EQ(other["format"].text(), format);
+      EXPECT_EQ(to_json(Value::list({other["samples"], other["classes"]})),
+                to_json(Value::list({voc["samples"], voc["classes"]})));
+    }
+  }
+}
+
+TEST_F(Init, RealFlowersTrainAsTheyLieAndWithoutTheHubItSaysSo) {
+  REQUIRE_DATA("flowers");
+  expect_real("flowers", "folder classifier 250 150", sets({"size=32"}));
+  EXPECT_THAT(to_json(init(real_data("flowers"))["notes"]), mentions("random weights"));
+}
+
+TEST_F(Init, RealSentencesTrainAsTheyLie) {
+  REQUIRE_DATA("multi30k");
+  expect_real(
+      "multi30k", "text translator 29000 1014",
+      sets({"train.trainer.model.width=16", "train.trainer.model.layers=1", "train.trainer.model.feedforward=16"}));
+}
+
+}  // namespace
+}  // namespace flowrun::test

@@ -1,0 +1,13 @@
+add_library(fuzz_targets STATIC seeds.cpp targets.cpp)
+target_link_libraries(fuzz_targets PUBLIC flowrun_annotations flowrun_arrays flowrun_baseline_jpeg flowrun_pth
+                                          flowrun_runtime opencv_imgcodecs test_support)
+add_tests(fuzz_tests SOURCES replay_test.cpp LIBRARIES fuzz_targets)
+
+# Only Clang can link it; the other builds compile it.
+add_library(fuzzer_entry OBJECT fuzzer.cpp)
+target_link_libraries(fuzzer_entry PUBLIC fuzz_targets)
+if(CMAKE_BUILD_TYPE STREQUAL Fuzz)
+  add_executable(fuzzer)
+  target_link_libraries(fuzzer PRIVATE fuzzer_entry)
+  target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+endif()

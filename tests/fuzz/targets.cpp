@@ -1,0 +1,176 @@
+#include "tests/fuzz/targets.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <format>
+
+#include "formats/bytes.hpp"
+#include "formats/checksum.hpp"
+#include "formats/npy.hpp"
+#include "formats/pack_index.hpp"
+#include "formats/pth.hpp"
+#include "formats/recordio.hpp"
+#include "formats/safetensors.hpp"
+#include "formats/tar.hpp"
+#include "formats/text.hpp"
+#include "plugins/decode/baseline/window.hpp"
+#include "plugins/decode/image_header.hpp"
+#include "plugins/read/array/array.hpp"
+#include "plugins/read/array/table.hpp"
+#include "plugins/read/coco/annotations.hpp"
+#include "plugins/read/yolo/description.hpp"
+#include "plugins/read/yolo/labels.hpp"
+#include "runtime/graph/override.hpp"
+#include "runtime/graph/toml.hpp"
+#include "runtime/graph/variables.hpp"
+#include "runtime/observe/console.hpp"
+#include "tests/fuzz/seeds.hpp"
+#include "tests/support/files.hpp"
+
+namespace flowrun::test {
+namespace {
+
+// The path of a file in memory, which holds them until the next call.
+std::string as_file(std::string_view bytes) {
+  static const std::string path = std::format("/proc/self/fd/{}", ::memfd_create("input", 0));
+  File(path, O_WRONLY | O_TRUNC).write(bytes);
+  return path;
+}
+
+void require(bool holds) {
+  if (!holds) throw std::logic_error("a parser has broken its promise");
+}
+
+// With its checksums mended, or no change would get past them.
+void parse_pack_index(std::string_view input) {
+  std::string bytes(input);
+  for (std::size_t at = 16; at + 16 <= bytes.size() && load<std::uint64_t>(bytes, at) <= bytes.size() - at - 16;
+       at += 16 + load<std::uint64_t>(bytes, at)) {
+    bytes.replace(
+        at + 8, 8,
+        characters(std::array{checksum(std::string_view(bytes).substr(at + 16, load<std::uint64_t>(bytes, at)))}));
+  }
+  const PackIndex index = PackIndex::read(as_file(bytes));
+  for (std::size_t i = 0; i < index.entries.size(); ++i) {
+    require(checksum(characters(index.keys[i])) + checksum(characters(index.labels[i])) != 0);
+  }
+}
+
+void parse_recordio(std::string_view input) {
+  const File file(as_file(input), O_RDONLY);
+  FileWindow window(file, input.size());
+  for (std::uint64_t offset = 0; offset < input.size();) {
+    const ImageRecord record(window, offset);
+    require(record.extent().end() > offset);
+    offset = record.extent().end();
+    if (!record.is_valid()) continue;
+    require(record.image_size() + record.label().size() <= input.size());
+    std::vector<std::byte> image(record.image_size());
+    record.read_image(image);
+  }
+}
+
+void parse_tar(std::string_view input) {
+  const File file(as_file(input), O_RDONLY);
+  FileWindow window(file, input.size());
+  TarReader reader(window);
+  while (const std::optional<TarMember> member = reader.next()) {
+    require(window.at(member->contents).size() == member->contents.size);
+  }
+}
+
+void parse_npy(std::string_view input) {
+  const NpyArray array(input);
+  require(array.shape().elements() <= input.size());
+  std::vector<std::uint64_t> room(2 * array.shape().elements());
+  array.copy_to({room.data(), array.dtype(), array.shape()});
+  require(array.numbers().size() == array.shape().elements());
+}
+
+void parse_pth(std::string_view input) {
+  for (const PthTensor& tensor : read_pth(input)) {
+    if (std::ranges::count(tensor.shape, 0) > 0) continue;
+    std::int64_t last = 0;
+    for (std::size_t axis = 0; axis < tensor.shape.rank(); ++axis) {
+      last += (tensor.shape[axis] - 1) * tensor.strides[axis];
+    }
+    require(last >= 0 && (last + 1) * (tensor.dtype.bits / 8) <= std::ssize(tensor.data));
+    require(tensor.data.begin() >= input.begin() && tensor.data.end() <= input.end());
+  }
+}
+
+void parse_safetensors(std::string_view input) {
+  const SafetensorsFile file(as_file(input));
+  for (const SafetensorsFile::Entry& entry : file.entries()) {
+    require(entry.shape.elements() <= input.size());
+    std::vector<std::uint64_t> room(entry.shape.elements());
+    file.read(entry, {room.data(), entry.dtype, entry.shape});
+  }
+}
+
+// A --set on each line.
+void parse_sets(std::string_view input) {
+  using namespace runtime;
+  static const Document original = Document::load((project_folder() / "graphs/ssd_voc.toml").string());
+  const Silence silence;
+  Document document = original;
+  for (const std::string& line : split(input, '\n')) apply_assignment(document, line, "--set");
+  Variables variables(document.vars);
+  for (Setting& variable : document.vars.items) {
+    if (variables.follow(variable).is_text()) variables.text(variable);
+  }
+  parse_toml(document.to_toml(), document.origin);
+}
+
+// The first letter tells the kind.
+void parse_annotations(std::string_view input) {
+  if (input.empty()) return;
+  const std::string text = to_utf8(std::string(input.substr(1)));
+  if (input[0] == 'c') read::CocoFile::parse(text, "a.json");
+  if (input[0] == 'y' || input[0] == 'd') {
+    read::YoloDescription::parse(text, input[0] == 'y' ? "data.yaml" : "obj.data");
+  }
+  if (input[0] == 'l') read::parse_yolo_labels(text, text.size() % 2 == 0);
+  if (input[0] != 't') return;
+  const read::Table table = read::Table::read(as_file(input.substr(1)));
+  for (const read::Table::Row& row : table.rows) {
+    require(row.cells.size() == table.rows[0].cells.size());
+    for (const std::string& cell : row.cells) table.number(cell);
+  }
+}
+
+void parse_image(std::string_view input) {
+  const decode::Bytes file(reinterpret_cast<const std::uint8_t*>(input.data()), input.size());
+  const Size size = decode::read_image_header(file).size;
+  if (!decode::is_jpeg(file) || size.width > 512 || size.height > 512) return;
+  const int shrink = 1 << (input.size() % 4);
+  const Size shrunk{(size.width + shrink - 1) / shrink, (size.height + shrink - 1) / shrink};
+  const int margin = int(input.size() / 4 % 3) * std::min(shrunk.width, shrunk.height) / 5;
+  const flowrun_rect window{margin, margin, shrunk.width - 2 * margin, shrunk.height - 2 * margin};
+  std::vector<std::uint8_t> pixels(decode::baseline_stride(window.width) * std::size_t(window.height));
+  decode::decode_baseline(file, size, shrink, window, pixels.data());
+}
+
+void parse_matlab(std::string_view input) {
+  const read::Array array = read::ArrayFile::open(as_file(input))->choose_input("", "");
+  require(array.values().size() == array.shape.elements());
+}
+
+}  // namespace
+
+const std::map<std::string, FuzzTarget>& fuzz_targets() {
+  static const std::map<std::string, FuzzTarget> targets{{"annotations", {parse_annotations, seeds::annotations}},
+                                                         {"image", {parse_image, seeds::images}},
+                                                         {"matlab", {parse_matlab, seeds::matlab}},
+                                                         {"npy", {parse_npy, seeds::npy}},
+                                                         {"pack_index", {parse_pack_index, seeds::pack_index}},
+                                                         {"pth", {parse_pth, seeds::pth}},
+                                                         {"recordio", {parse_recordio, seeds::recordio}},
+                                                         {"safetensors", {parse_safetensors, seeds::safetensors}},
+                                                         {"set", {parse_sets, seeds::sets}},
+                                                         {"tar", {parse_tar, seeds::tar}}};
+  return targets;
+}
+
+}  // namespace flowrun::test

@@ -1,0 +1,107 @@
+#include "tests/support/box_readers.hpp"
+
+namespace flowrun::test {
+namespace {
+
+using ::testing::ElementsAre;
+
+// The objects start on line 4.
+std::string coco_file(const std::string& objects, const std::string& images = R"({"id": 0, "file_name": "a.jpg"})") {
+  return std::format(R"({{"info": {{"year": null}}, "images": [{}],
+"categories": [{{"id": 0, "name": "zebra"}}, {{"id": 90, "name": "ant"}}, {{"id": 7, "name": "unseen"}}],
+"annotations": [
+{}]}}
+)",
+                     images, objects);
+}
+
+std::string coco_object(const std::string& keys) { return R"({"image_id": 0, "category_id": 90, )" + keys + "}"; }
+
+class CocoReader : public BoxReaderTest {
+ protected:
+  CocoReader() : BoxReaderTest("coco_reader") { folder.write("a.jpg", "a"); }
+};
+
+TEST_F(CocoReader, TakesIdsWithGapsOrFromZeroCrowdsAndPolygons) {
+  folder.write(
+      "a.json",
+      coco_file(R"({"image_id": 0, "category_id": 0, "bbox": [1, 2, 10, 20], "segmentation": [[0, 0, 50, 0, 50, 50]]},
+{"image_id": "0", "category_id": 90.0, "bbox": ["5", "5,5", 4e1, 10], "iscrowd": 1, "segmentation": {"counts": "a\\b", "size": [1, 1]}},
+{"segmentation": [[3, 4, 9, 4, 9, 8], [20, 5, 21, 5, 21, 6]], "image_id": 0, "category_id": 90})"));
+  EXPECT_THAT(objects(open()), ElementsAre("a zebra 1 2 11 22", "a ant 5 5.5 45 15.5!", "a ant 3 4 21 8"));
+  EXPECT_THAT(open().stream()["classes"].texts(), ElementsAre("ant", "unseen", "zebra"));
+  EXPECT_THAT(findings(open("crowds = 'skip'")), ElementsAre("crowd:5"));
+  EXPECT_THAT(open("classes = ['zebra', 'ant']").stream()["classes"].texts(), ElementsAre("zebra", "ant"));
+}
+
+TEST_F(CocoReader, BoxesAreRepairedOrSkippedWithTheirLine) {
+  folder.write(
+      "a.json",
+      coco_file(coco_object(R"("bbox": [30, 40, -10, -10])") + ",\n" + coco_object(R"("bbox": [1, 1, 0, 5])") + ",\n" +
+                coco_object(R"("bbox": [NaN, 1, 5, 5])") + ",\n" + coco_object(R"("bbox": [1, 2, 3])") + ",\n" +
+                R"({"image_id": 5, "category_id": 0, "bbox": [1, 1, 5, 5]})"));
+  const Harness reader = open();
+  EXPECT_THAT(objects(reader), ElementsAre("a ant 20 30 30 40"));
+  EXPECT_THAT(findings(reader), ElementsAre("box_corners_swapped:4", "box_not_a_number:6", "box_not_a_number:7",
+                                            "box_without_area:5", "label_without_image:8"));
+}
+
+TEST_F(CocoReader, ImagesAreJoinedByNameAndThoseWithoutAPartnerCounted) {
+  folder.write("b.jpg", "b");
+  folder.write("é.jpg", "c");
+  folder.write(
+      "a.json",
+      coco_file(
+          "",
+          R"({"id": 1, "file_name": "C:\\Users\\x\\\u00e9.jpg"}, {"id": 2, "file_name": "/home/x/a.jpg"}, {"id": 3, "file_name": "gone.jpg"})"));
+  const Harness reader = open();
+  EXPECT_THAT(keys(reader), ElementsAre("a", "é"));
+  EXPECT_THAT(findings(reader), ElementsAre("image_without_label:0", "label_without_image:1"));
+}
+
+TEST_F(CocoReader, ReadsEveryLayoutWhereItLies) {
+  for (const auto& [json, image] :
+       std::map<std::string, std::string>{{"1/annotations/instances_val2017.json", "1/val2017/a.jpg"},
+                                          {"2/annotations/val.json", "2/images/val/a.jpg"},
+                                          {"3/valid/_annotations.coco.json", "3/valid/a.jpg"},
+                                          {"4/val.json", "4/JPEGImages/a.jpg"}}) {
+    folder.write(json, coco_file(""));
+    folder.write(image, json.substr(0, 1));
+    folder.write("1/annotations/captions_val2017.json", coco_file(""));
+    EXPECT_THAT(open("split = 'val'", json.substr(0, 1)).read(0).read("encoded").values<std::uint8_t>(),
+                ElementsAre(json[0]));
+  }
+  folder.write("1/annotations/instances_val2014.json", coco_file(""));
+  EXPECT_THAT(refusal("split = 'val'", "1"), mentions("val2014, val2017", "`split`"));
+}
+
+TEST_F(CocoReader, AFileSavedElsewhereReadsTheSame) {
+  for (const std::string& text : other_savings(coco_file(coco_object(R"("bbox": [1, 2, 10, 20])")))) {
+    folder.write("a.json", text);
+    EXPECT_THAT(objects(open()), ElementsAre("a ant 1 2 11 22"));
+  }
+}
+
+TEST_F(CocoReader, WhatCouldBeMisreadIsRefusedWithItsLine) {
+  const auto refusal_of = [&](const std::string& text, const std::string& more = "") {
+    return refusal(std::format("annotations = '{}'\n{}", folder.write("a.json", text).string(), more));
+  };
+  const std::string sound = coco_file(coco_object(R"("bbox": [1, 2, 10, 20])"));
+  EXPECT_THAT(refusal_of(sound.substr(0, sound.size() - 9)), mentions("a.json:4:", "cut short"));
+  EXPECT_THAT(refusal_of(coco_file("{'id': 1}")), mentions("a.json:4:", "double quotes"));
+  EXPECT_THAT(refusal_of("[]"), mentions("a detector's results"));
+  EXPECT_THAT(refusal_of(R"({"images": [], "categories": []})"), mentions("no list of `annotations`"));
+  EXPECT_THAT(refusal_of(coco_file(R"({"image_id": 0, "category_id": 1, "bbox": [1, 1, 5, 5]})")),
+              mentions("a.json:4:", "no category has the id \"1\""));
+  EXPECT_THAT(refusal_of(coco_file("", R"({"id": 0, "file_name": "a.jpg"}, {"id": 0, "file_name": "b.jpg"})")),
+              mentions("both a.jpg and b.jpg"));
+  EXPECT_THAT(refusal_of(coco_file("", R"({"id": 0, "file_name": "b.jpg"})")), mentions("b.jpg", "set `images`"));
+  EXPECT_THAT(refusal_of(coco_file(coco_object(R"("bbox": [0.1, 0.2, 0.3, 0.4])"))),
+              mentions("coordinates = \"relative\""));
+  EXPECT_THAT(refusal_of(sound, "classes = ['ants']"), mentions("a.json:4:", "did you mean \"ants\""));
+  EXPECT_THAT(refusal_of(std::string(sound).replace(sound.find("zebra"), 5, "\xB9\xB7")), mentions("a.json:2:", "GBK"));
+  EXPECT_THAT(refusal_of(sound, "max_file_size = '100 B'"), mentions("max_file_size"));
+}
+
+}  // namespace
+}  // namespace flowrun::test

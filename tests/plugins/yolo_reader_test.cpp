@@ -1,0 +1,142 @@
+#include "tests/support/box_readers.hpp"
+
+namespace flowrun::test {
+namespace {
+
+using ::testing::ElementsAre;
+
+class YoloReader : public BoxReaderTest {
+ protected:
+  YoloReader() : BoxReaderTest("yolo_reader") {}
+
+  void add(const std::string& image, const std::string& labels,
+           const std::string& text = "1 0.25 0.5 0.1 0.2\n") const {
+    folder.write(image, jpeg_of(200, 100));
+    folder.write(labels, text);
+  }
+
+  const std::string the_object = "a ant 40 40 60 60";
+};
+
+TEST_F(YoloReader, ReadsEveryLayoutWhereItLies) {
+  add("1/images/val/a.jpg", "1/labels/val/a.txt");
+  folder.write("1/data.yaml", "path: /home/x/sets/mine\nval: images/val\nnames:\n  0: zebra\n  1: ant\n");
+  add("2/valid/images/a.jpg", "2/valid/labels/a.txt");
+  folder.write("2/data.yaml", "val: ../valid/images\nnames: ['zebra', 'ant']\n");
+  add("3/obj/a.jpg", "3/obj/a.txt");
+  folder.write("3/obj.data", "classes = 2\nvalid = data/test.txt\nnames = data/obj.names\n");
+  folder.write("3/test.txt", "C:\\darknet\\data\\obj\\a.jpg\n");
+  folder.write("3/obj.names", "zebra\nant\n");
+  add("4/val/a.JPG", "4/val/a.txt");
+  folder.write("4/train/classes.txt", "ant\nzebra\n");
+  folder.write("4/val/classes.txt", "zebra\nant\n");
+  for (const char* root : {"1", "2", "3", "4"}) {
+    const Harness reader = open("split = 'val'", root);
+    EXPECT_THAT(objects(reader), ElementsAre(the_object)) << root;
+    EXPECT_THAT(reader.stream()["classes"].texts(), ElementsAre("ant", "zebra"));
+    EXPECT_THAT(findings(reader), ElementsAre());
+  }
+}
+
+TEST_F(YoloReader, NamesMayBeInAnyFormOfYamlOrMissing) {
+  add("images/a.jpg", "labels/a.txt");
+  EXPECT_THAT(objects(open()), ElementsAre("a 1 40 40 60 60"));
+  EXPECT_THAT(objects(open("classes = ['zebra', 'ant']")), ElementsAre(the_object));
+  for (const char* names : {"names: [\"men's, #1\",\n  caf\xC3\xA9, ]  # two",
+                            "names:\n- men's, #1\n- \"caf\\xE9\"\nnc: 2", "names: {1: 'caf\xC3\xA9', 0: 'men''s, #1'}",
+                            "download: |\n  names: [a]\nnames:\n  '1': \"caf\\u00e9\"\n  0: \"men's, #1\""}) {
+    folder.write("data.yaml", names);
+    EXPECT_THAT(open().stream()["classes"].texts(), ElementsAre("café", ::testing::StartsWith("men's,"))) << names;
+    EXPECT_THAT(objects(open()), ElementsAre("a café 40 40 60 60"));
+  }
+  folder.write("data.yaml", "nc: 1\nnames: [a, b\n");
+  EXPECT_THAT(refusal(), mentions("data.yaml:2:", "never closed"));
+}
+
+TEST_F(YoloReader, AMissingLabelMeansNoObjectsAndOneWithoutImageIsCounted) {
+  add("images/a.jpg", "labels/a.txt");
+  add("images/b.jpg", "labels/c.txt");
+  const Harness reader = open();
+  EXPECT_THAT(keys(reader), ElementsAre("a", "b"));
+  EXPECT_EQ(reader.read(1).boxes().size(), 0);
+  EXPECT_THAT(findings(reader), ElementsAre("image_without_label:0", "label_without_image:0"));
+}
+
+TEST_F(YoloReader, LinesAreBoxesOrPolygonsAndAreRepairedAsInVoc) {
+  add("a.jpg", "a.txt",
+      "0\t0,25  0,5 1e-1 0,2\n0.0,0.25,0.5,0.1,0.2,0.9\n0 0.1 0.1 0.5 0.1 0.3 0.9\n0 0.5 0.5 0 0.1\n0 nan 0.5 0.1 "
+      "0.1\n0 0.5 0.5\n0 0.25 0.5 -0.1 0.2\n");
+  const Harness reader = open();
+  EXPECT_THAT(objects(reader),
+              ElementsAre("a 0 40 40 60 60", "a 0 40 40 60 60", "a 0 20 10 100 90", "a 0 40 40 60 60"));
+  EXPECT_THAT(findings(reader),
+              ElementsAre("box_corners_swapped:7", "box_not_a_number:5", "box_not_a_number:6", "box_without_area:4"));
+  folder.write("a.txt", "0 0.25 0.5 0.1 0.2 0.9 0.9 0.8 0.8\n");
+  folder.write("data.yaml", "kpt_shape: [2, 2]\nnames: [ant]\n");
+  EXPECT_THAT(objects(open()), ElementsAre(the_object));
+}
+
+TEST_F(YoloReader, FilesSavedElsewhereReadTheSame) {
+  const Names labels = other_savings("\n1 0.25 0.5 0.1 0.2\n");
+  const Names descriptions = other_savings("train: train.txt\nnames:\n  - zebra\n  - ant\n");
+  const Names lists = other_savings("./images/a.jpg\n");
+  for (std::size_t i = 0; i < labels.size(); ++i) {
+    add("images/a.jpg", "labels/a.txt", labels[i]);
+    folder.write("data.yaml", descriptions[i]);
+    folder.write("train.txt", lists[i]);
+    EXPECT_THAT(objects(open("split = 'train'")), ElementsAre(the_object)) << i;
+  }
+}
+
+TEST_F(YoloReader, WhatCouldBeMisreadIsRefused) {
+  add("images/a.jpg", "labels/a.txt", "0 0.5 0.5 0.1 0.1\n2 0.5 0.5 0.1 0.1\n");
+  folder.write("classes.txt", "zebra\nant\n");
+  EXPECT_THAT(refusal(), mentions("a.txt:2:", "class 2 has no name", "classes.txt"));
+  folder.write("labels/a.txt", "1 50 50 20 20\n");
+  EXPECT_THAT(refusal(), mentions("coordinates = \"pixels\""));
+  EXPECT_THAT(objects(open("coordinates = 'pixels'")), ElementsAre(the_object));
+  folder.write("labels/a.txt", "a photo of an ant\n");
+  EXPECT_THAT(message_of<Unreadable>([&] { open().read(0); }), mentions("line 1"));
+  folder.write("images/a.png", "");
+  EXPECT_THAT(refusal(), mentions("a.txt", "a.jpg", "a.png"));
+  fs::remove(folder / "labels/a.txt");
+  EXPECT_THAT(refusal(), mentions("set `labels`"));
+  folder.write("data.yaml", "train: images\nval: ../valid/images\nnames: [ant]\n");
+  EXPECT_THAT(refusal("split = 'val'"), mentions("data.yaml", "../valid/images"));
+}
+
+TEST_F(YoloReader, RealBoxesAreTheSameThroughVocCocoAndYolo) {
+  REQUIRE_DATA("voc100");
+  const auto boxes_of = [](const char* stage) {
+    const Harness reader(stage, std::format("root = '{}'", real_data("voc100").string()));
+    const Names classes = reader.stream()["classes"].texts();
+    std::multimap<std::string, Box> boxes;
+    for (std::int64_t i = 0; i < reader.count(); ++i) {
+      OwnedSample sample = reader.read(i);
+      Harness("decoder").apply(sample);
+      for (std::size_t row = 0; const Box& box : sample.boxes()) {
+        boxes.emplace(sample.key() + " " + classes.at(sample.read("labels").values<std::int64_t>()[row++]), box);
+      }
+    }
+    return boxes;
+  };
+  const std::multimap<std::string, Box> voc = boxes_of("voc_reader");
+  EXPECT_EQ(voc.size(), 273);
+  for (const char* stage : {"coco_reader", "yolo_reader"}) {
+    std::multimap<std::string, Box> others = boxes_of(stage);
+    for (const auto& [name, box] : voc) {
+      const auto [first, end] = others.equal_range(name);
+      const auto twin = std::find_if(first, end, [&](const auto& other) {
+        const Box& own = other.second;
+        return std::max({std::abs(own.x0 - box.x0), std::abs(own.y0 - box.y0), std::abs(own.x1 - box.x1),
+                         std::abs(own.y1 - box.y1)}) <= 1;
+      });
+      ASSERT_NE(twin, end) << stage << " " << name;
+      others.erase(twin);
+    }
+    EXPECT_EQ(others.size(), 0) << stage;
+  }
+}
+
+}  // namespace
+}  // namespace flowrun::test
