@@ -29,3 +29,7 @@ dependencies:
   - dlpack
   - gtest
   - gmock
+  - python>=3.12
+  - pip
+  - nanobind
+  - scikit-build-core
