@@ -81,6 +81,7 @@ stage_library(flowrun_scenes SOURCES read/demo/scenes.cpp LIBRARIES opencv_imgco
 foreach(name demo_circles demo_devkit demo_figures demo_shapes)
   builtin_stage(${name} SOURCES read/demo/${name}.cpp LIBRARIES flowrun_scenes)
 endforeach()
+builtin_stage(demo_exports SOURCES read/demo/demo_exports.cpp LIBRARIES flowrun_scenes flowrun_pack_formats)
 builtin_stage(demo_spots SOURCES read/demo/demo_spots.cpp LIBRARIES flowrun_formats plain::matio)
 
 stage_library(flowrun_baseline_jpeg

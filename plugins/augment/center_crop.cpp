@@ -9,6 +9,7 @@ struct CenterCrop {
 
   void describe(flowrun::Schema& schema) {
     schema.summary("Cut out the middle of the image.").needs(flowrun::Meaning::image);
+    schema.example("size = 32");
     target.add_to(schema);
     schema.param("fill", fill, "Pads an image that is too small. The normalising mean if not set.").between(0, 255);
   }

@@ -13,6 +13,7 @@ struct ColorJitter {
     schema.summary("Change brightness, contrast, saturation and hue at random. They act in this order.")
         .needs(flowrun::Meaning::image)
         .keeps_geometry();
+    schema.example("brightness = 32\ncontrast = [0.5, 1.5]\nsaturation = [0.5, 1.5]\nhue = 18");
     schema.param("probability", probability, "Chance of each of the four.").between(0, 1);
     schema.param("brightness", brightness, "The most levels to add or take away.").between(0, 255);
     schema.param("contrast", contrast, "A factor for all levels.").between(0, 100);

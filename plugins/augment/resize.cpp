@@ -10,6 +10,7 @@ struct Resize {
 
   void describe(flowrun::Schema& schema) {
     schema.summary("Stretch or shrink the image, antialiased.").needs(flowrun::Meaning::image);
+    schema.example("size = 64");
     target.add_to(schema);
     schema
         .param("shorter_side", shorter_side,

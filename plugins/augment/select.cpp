@@ -11,6 +11,7 @@ struct Select {
 
   void describe(flowrun::Schema& schema) {
     schema.summary("Drop and rename fields, so that branches can rejoin or readers merge.");
+    schema.example("rename = { labels = 'targets' }");
     schema.param("keep", keep, "The only fields to keep. All if empty.");
     schema.param("drop", drop, "Fields to drop.");
     schema.param("rename", rename, "New names by old ones, for fields that stay.");

@@ -45,6 +45,7 @@ struct Batcher {
     schema.summary(
         "Gather samples into batches, and make their pixels. Images become float32 [B, 3, H, W]. Fields with a row per "
         "object are padded to the longest: labels and tokens with -1, the others with 0.");
+    schema.example("size = 4");
     schema.param("size", size, "Samples in a batch, over all replicas together. This or `tokens` is required.")
         .between(1, 1e7);
     schema

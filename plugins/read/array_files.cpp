@@ -10,6 +10,7 @@ struct ArrayFiles {
 
   void describe(flowrun::Schema& schema) {
     schema.summary("Read MATLAB or NumPy files as `mat_reader` does, without labels, for `flowrun predict`.");
+    schema.example("files = 'demo:spots/val'\nshape = [4, 32, 32]");
     schema.param("files", given, "Files, and folders to search.");
     input.add_to(schema);
     schema.param("shape", shape, "The channels, height and width of every input.").at_least(1).required();

@@ -38,6 +38,7 @@ class CocoReader : public BoxReader {
   void describe(Schema& schema) {
     schema.summary(
         "Read images and boxes from a COCO JSON file. An object without a `bbox` gets the box around its polygons.");
+    schema.example("root = 'demo:exports/coco'\nsplit = 'val'");
     declare(schema, "A file's name without instances_ and .json, a folder that holds one", "pixels");
     schema.param("annotations", annotations_, "The JSON file. If not set, it is found by `split`.");
     schema.param("images", images_, "The images' folder. If not set, it is found by their names.");

@@ -36,6 +36,7 @@ class FolderReader {
     schema.summary("Read images from a folder for each class, and from the folders below those.")
         .makes("encoded", Meaning::encoded)
         .makes("labels", Meaning::labels);
+    schema.example("root = 'demo:figures'\nsplit = 'val'");
     split_.add_to(schema, "A folder under the root");
     schema.param("classes", classes_, "The classes, in order. If empty, the folders' names, sorted.");
     schema.param("other_classes", other_classes_, "What to do with a folder outside `classes`.")

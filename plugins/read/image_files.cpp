@@ -9,6 +9,7 @@ struct ImageFiles {
   void describe(flowrun::Schema& schema) {
     schema.summary("Read images that have no labels, for `flowrun predict`.")
         .makes("encoded", flowrun::Meaning::encoded);
+    schema.example("files = 'demo:figures/val'");
     schema.param("files", given, "Files, and folders to search.");
   }
 

@@ -33,6 +33,7 @@ class MatReader {
     schema.summary(
         "Read an array for each sample from MATLAB or NumPy files, with its targets. `input` is float32 [channels, "
         "height, width], and `targets` float32 [count].");
+    schema.example("root = 'demo:spots'\nsplit = 'val'");
     split_.add_to(schema, "A folder under the root");
     input_.add_to(schema);
     schema.param("labels", labels_,

@@ -14,6 +14,7 @@ class PackReader {
     schema.summary(
         "Read what `flowrun pack` wrote, WebDataset shards, or MXNet RecordIO files. The fields are those that the "
         "files hold. The keys from `classes` on are for other tools' files; docs/packs.md explains them.");
+    schema.example("root = 'demo:exports/shards'\nsplit = 'val'");
     schema.param("root", share_.root, "A folder, or one .index, .tar or .rec file.").required();
     schema.param("split", split_,
                  "The files' name without their numbers, as `train` for train-0007.tar, or a folder under the root, or "

@@ -29,6 +29,7 @@ class VocReader : public BoxReader {
         "Read images and boxes in Pascal VOC form. The folder holds Annotations/ and JPEGImages/, or xmls/ or "
         "annots/ and images/, or each XML beside its image. VOC counts pixels from 1, so xmin and ymin become one "
         "less.");
+    schema.example("root = 'demo:shapes'\nsplit = 'val'");
     declare(schema, "A list in ImageSets/Main, a folder", "pixels");
     schema.param("box_tag", dialect_.box_tag, "The element of an <object> that holds <xmin> and the others.");
     schema.param("fixed_class", dialect_.fixed_class, "If not empty, the class of every object, whatever its <name>.");

@@ -38,6 +38,7 @@ class YoloReader : public BoxReader {
         "Read images and boxes in YOLO form: a text file for each image, with a class's number and a box or a polygon "
         "on "
         "each line. An image without one has no objects.");
+    schema.example("root = 'demo:exports/yolo'\nsplit = 'val'");
     declare(schema, "One of data.yaml or obj.data, a list, a folder", "relative");
     schema.param("names", places_.names,
                  "The data.yaml, obj.data, obj.names or classes.txt. If not set, it is found. Without one, `classes` "

@@ -12,6 +12,7 @@ class TextFiles {
  public:
   void describe(Schema& schema) {
     schema.summary("Read sentences without translations, for `flowrun predict`.").makes("source", Meaning::tokens);
+    schema.example("files = 'demo:phrases/val.source'");
     schema.param("files", files_, "Each has a sentence on each line, plain or gzip.");
   }
 

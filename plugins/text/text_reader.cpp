@@ -25,6 +25,7 @@ class TextReader {
             "a pair also has its `reference` text.")
         .makes("source", Meaning::tokens)
         .makes("target", Meaning::tokens);
+    schema.example("source = 'demo:phrases/val.source'\ntarget = 'demo:phrases/val.target'");
     schema.param("source", corpus_.files[0], "A sentence on each line, in UTF-8.").required();
     schema.param("target", corpus_.files[1], "Their translations, line by line.").required();
     schema.param("max_length", recipe_.max_length, "A pair with more tokens on either side is left out, and counted.")

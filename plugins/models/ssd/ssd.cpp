@@ -123,6 +123,7 @@ class Ssd {
         .reads(Meaning::image)
         .reads(Meaning::boxes)
         .reads(Meaning::labels);
+    schema.example("backbone = 'small'");
     schema
         .param("backbone", settings_.backbone, "`small` is eight convolutions, for a CPU; `squeezenet` is version 1.1.")
         .one_of({"small", "vgg16", "resnet18", "resnet50", "squeezenet"});

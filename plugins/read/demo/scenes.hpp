@@ -6,12 +6,29 @@
 #include <flowrun/random.hpp>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace flowrun::read {
 
 inline constexpr std::array<const char*, 3> shape_names{"circle", "square", "triangle"};
 
-// NAME.jpg with up to six shapes, or with `only` one kind, and NAME.xml in Pascal VOC form.
+struct SceneObject {
+  std::size_t shape = 0;
+  int x = 0;  // of its corner
+  int y = 0;
+  int side = 0;
+};
+
+struct Scene {
+  int width = 0;
+  int height = 0;
+  std::vector<SceneObject> objects;
+};
+
+// A JPEG with up to six shapes, or with `only` one kind.
+Scene draw_scene(const std::filesystem::path& file, Random random, std::optional<std::size_t> only = std::nullopt);
+
+// Such a NAME.jpg, and NAME.xml in Pascal VOC form.
 void write_scene(const std::filesystem::path& images, const std::filesystem::path& annotations, const std::string& name,
                  Random random, std::optional<std::size_t> only = std::nullopt);
 

@@ -66,6 +66,9 @@ class Schema {
  public:
   Schema& summary(const std::string& text) { return with("summary", text); }
 
+  // Parameters that it works with, in TOML, if its defaults will not do. `flowrun stages NAME --verify` takes them.
+  Schema& example(const std::string& parameters) { return with("example", parameters); }
+
   // The stage is refused unless such a field reaches it. It may change what it `needs`, and with an image everything
   // that moves along; it only looks at what it `reads`. That tells clashing branches from harmless ones.
   Schema& needs(Meaning meaning) { return append("needs", name_of(meaning)); }
