@@ -21,7 +21,7 @@ struct Task {
   std::vector<const char*> fields;
 };
 
-const Task& task_for(const Value& fields) {
+Task task_for(const Value& fields) {
   static const std::array<Task, 4> tasks{{{"detector", "ssd_voc", {"encoded", "boxes", "labels"}},
                                           {"classifier", "finetune", {"encoded", "labels"}},
                                           {"translator", "nmt_transformer", {"source", "target"}},
@@ -82,7 +82,7 @@ Draft::Draft(const Value& proposal, const std::vector<std::string>& keys) : prop
   document_.origin = init_origin();
   const Setting data = Setting::of(Variables::escaped(proposal["folder"].text()), document_.origin, "data");
   document_.vars.put(data);
-  const Task& task = task_for(fields_of_reader(document_, reader_of("train")));
+  const Task task = task_for(fields_of_reader(document_, reader_of("train")));
   summary_ = Value::table({{"task", task.name}, {"notes", Value::list(proposal["notes"].items())}});
 
   document_ = Document::load(std::string("builtin:") + task.graph);
