@@ -36,6 +36,7 @@ class Checkpointer {
   void setup(Setup& setup) {
     metronome_ = Metronome(every_);
     node_ = setup.node;
+    if (keep_every_) setup.suggest({{"checkpoints"}, "raise `keep_every`, which saves too"});
     const bool is_rare = every_.unit == Interval::Unit::seconds && every_.count >= 600;
     const std::string rarer = is_rare ? Interval{4 * every_.count, every_.unit}.text() : "10 min";
     setup.suggest({{"checkpoints"},

@@ -15,7 +15,7 @@ constexpr const char* calm_it = "lower optimizer.learning_rate, lengthen schedul
 
 void Symptoms::Level::add(double value) {
   mean = std::lerp(mean, value, 1.0 / std::min(++count, level_steps));
-  if (count <= level_steps / 2) first = least = mean;
+  if (count <= level_steps / 2) first = least = count == 1 ? mean : std::min(first, mean);
   least = std::min(least, mean);
 }
 

@@ -13,7 +13,7 @@ class Symptoms {
   std::vector<Finding> examine(std::int64_t step, std::int64_t steps, const Value& result);
 
  private:
-  // A figure's mean over about ten steps, against the least that this has been.
+  // A figure's mean over about ten steps, the least that this has been, and the least in its first five steps.
   struct Level {
     double mean = 0;
     double least = 0;

@@ -1,5 +1,6 @@
 #include <flowrun/stage.hpp>
 
+#include "formats/digest.hpp"
 #include "formats/step_log.hpp"
 #include "plugins/output/event_file.hpp"
 
@@ -17,16 +18,22 @@ class TensorBoard {
   }
 
   void open(const std::filesystem::path& run_folder) {
-    events_folder_ =
-        folder_ ? *folder_ / std::filesystem::canonical(run_folder).filename() : run_folder / "tensorboard";
+    // Runs in different places may have one name.
+    const std::filesystem::path run = std::filesystem::canonical(run_folder);
+    const std::string name = run.filename().string() + "-" + Digest().add(run.string()).hex().substr(12);
+    events_folder_ = folder_ ? *folder_ / name : run_folder / "tensorboard";
     log_ = StepLogReader(run_folder / "metrics.jsonl");
   }
+
+  // A checkpoint has this only if the steps before it have their events.
+  static Value save_state() { return true; }
+  void load_state(const Value& /*state*/) { continues_ = true; }
 
   void observe(const Sample& report, const std::optional<Sample>& /*snapshot*/) {
     const Value now = report.attributes();
     if (!file_) {
       // Added to a run that is under way, it takes the earlier steps too.
-      first_step_ = exists(events_folder_) ? now["step"].integer() : 0;
+      first_step_ = continues_ && exists(events_folder_) ? now["step"].integer() : 0;
       file_ = std::make_unique<EventFile>(events_folder_, first_step_);
     }
     log_.read_on([&](const Value& line) {
@@ -51,6 +58,7 @@ class TensorBoard {
 
   std::filesystem::path events_folder_;
   StepLogReader log_;
+  bool continues_ = false;
   std::int64_t first_step_ = 0;
   std::unique_ptr<EventFile> file_;
 };

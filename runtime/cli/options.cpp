@@ -19,9 +19,10 @@ void add_overrides(CLI::App& command, Options& options) {
   command.add_option("--set", options.sets, "Set a variable, a setting, a parameter or a node")
       ->type_name("PATH=VALUE")
       ->allow_extra_args(false);
-  command.add_option("--threads", options.threads, "Cores to use")->type_name("N");
-  command.add_option("--replicas", options.replicas, "Copies of the trainer, in all")->type_name("N");
-  command.add_option("--devices", options.devices, "auto, cpu, cuda, or a list such as cuda:0,cuda:2");
+  // The last one counts, so that a remedy can be added to any command.
+  command.add_option("--threads", options.threads, "Cores to use")->type_name("N")->take_last();
+  command.add_option("--replicas", options.replicas, "Copies of the trainer, in all")->type_name("N")->take_last();
+  command.add_option("--devices", options.devices, "auto, cpu, cuda, or a list such as cuda:0,cuda:2")->take_last();
 }
 
 CLI::App& add_graph_command(CLI::App& app, Options& options, const std::string& name, const std::string& summary) {

@@ -62,7 +62,7 @@ void add_forecast_lines(const Value& result, std::vector<std::string>& lines) {
   const Value& machine = result["machine"];
   const bool is_asked = machine["device_rate"].is_number();
   std::string title =
-      std::format("predicted for {:g} cores and {}", machine["cores"].real(),
+      std::format("predicted for {:g} core{} and {}", machine["cores"].real(), machine["cores"].real() == 1 ? "" : "s",
                   is_asked ? std::format("devices of {} samples/s", rate_text(machine["device_rate"].real()))
                   : result["devices"].size() > 0 ? "GPUs like this one"
                                                  : "replicas that share them");

@@ -18,6 +18,9 @@ int report_command(const Options& options) {
   if (fs::exists(file) && fs::exists(file.parent_path() / "run.json") && file.filename() == "report.html") {
     throw Refusal(std::format("{} is a run's own page\n  name another file with --out", file.string()));
   }
+  if (fs::exists(file) && !is_page(file)) {
+    throw Refusal(std::format("{} is there, and is no report\n  name another file with --out", file.string()));
+  }
   Value runs = Value::list();
   for (const fs::path& folder : options.runs) {
     if (!fs::exists(folder / "run.json") || !fs::exists(folder / "summary.json")) {

@@ -66,20 +66,23 @@ int train(const Options& options, TrainingPlan& plan, const Cluster& cluster, Ru
         "{} is at step {}, past the new end at step {}\n  ask for at least that many, or start again with --fresh",
         folder.path().string(), resumed_at, plan.steps()));
   }
+  if (const Value last = folder.read_summary(); options.stop_after && *options.stop_after <= resumed_at &&
+                                                last["status"] == Value("stopped") &&
+                                                last["step"] == Value(resumed_at) && !folder.is_changed()) {
+    note(std::format("{} is at step {} already; it goes on without --stop-after", folder.path().string(), resumed_at));
+    print_result(options, last, summary_lines(last));
+    return 0;
+  }
   write_attachments(plan.attachments(), folder.path() / "attachments");
   announce(plan, folder, resumed_at);
   if (changes_validation(plan, folder)) {
     note("the validation has changed, so the best is chosen anew; the one so far is kept in checkpoints/former-best-*");
     training.forget_scores();
   }
-  const auto summary_as = [&](const char* status, const char* error = nullptr) {
+  const auto write_summary = [&](const char* status, const char* error = nullptr) {
     Value summary = summarize(status, options, plan, training, folder);
     summary.entry("resumed_at") = resumed_at;
     if (error != nullptr) summary.entry("error") = error;
-    return summary;
-  };
-  const auto write_summary = [&](const char* status, const char* error = nullptr) {
-    Value summary = summary_as(status, error);
     folder.write_summary(summary);
     return summary;
   };
@@ -105,7 +108,7 @@ int train(const Options& options, TrainingPlan& plan, const Cluster& cluster, Ru
                         progress.update(report);
                         if (report["final"].flag()) return;
                         alarm.update();
-                        if (reporter.is_due()) reporter.refresh(summary_as("running"));
+                        if (reporter.is_due()) reporter.refresh(write_summary("running"));
                       },
                   .on_slice = std::bind_front(&Reporter::show, &reporter)});
   } catch (const std::exception& error) {
@@ -122,8 +125,9 @@ int train(const Options& options, TrainingPlan& plan, const Cluster& cluster, Ru
   std::vector<std::string> lines = summary_lines(summary);
   std::ranges::copy(loss_lines(plan.assembly()), std::back_inserter(lines));
   const std::string where = folder.path().string();
-  const std::string next =
-      options.fresh ? std::format("; --out {} in place of --fresh resumes", where) : "; the same command resumes";
+  const std::string next = options.fresh            ? std::format("; --out {} in place of --fresh resumes", where)
+                           : training.signal() == 0 ? "; without --stop-after, the same command resumes"
+                                                    : "; the same command resumes";
   const char* page = reporter.finish(summary) ? "; open report.html there" : "";
   lines.push_back(plan.store() == nullptr ? std::format("no weights were saved; the metrics are in {}{}", where, page)
                                           : std::format("saved in {}{}{}", where, page, done ? "" : next));
@@ -175,6 +179,7 @@ int run_in(const Cluster& cluster, const Options& options) {
   }
   const Value summary = folder.read_summary();
   note(std::format("{} is finished; --fresh trains again in a new folder", folder.path().string()));
+  if (options.trace) warn("no step is left to trace");
   print_result(options, summary, summary_lines(summary));
   return 0;
 }

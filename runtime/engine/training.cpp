@@ -155,7 +155,10 @@ void Training::run_replica(OpenReplica& replica, const Hooks& hooks) {
     const double waited = seconds_since(began);
     own_votes[samples_vote] += double(slice.attributes["keys"].size());
     if (replica.leads() && step == first_step_ && hooks.on_slice) hooks.on_slice(plan_.data(), slice, 0);
-    if (replica.leads() && report_["wants_norms"].flag()) slice.attributes.entry("norms") = true;
+    if (replica.leads() && report_["wants_norms"].flag()) {
+      slice.attributes.entry("norms") = true;
+      report_.erase("wants_norms");  // whoever asked may be gone after a restart
+    }
     const bool owes_result = replica.has_pending();
     const std::optional<Value> result = replica.train(std::make_shared<Record>(std::move(slice)), step);
     if (owes_result) collect(replica, hooks);

@@ -39,6 +39,7 @@ Value RunPage::data(Value summary) {
     });
   });
   norms_.read_on([&](const Value& line) {
+    if (line["step"].integer() > summary["step"].integer() && summary["status"] != Value("running")) return;  // lost
     for_each_number(line["layers"], "\n", [&](const std::string& name, const Value& number) {
       layers_.add(name, line["step"].real(), number.real());
     });
@@ -48,6 +49,7 @@ Value RunPage::data(Value summary) {
   const std::filesystem::path samples = folder_ / "samples.json";
   return Value::table(
       {{"name", std::filesystem::weakly_canonical(folder_).filename().string()},
+       {"place", folder_.string()},
        {"written", std::time(nullptr)},
        {"summary", summary},
        {"identity", read_versioned_json(folder_ / "run.json", run_format)["identity"]},
@@ -55,6 +57,11 @@ Value RunPage::data(Value summary) {
        {"layers", layers_.list()},
        {"samples", exists(samples) ? read_versioned_json(samples, run_format)["chains"] : Value::table()},
        {"findings", findings}});
+}
+
+bool is_page(const std::filesystem::path& file) {
+  return is_regular_file(file) &&
+         read_start(file, 4096).find("<meta name=\"generator\" content=\"flowrun\">") != std::string::npos;
 }
 
 // Without a "<", no name can end the element that the data stands in.

@@ -25,4 +25,7 @@ class RunPage {
 
 std::string page_of(const Value& runs);
 
+// Whether flowrun wrote it.
+bool is_page(const std::filesystem::path& file);
+
 }  // namespace flowrun::runtime

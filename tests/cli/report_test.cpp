@@ -74,5 +74,15 @@ TEST_F(Reports, TheCsvFileHasTheLogsNumbersAlsoWhenAddedLater) {
   }
 }
 
+TEST_F(Reports, NeitherAnotherPageNorAStoppedRunsVerdictIsOverwritten) {
+  const Arguments flags{"--stop-after", "3", "--threads", "1", "--threads", "2"};
+  const Value summary = run("r", flags).json();
+  EXPECT_EQ(summary["threads"], Value(2));
+  EXPECT_EQ(run("r", flags).json(), summary);
+  folder.write("report.html", "<p>mine");
+  EXPECT_THAT(flowrun({"report", "r"}).err, mentions("is no report"));
+  for (int turn = 0; turn < 2; ++turn) EXPECT_EQ(flowrun({"report", "r", "--out", "new.html"}).status, 0);
+}
+
 }  // namespace
 }  // namespace flowrun::test

@@ -68,5 +68,10 @@ TEST(Symptoms, AFlatLossOrStillWeightsStall) {
               ElementsAre(test::mentions("training_stalls at step 60", "raise optimizer.learning_rate")));
 }
 
+TEST(Symptoms, ALossThatLeapsAfterTheFirstStepExplodes) {
+  EXPECT_THAT(symptoms_with([](int step, Value& result) { result.entry("loss") = step == 1 ? 1 : 16000; }),
+              ElementsAre(test::mentions("training_explodes", "at step 2")));
+}
+
 }  // namespace
 }  // namespace flowrun::output

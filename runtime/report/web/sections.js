@@ -24,8 +24,8 @@ const isTable = value => typeof value === 'object' && value !== null;
 
 function mainMetric(metrics) {
   const [chain, values] = Object.entries(metrics ?? {})[0] ?? [];
-  const [key, value] = Object.entries(values ?? {}).find(([, each]) => typeof each === 'number') ?? [];
-  return key && {title: `${chain} ${titleOf(key)}`, key, value};
+  const [key, value] = Object.entries(values ?? {}).find(([, each]) => !isTable(each)) ?? [];
+  return key && {title: `${chain} ${titleOf(key)}`, key, text: value === null ? 'not finite' : figure(value)};
 }
 
 function hardware({devices, threads, replicas, processes}) {
@@ -43,9 +43,7 @@ function tiles(summary) {
   return html(
       'div', {class: 'grid tiles'},
       best &&
-          tile(
-              figure(best.value),
-              summary.best ? `${best.title}, best at step ${figure(summary.best.step)}` : best.title),
+          tile(best.text, summary.best ? `${best.title} at step ${figure(summary.best.step)}, the best` : best.title),
       tile(figure(summary.step), `of ${counted(summary.steps, 'step')}`),
       tile(figure(rate ?? summary.samples_per_second), rate ? 'tokens/s' : 'samples/s'),
       tile(
@@ -65,10 +63,12 @@ function verdictCard({bottleneck}, title = 'Bottleneck') {
 function troubleCards({summary, findings}) {
   const trouble = (title, text) =>
       html('div', {class: 'card trouble'}, html('h3', {}, title), html('p', {}, prose(text)));
-  const symptoms = findings.flatMap(group => group.cases).filter(({kind}) => /^(training_|layer_is_)/.test(kind));
+  const symptoms =
+      findings.flatMap(group => group.cases).filter(({kind}) => /^(training_|layer_is_|step_not_finite)/.test(kind));
   return [
     summary.error && trouble('The run has failed', summary.error),
-    symptoms.map(({kind, message}) => trouble(titleOf(kind), message))
+    symptoms.filter((one, at) => one.kind !== 'step_not_finite' || symptoms[at - 1]?.kind !== one.kind)
+        .map(({kind, message}) => trouble(titleOf(kind), message))
   ];
 }
 
@@ -225,14 +225,14 @@ function runPage(run) {
 function comparisonPage(runs) {
   // Runs from different folders may have one name.
   for (const run of runs.filter(one => runs.some(other => other !== one && other.name === one.name)))
-    run.name = run.summary.folder;
+    run.name = run.place;
   const named = (run, number) =>
       html('span', {class: 'legend', style: 'margin:0;color:inherit'}, swatch(color(number), run.name));
   const result = (run, number) => {
     const {summary} = run;
     const best = mainMetric(summary.best?.metrics ?? summary.metrics);
     return [
-      named(run, number), summary.status, best ? `${best.title} ${figure(best.value)}` : '', figure(summary.step),
+      named(run, number), summary.status, best ? `${best.title} ${best.text}` : '', figure(summary.step),
       figure(summary.samples_per_second), duration(summary.seconds), hardware(summary), summary.bottleneck?.node ?? '',
       figure(sum(run.findings.map(group => group.count)))
     ];

@@ -141,6 +141,11 @@ class Round {
     const std::int64_t to = summary["step"].integer();
     const std::int64_t last = std::max(from, std::min(scenario_.steps(), leg_.stop_after.value_or(scenario_.steps())));
     ASSERT_EQ(saved_.step, to);
+    if (outcome_.err.find("it goes on without --stop-after") != std::string::npos) {
+      ASSERT_GE(to, leg_.stop_after.value());
+      ASSERT_EQ(journal("replica-0").size(), 0);
+      return;  // the summary is an earlier leg's
+    }
     ASSERT_TRUE(to == last || (to < last && signalled && outcome_.status != 0)) << "it ended at step " << to;
     for (int replica = 0; replica < leg_.replicas(); ++replica) {
       EXPECT_EQ(std::ssize(journal("replica-" + std::to_string(replica))), to - from) << "replica " << replica;
