@@ -42,8 +42,7 @@ add_tests(runtime_tests
 # These see what a plugin author sees: the SDK and the harness.
 add_tests(plugin_tests
   SOURCES sdk/sdk_test.cpp plugins/augment_test.cpp plugins/coco_test.cpp plugins/decoder_test.cpp
-          plugins/detection_test.cpp
-          plugins/reduce_test.cpp plugins/reference_test.cpp
+          plugins/detection_test.cpp plugins/reduce_test.cpp plugins/reference_test.cpp plugins/scores_test.cpp
   LIBRARIES flowrun::harness flowrun_metrics flowrun_priors dlpack::dlpack opencv_imgcodecs opencv_imgproc JPEG::JPEG)
 
 # Of the libraries that stages are made of.

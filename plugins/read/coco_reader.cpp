@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <format>
+#include <set>
 #include <unordered_map>
 
 #include "formats/text.hpp"
@@ -66,7 +67,8 @@ class CocoReader : public BoxReader {
     std::map<std::string, BoxSample> by_name = list_samples(contents, home, place, setup.run);
     ClassTable table = class_table();
     add_objects(contents, images, home, table, place, by_name);
-    if (is_alone_) report_unlisted(home.folder, by_name, place);
+    if (is_alone_ || role_of(home.folder.filename().string()) != SplitRole::none)
+      report_unlisted(home.folder, by_name, place);
     std::vector<BoxSample> samples;
     for (auto& [file_name, sample] : by_name) {
       if (sample.problem.empty()) samples.push_back(std::move(sample));
@@ -159,10 +161,15 @@ class CocoReader : public BoxReader {
 
   static void report_unlisted(const fs::path& folder, const std::map<std::string, BoxSample>& samples,
                               const Place& place) {
-    for (const auto& [stem, files] : list_images(folder)) {
-      for (const std::string& file : files) {
-        if (samples.contains(file.substr(file.rfind('/') + 1))) continue;
-        place.node.report({"image_without_label", Action::skipped, file, 0, place.file + " does not list it"});
+    std::set<fs::path> subfolders;
+    for (const auto& [name, sample] : samples) subfolders.insert(fs::path(name).parent_path());
+    for (const fs::path& below : subfolders) {
+      if (!fs::is_directory(folder / below)) continue;
+      for (const auto& [stem, files] : list_images(folder / below)) {
+        for (const std::string& file : files) {
+          if (samples.contains((below / fs::path(file).filename()).string())) continue;
+          place.node.report({"image_without_label", Action::skipped, file, 0, place.file + " does not list it"});
+        }
       }
     }
   }

@@ -52,6 +52,7 @@ void CoordinateCheck::add(const Box& box, const std::string& file) {
   // A relative box may reach a little past the edge, and a few may be plain wrong.
   const float corner = std::max(box.x1, box.y1);
   if (corner > 2) ++far_out_;
+  if (corner <= 2 && small_file_.empty()) small_file_ = file;
   if (boxes_++ == 0 || corner > largest_) std::tie(largest_, file_) = std::tie(corner, file);
 }
 
@@ -62,11 +63,10 @@ void CoordinateCheck::require(bool relative) const {
         "\"pixels\"",
         largest_, file_));
   }
-  if (!relative && boxes_ > 0 && far_out_ == 0) {
+  if (!relative && 2 * far_out_ < boxes_) {
     throw Refusal(std::format(
-        "every box lies about within 0..1, as in {}, so the coordinates are not pixels\n  set coordinates = "
-        "\"relative\"",
-        file_));
+        "{} about within 0..1, as in {}, so the coordinates are not pixels\n  set coordinates = \"relative\"",
+        far_out_ == 0 ? "every box lies" : "most boxes lie", small_file_));
   }
 }
 
@@ -96,7 +96,8 @@ ClassTable::ClassTable(const std::vector<std::string>& given, bool ignore_others
   }
 }
 
-std::optional<std::int64_t> ClassTable::add(const std::string& name, const Place& place) {
+std::optional<std::int64_t> ClassTable::add(std::string name, const Place& place) {
+  std::ranges::replace(name, '\n', ' ');  // or it could pass for a line of ours
   if (const auto known = numbers_.find(lower(name)); known != numbers_.end()) {
     if (const std::string& spelling = names_[std::size_t(known->second)]; spelling != name) {
       place.report("class_spelling", Action::noted, std::format(R"("{}" counts as "{}")", name, spelling));

@@ -48,6 +48,7 @@ class CoordinateCheck {
   std::int64_t far_out_ = 0;
   float largest_ = 0;
   std::string file_;  // of the largest corner
+  std::string small_file_;
 };
 
 // Of relative boxes, which are about the upright image unless `stated` is the size that it is stored in.
@@ -60,7 +61,7 @@ class ClassTable {
   ClassTable(const std::vector<std::string>& given, bool ignore_others);
 
   // A number for `renumbering`, or none if the object is to be left out.
-  std::optional<std::int64_t> add(const std::string& name, const Place& place);
+  std::optional<std::int64_t> add(std::string name, const Place& place);
 
   // A class that a file declares is one even if no object has it, unless the classes are given.
   void declare(const std::string& name, const Place& place);

@@ -77,7 +77,7 @@ Proposal::Proposal(const Value& request, const std::string& title, int priority,
     }
     table.entry("train").entry("split") = *training;
     table.entry("val").entry("split") = *validation;
-    if (splits.size() > 2) {
+    if (splits.size() > 2 || role_of(*validation) == SplitRole::test) {
       note(std::format("of the splits {}, it trains on {} and validates on {}; --train and --val choose others",
                        join_some(splits), *training, *validation));
     }

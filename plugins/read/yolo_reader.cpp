@@ -15,20 +15,21 @@ namespace fs = std::filesystem;
 
 bool has_labels(const YoloPair& pair) { return !pair.labels.empty(); }
 
-// Among the first label files of these images.
-std::optional<YoloObject> first_object(const YoloLayout& layout, const YoloLayout::Sources& sources) {
+// Of those in the first label files of these images.
+std::vector<double> right_edges(const YoloLayout& layout, const YoloLayout::Sources& sources) {
+  std::vector<double> edges;
   int tries = 50;
   for (const YoloPair& pair : pair_yolo_files(layout, sources).pairs) {
     if (!has_labels(pair) || tries-- <= 0) continue;
     try {
       for (const YoloObject& object : parse_yolo_labels(to_utf8(read_file(pair.labels)), true)) {
-        if (object.corners[2] > object.corners[0]) return object;
+        if (object.corners[2] > object.corners[0]) edges.push_back(object.corners[2]);
       }
     } catch (const Error&) {
       continue;  // a caption, or a fault that the reader reports
     }
   }
-  return std::nullopt;
+  return edges;
 }
 
 class YoloReader : public BoxReader {
@@ -36,8 +37,7 @@ class YoloReader : public BoxReader {
   void describe(Schema& schema) {
     schema.summary(
         "Read images and boxes in YOLO form: a text file for each image, with a class's number and a box or a polygon "
-        "on "
-        "each line. An image without one has no objects.");
+        "on each line. An image without one has no objects.");
     schema.example("root = 'demo:exports/yolo'\nsplit = 'val'");
     declare(schema, "One of data.yaml or obj.data, a list, a folder", "relative");
     schema.param("names", places_.names,
@@ -49,19 +49,25 @@ class YoloReader : public BoxReader {
   }
 
   static Value recognize(const Value& request) {
-    const YoloLayout layout(request["folder"].text(), {}, "");
+    const auto given = [&](const char* key) {
+      return request["with"].contains(key) ? std::optional(fs::absolute(request["with"][key].text())) : std::nullopt;
+    };
+    const YoloLayout layout(request["folder"].text(), {given("images"), given("labels"), given("names")}, "");
     std::vector<std::string> splits;
-    std::optional<YoloObject> example = layout.splits().empty() ? first_object(layout, layout.whole()) : std::nullopt;
+    std::vector<double> edges = layout.splits().empty() ? right_edges(layout, layout.whole()) : std::vector<double>();
     for (const auto& [name, sources] : layout.splits()) {
-      if (const std::optional<YoloObject> object = first_object(layout, sources)) {
-        splits.push_back(name);
-        example = object;
-      }
+      const std::vector<double> own = right_edges(layout, sources);
+      if (!own.empty()) splits.push_back(name);
+      edges.insert(edges.end(), own.begin(), own.end());
     }
-    if (!example && layout.description().names.empty()) return {};
+    if (edges.empty() && layout.description().names.empty()) return {};
     // A list of names alone may be another format's.
-    Proposal proposal(request, "YOLO", example ? 0 : -3, splits);
-    if (example && example->corners[2] > 2) proposal.set("coordinates", "pixels");
+    Proposal proposal(request, "YOLO", edges.empty() ? -3 : 0, splits);
+    for (const std::string& complaint : layout.complaints()) proposal.note(complaint);
+    if (2 * std::ranges::count_if(edges, [](double edge) { return edge > 2; }) > std::ssize(edges)) {
+      proposal.set("coordinates", "pixels");
+      proposal.note("it takes its boxes for a centre and a size in pixels; `flowrun preview` shows whether they are");
+    }
     return proposal.table;
   }
 
@@ -76,17 +82,20 @@ class YoloReader : public BoxReader {
     const std::string index =
         std::format("yolo 1 {} {}", fs::absolute(split.root).string(), split.by_key ? "" : split.name);
     const std::vector<Extract> extracts = extract_from_files(files, index, setup.run, to_utf8);
-    description_ = describe_classes(layout, fs::path(files[0]).parent_path());
     ClassTable table = class_table();
-    for (const auto& [number, name] : description_.names) table.declare(name, {setup.node, description_.file.string()});
-
+    std::map<fs::path, YoloDescription> descriptions;  // by folder
     std::vector<BoxSample> samples;
     auto next = extracts.begin();
     for (const YoloPair& pair : pairs) {
-      BoxSample sample{pair.key, pair.image, pair.problem};
-      if (!has_labels(pair) || add_objects(*next++, {setup.node, pair.labels}, table, sample)) {
-        samples.push_back(std::move(sample));
+      BoxSample& sample = samples.emplace_back(BoxSample{pair.key, pair.image, pair.problem});
+      if (!has_labels(pair)) continue;
+      const auto [entry, is_new] = descriptions.try_emplace(fs::path(pair.labels).parent_path());
+      YoloDescription& own = entry->second;
+      if (is_new) {
+        own = describe_classes(layout, entry->first);
+        for (const auto& [number, name] : own.names) table.declare(name, {setup.node, own.file.string()});
       }
+      if (!add_objects(*next++, own, {setup.node, pair.labels}, table, sample)) samples.pop_back();
     }
     adopt(std::move(samples), table, setup);
   }
@@ -112,12 +121,12 @@ class YoloReader : public BoxReader {
     return std::move(found.pairs);
   }
 
-  // LabelImg writes a classes.txt into each folder of labels, and may number them differently in each.
+  // LabelImg and Roboflow write the classes into each folder of labels, and may number them differently in each.
   YoloDescription describe_classes(const YoloLayout& layout, const fs::path& labels) const {
     YoloDescription description = layout.description();
-    const bool is_plain = description.file.empty() || description.file.filename() == "classes.txt";
-    if (!places_.names && is_plain && fs::is_regular_file(labels / "classes.txt")) {
-      return YoloDescription::read(labels / "classes.txt");
+    for (const char* name : {"classes.txt", "_darknet.labels"}) {
+      const bool is_plain = description.file.empty() || description.file.filename() == name;
+      if (!places_.names && is_plain && fs::is_regular_file(labels / name)) return YoloDescription::read(labels / name);
     }
     if (description.names.empty() && !classes.empty()) {
       description.file = "`classes`";
@@ -127,23 +136,24 @@ class YoloReader : public BoxReader {
   }
 
   // False if the sample is refused.
-  bool add_objects(const Extract& extract, Place place, ClassTable& table, BoxSample& sample) const {
+  static bool add_objects(const Extract& extract, const YoloDescription& description, Place place, ClassTable& table,
+                          BoxSample& sample) {
     if (extract.is_refused) {
       place.report("over_limit", Action::refused, extract.problem);
       return false;
     }
     try {
       if (!extract.problem.empty()) throw Unreadable(extract.problem);
-      for (const auto& [line, number, corners] : parse_yolo_labels(extract.bytes, description_.has_keypoints)) {
+      for (const auto& [line, number, corners] : parse_yolo_labels(extract.bytes, description.has_keypoints)) {
         place.line = line;
-        const auto named = description_.names.find(number);
-        if (named != description_.names.end() || (description_.names.empty() && number >= 0)) {
-          sample.add(corners, description_.names.empty() ? std::to_string(number) : named->second, false, table, place);
+        const auto named = description.names.find(number);
+        if (named != description.names.end() || (description.names.empty() && number >= 0)) {
+          sample.add(corners, description.names.empty() ? std::to_string(number) : named->second, false, table, place);
         } else {
           place.report(
               "class_unknown", Action::refused,
               std::format("the class {} has no name{}\n  numbers count from 0; add its name, or correct the line",
-                          number, description_.names.empty() ? "" : " in " + description_.file.string()));
+                          number, description.names.empty() ? "" : " in " + description.file.string()));
         }
       }
     } catch (const Unreadable& fault) {
@@ -153,7 +163,6 @@ class YoloReader : public BoxReader {
   }
 
   YoloPlaces places_;
-  YoloDescription description_;
 };
 
 }  // namespace

@@ -85,8 +85,8 @@ void Census::add_boxes(const StoredField& field) {
   objects_ += field.shape[0];
   if (field.shape[0] == 0) ++backgrounds_;
   for (const Box& box : std::span(static_cast<const Box*>(field.tensor().data), std::size_t(field.shape[0]))) {
-    ++sizes_["box_width"][std::lround(box.x1 - box.x0)];
-    ++sizes_["box_height"][std::lround(box.y1 - box.y0)];
+    ++sizes_["box_width"][std::max(1L, std::lround(box.x1 - box.x0))];
+    ++sizes_["box_height"][std::max(1L, std::lround(box.y1 - box.y0))];
   }
 }
 

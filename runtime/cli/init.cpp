@@ -43,7 +43,16 @@ Value request_of(const InitOptions& options) {
       Value::table({{"holdout", options.holdout.value_or(0.2)}, {"holdout_is_given", options.holdout.has_value()}});
   if (options.train) request.entry("train") = *options.train;
   if (options.val) request.entry("val") = *options.val;
-  if (!options.languages.empty()) request.entry("languages") = Value::list(options.languages);
+  if (!options.languages.empty()) {
+    if (options.languages.front() == options.languages.back()) {
+      throw Refusal("--languages names one language twice\n  give the source's and the target's, as in de,en");
+    }
+    request.entry("languages") = Value::list(options.languages);
+  }
+  for (const std::string& assignment : options.keys) {
+    const std::size_t equals = assignment.find('=');
+    request.entry("with").entry(trim(assignment.substr(0, equals))) = assignment.substr(equals + 1);
+  }
   return request;
 }
 

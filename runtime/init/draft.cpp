@@ -128,6 +128,18 @@ void Draft::plan() {
     summary_.entry("samples").entry(path.batcher().chain) = path.readers[0].count;
   }
   summary_.entry("classes") = Value::list(plan.assembly().classes());
+  const auto fingerprint = [&](const DataPath& path) {
+    return plan.assembly().stream(*path.nodes[0].node)["fingerprint"];
+  };
+  if (const Value first = fingerprint(plan.data());
+      !keys_.empty() && !first.is_null() && first == fingerprint(plan.assembly().paths().back())) {
+    throw Refusal(
+        "training and validation would read the same samples\n  a key of --with names one split's file for both");
+  }
+  if (const std::int64_t count = findings.count(Action::skipped); count > 0) {
+    summary_.entry("notes").append(
+        std::format("it skips {} or more of the files and boxes; `flowrun check` lists them", with_commas(count)));
+  }
   summary_.entry("faults") = findings.count(Action::refused);
   // The graph's own reading of what --with gave has its types, and paths that hold anywhere.
   for (const DataPath& path : plan.assembly().paths()) {

@@ -14,6 +14,11 @@ namespace fs = std::filesystem;
 // Loading every plugin to ask for the ability would load LibTorch and CUDA too.
 constexpr std::string_view reader_suffix = "_reader";
 
+// Priorities. A sure proposal has 0 or more.
+constexpr double doubtful = -0.5;
+constexpr double last_resort = -1;
+constexpr double broken = -100;
+
 std::string format_of(const std::string& stage) { return stage.substr(0, stage.size() - reader_suffix.size()); }
 
 struct Contents {
@@ -59,8 +64,7 @@ class Recognition {
     }
   }
 
-  // Those of the folder, the likeliest first. What a reader has refused has `doubt`, and ranks between the sure ones
-  // and the last resorts, which have a priority below 0.
+  // Those of the folder, the likeliest first. What a reader has refused has `doubt`.
   std::vector<Value> proposals_for(const fs::path& folder) {
     request_.entry("folder") = folder.string();
     std::vector<Value> proposals;
@@ -71,8 +75,9 @@ class Recognition {
         check(ability->recognize(ValueView(request_).get(), proposal.receiver()));
       } catch (const Error& error) {
         const bool is_doubt = error.status() == FLOWRUN_REFUSED;
-        proposal = Value::table(
-            {{"title", format_of(reader->name())}, {"priority", is_doubt ? -0.5 : -100}, {"doubt", error.what()}});
+        proposal = Value::table({{"title", format_of(reader->name())},
+                                 {"priority", is_doubt ? doubtful : broken},
+                                 {"doubt", error.what()}});
       }
       if (proposal.is_null()) continue;
       proposal.entry("stage") = reader->name();
@@ -88,22 +93,22 @@ class Recognition {
   Value best_in_or_below(const fs::path& folder, int levels) {
     const std::vector<Value> own = proposals_for(folder);
     std::vector<Value> below;
-    if (levels > 0 && (own.empty() || priority_of(own[0]) <= -1)) {
+    if (levels > 0 && (own.empty() || priority_of(own[0]) <= last_resort)) {
       const std::vector<std::string> names = Contents(folder).folders;
       for (const std::string& name : std::span(names).first(std::min<std::size_t>(names.size(), 20))) {
         Value found = best_in_or_below(folder / name, levels - 1);
-        if (!found.is_null() && priority_of(found) > (own.empty() ? -100 : priority_of(own[0]))) {
+        if (!found.is_null() && priority_of(found) > (own.empty() ? broken : priority_of(own[0]))) {
           below.push_back(std::move(found));
         }
       }
     }
     // Class folders with arrays or archives among their images are still one data set.
-    if (below.size() > 1 && (own.empty() || priority_of(own[0]) < -1)) return several(folder, below);
-    if (below.size() == 1) return below[0];
+    if (below.size() > 1 && (own.empty() || priority_of(own[0]) < last_resort)) return several(folder, below);
+    if (below.size() == 1) return with_neighbours(below[0], folder, own);
     if (own.empty()) return {};
     Value best = own[0];
     for (const Value& other : std::span(own).subspan(1)) {
-      if (priority_of(other) <= -1) continue;
+      if (priority_of(other) <= last_resort) continue;
       best.entry("notes").append(
           std::format("it also holds {}, which --format {} takes", other["title"].text(), other["format"].text()));
     }
@@ -117,15 +122,29 @@ class Recognition {
     return proposal["priority"].is_null() ? 0 : proposal["priority"].real();
   }
 
+  // A data set below the folder may be only a part of what the user means.
+  static Value with_neighbours(Value found, const fs::path& folder, const std::vector<Value>& own) {
+    std::vector<std::string> others = Contents(folder).folders;
+    std::erase(others, fs::path(found["folder"].text()).lexically_relative(folder).begin()->string());
+    if (others.empty()) return found;
+    const std::string hint = own.empty() ? ""
+                                         : std::format("; --format {} takes the whole for {}", own[0]["format"].text(),
+                                                       own[0]["title"].text());
+    found.entry("notes").append(std::format("of {}, it leaves out {}{}", folder.string(), join_some(others, 8), hint));
+    return found;
+  }
+
   static Value several(const fs::path& folder, const std::vector<Value>& found) {
     std::vector<std::string> places;
     places.reserve(found.size());
     for (const Value& one : found) places.push_back(std::format("{} in {}", one["title"].text(), one["folder"].text()));
     return Value::table(
-        {{"title", "training"},
+        {{"title", "usable"},
          {"folder", folder.string()},
-         {"priority", -0.5},
-         {"doubt", std::format("in several sets: {}\n  name one of these folders", join_some(places))}});
+         {"priority", doubtful},
+         {"doubt",
+          std::format("in several sets: {}\n  name one of these folders; the graph can then merge more readers",
+                      join_some(places))}});
   }
 
   Value request_;

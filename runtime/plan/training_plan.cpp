@@ -27,6 +27,28 @@ std::vector<const GraphNode*> batchers_in_use(const Graph& graph, const GraphNod
   return batchers;
 }
 
+bool may_have_objects(const PathNode& reader, std::int64_t count) {
+  const Stage& stage = *reader.stage;
+  if (!stage.plugin().has(FLOWRUN_LABELLED)) return true;
+  Value labels;
+  for (std::int64_t index = 0; index < count && labels.size() == 0; ++index) {
+    stage.check(stage.ability<flowrun_labelled>(FLOWRUN_LABELLED).labels(stage.instance(), index, labels.receiver()));
+  }
+  return labels.size() > 0;
+}
+
+// Its loss would be 0, which looks like success.
+void refuse_if_all_is_background(const DataPath& path, const Findings& findings) {
+  const auto has_objects = [&](const PathReader& reader) {
+    return may_have_objects(path.nodes[reader.node], reader.count);
+  };
+  if (!path.stream["fields"].contains("boxes") || std::ranges::any_of(path.readers, has_objects)) return;
+  std::vector<std::string> lines = findings.lines();
+  lines.emplace_back("mend the annotations, or choose a split that has some");
+  refuse(path.nodes[0].node->origin, std::format("no sample of {} has a labelled box", path.batcher().chain),
+         join(lines, "\n  "));
+}
+
 void warn_of_untrained_classes(const DataPath& training, const GraphNode& trainer) {
   const std::vector<std::string> names = training.stream["classes"].texts();
   std::size_t known = 0;
@@ -47,6 +69,7 @@ std::optional<std::int64_t> planned_steps(const RunKeys& run, const Planner& pla
 TrainingPlan::TrainingPlan(const Graph& graph, bool bare)
     : ReplicaPlan(graph, batchers_in_use(graph, trainer_of(graph), bare)),
       steps_(planned_steps(graph.run(), data().planner).value_or(0)) {
+  for (const DataPath& path : assembly().paths()) refuse_if_all_is_background(path, assembly().findings());
   Value run = settings_for(steps_);
   add_trainer(run, data().stream);
   if (bare) return;

@@ -78,9 +78,11 @@ TEST_F(Init, FindsOtherTagsTwoLevelsDownAndTrainsOnAClassThatOneSplitLacks) {
   expect_to_train(sets({"size=64"}));
   fs::remove_all(folder / "d");
   add("train/a", "");
+  add("train/c");
   add("val/b", voc_object("eel"));
-  EXPECT_EQ(to_json(init("d")["classes"]), R"(["eel"])");
-  expect_to_train(sets({"size=64"}));
+  EXPECT_EQ(to_json(init("d")["classes"]), R"(["dog","eel"])");
+  expect_to_train(Arguments{"--out", "r"} + sets({"size=64", "train.batcher.size=1"}));
+  for (const Value& line : metrics("r")) EXPECT_TRUE(line["loss"].is_number());  // one batch is a background alone
 }
 
 TEST_F(Init, RecognisesArraysAndPassesOnTheReadersKeys) {
@@ -168,6 +170,37 @@ TEST_F(Init, RealSentencesTrainAsTheyLie) {
   expect_real(
       "multi30k", "text translator 29000 1014",
       sets({"train.trainer.model.width=16", "train.trainer.model.layers=1", "train.trainer.model.feedforward=16"}));
+}
+
+TEST_F(Init, OneClassTableIsStoredAndItsNamesStayText) {
+  add("train/a", voc_object("=1+1,\"x\""));
+  add("val/b", voc_object("red\x1b[31m"));
+  EXPECT_THAT(flowrun({"init", "d", "--out", "g.toml"}).out, mentions("red\\x1b[31m"));
+  expect_to_train(Arguments{"--out", "r"} + sets({"size=64", "train.csv={stage='csv', after='all_reduce'}"}));
+  EXPECT_THAT(from_json(read("r/checkpoints/last/state.json"))["attributes"]["stream"]["classes"].texts(),
+              ::testing::ElementsAre("=1+1,\"x\"", "red\x1b[31m"));
+  EXPECT_THAT(read("r/metrics.csv"), mentions("val.ap50.red\\x1b[31m"));
+  flowrun({"g.toml", "--out", "s", "--json", "--set", "val.voc_reader.split=train", "--set", "size=64", "--set",
+           "run.steps=1", "--set", "train.csv={stage='csv', after='all_reduce'}"})
+      .json();
+  EXPECT_THAT(read("s/metrics.csv"), mentions(R"(,"val.ap50.=1+1,""x""")"));
+}
+
+TEST_F(Init, AChainWithoutAnyBoxIsRefusedWithTheCause) {
+  add("train/a");
+  add("val/b", voc_object("dog", {"5", "5", "5", "5"}));
+  EXPECT_THAT(refusal({"d"}), mentions("no sample of val has a labelled box", "b.xml:2", "has no area"));
+}
+
+TEST_F(Init, ItSaysWhichSplitsAndFoldersItPassesOver) {
+  for (const std::string name : {"train", "valid", "test"}) {
+    folder.write("d/set/" + name + "/images/a.jpg", jpeg_of(64, 48, name.size()));
+    folder.write("d/set/" + name + "/labels/a.txt", "0 0.5 0.5 0.4 0.4\n");
+  }
+  folder.write("d/set/data.yaml", "train: ../train/images\nval: ../val/images\ntest: ../test/images\nnames: [a]\n");
+  folder.write("d/more/notes.txt", "");
+  EXPECT_THAT(to_json(init("d")["notes"]),
+              mentions("../val/images, which is not there", "validates on valid", "leaves out more"));
 }
 
 }  // namespace

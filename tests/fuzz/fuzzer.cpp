@@ -1,6 +1,9 @@
-// libFuzzer's entry. FUZZ_TARGET names the parser, and FUZZ_CORPUS the folder that gets its seeds.
+// libFuzzer's entry. FUZZ_TARGET names the parser, and FUZZ_CORPUS the folder that gets its seeds. It ends after
+// FUZZ_SECONDS of CPU time, so that a busy machine fuzzes no less.
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <ctime>
 #include <flowrun/error.hpp>
 #include <format>
 
@@ -30,6 +33,8 @@ extern "C" int LLVMFuzzerInitialize(int* /*count*/, char*** /*arguments*/) {
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   static const flowrun::test::FuzzTarget& target = chosen_target();
+  static const char* const seconds = std::getenv("FUZZ_SECONDS");
+  if (seconds != nullptr && std::clock() / CLOCKS_PER_SEC >= std::strtol(seconds, nullptr, 10)) std::raise(SIGUSR1);
   try {
     target.parse({reinterpret_cast<const char*>(data), size});
   } catch (const flowrun::Error&) {

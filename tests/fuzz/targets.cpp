@@ -17,6 +17,7 @@
 #include "plugins/decode/baseline/window.hpp"
 #include "plugins/decode/image_header.hpp"
 #include "plugins/read/array/array.hpp"
+#include "plugins/read/array/matlab.hpp"
 #include "plugins/read/array/table.hpp"
 #include "plugins/read/coco/annotations.hpp"
 #include "plugins/read/yolo/description.hpp"
@@ -153,7 +154,9 @@ void parse_image(std::string_view input) {
 }
 
 void parse_matlab(std::string_view input) {
-  const read::Array array = read::ArrayFile::open(as_file(input))->choose_input("", "");
+  const std::unique_ptr<read::ArrayFile> file = read::open_plain_matlab(std::string(input));
+  if (!file) return;
+  const read::Array array = file->choose_input("", "");
   require(array.values().size() == array.shape.elements());
 }
 

@@ -103,5 +103,13 @@ TEST_F(CocoReader, WhatCouldBeMisreadIsRefusedWithItsLine) {
   EXPECT_THAT(refusal_of(sound, "max_file_size = '100 B'"), mentions("max_file_size"));
 }
 
+TEST_F(CocoReader, ASplitsOwnFolderComesBeforeImagesOfTheSameNames) {
+  for (const char* name : {"train", "val"}) folder.write(std::format("s/annotations/{}.json", name), coco_file(""));
+  for (const char* name : {"s/images/a.jpg", "s/val_images/a.jpg", "s/val_images/b.jpg"}) folder.write(name, "a");
+  const Harness reader = open("split = 'val'", "s");
+  EXPECT_THAT(reader.read(0).file(), ::testing::EndsWith("val_images/a.jpg"));
+  EXPECT_THAT(findings(reader), ElementsAre("image_without_label:0"));
+}
+
 }  // namespace
 }  // namespace flowrun::test

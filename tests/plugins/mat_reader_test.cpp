@@ -241,5 +241,36 @@ TEST_F(MatReader, LabelsMayLieInASubfolder) {
   EXPECT_THAT(message_of([&] { open(); }), mentions("y [1, 1], region [1, 4]", "`target_variable`"));
 }
 
+TEST_F(MatReader, DoublesStoredAsBytesAreReadInEitherByteOrder) {
+  for (const bool big_endian : {false, true}) {
+    std::string file = std::string(124, ' ') + (big_endian ? std::string("\1\0MI", 4) : std::string("\0\1IM", 4));
+    const auto add_words = [&](std::initializer_list<std::uint32_t> words) {
+      for (const std::uint32_t word : words) {
+        for (unsigned i = 0; i < 4; ++i) file += char(word >> (8 * (big_endian ? 3 - i : i)));
+      }
+    };
+    // A matrix; its flags, of the class double; its axes; its name; and its values, of the type uint8.
+    add_words({14, 64, 6, 8, 6, 0, 5, 8, 2, 3, 1, 1});
+    file += std::string("x\0\0\0\0\0\0\0", 8);
+    add_words({2, 6});
+    folder.write("a.mat", file + std::string("\1\2\3\4\5\xC8\0\0", 8));
+    EXPECT_THAT(floats(open("labels = 'none'").read(0), "input"), ElementsAre(1, 3, 5, 2, 4, 200));
+  }
+}
+
+TEST_F(MatReader, ACellOrAStructIsNamedWithItsFile) {
+  for (const auto& [type, words] : {std::pair(MAT_C_CELL, "a cell array"), {MAT_C_STRUCT, "a struct"}}) {
+    std::array<std::size_t, 2> axes{1, 1};
+    mat_t* file = Mat_CreateVer(folder.write("a.mat", "").c_str(), nullptr, MAT_FT_MAT5);
+    matvar_t* variable =
+        Mat_VarCreate("things", type, type == MAT_C_CELL ? MAT_T_CELL : MAT_T_STRUCT, 2, axes.data(), nullptr, 0);
+    Mat_VarWrite(file, variable, MAT_COMPRESSION_NONE);
+    Mat_VarFree(variable);
+    Mat_Close(file);
+    EXPECT_THAT(message_of<Error>([&] { open("labels = 'none'\nvariable = 'things'"); }),
+                mentions("a.mat", "things", words));
+  }
+}
+
 }  // namespace
 }  // namespace flowrun::test

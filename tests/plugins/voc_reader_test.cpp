@@ -36,14 +36,15 @@ TEST_F(VocReader, ReadsEveryLayoutWhereItLies) {
   for (const char* file : {"flat/xmls/é b.1.xml", "beside/x.XML", "parts/train/annots/t.xml"}) {
     folder.write(file, voc_file(""));
   }
-  for (const char* litter : {"beside/._x.XML", "beside/._x.png", "beside/Thumbs.db"}) folder.write(litter, "?");
+  for (const char* litter : {"beside/._x.XML", "beside/._x.png", "beside/Thumbs.db", "beside/.DS_Store"})
+    folder.write(litter, "?");
   EXPECT_THAT(keys(open("", "flat")), ElementsAre("é b.1"));
   EXPECT_THAT(keys(open("", "beside")), ElementsAre("x"));
   EXPECT_THAT(keys(open("split = 'train'", "parts")), ElementsAre("t"));
 }
 
 TEST_F(VocReader, PairsByNameAndCountsWhatHasNoPartner) {
-  add("b", "<filename>elsewhere.jpg</filename>");
+  add("b", R"(<filename>elsewhere.jpg</filename><path>C:\photos\a.jpg</path>)");
   folder.write("Annotations/a.xml", voc_file(""));
   folder.write("JPEGImages/c.jpg", "c");
   folder.write("Annotations/day1/d.xml", voc_file(""));
@@ -67,7 +68,7 @@ TEST_F(VocReader, ASplitListMayHaveMarksColumnsAndExtensions) {
                "e  -1\r\n\r\nb c\r\nd.1.jpg\r\nJPEGImages\\a.jpg\r\ne");
   const Harness reader = open("split = 'some'");
   EXPECT_THAT(keys(reader), ElementsAre("e", "b c", "d.1", "a"));
-  EXPECT_THAT(findings(reader), ElementsAre("listed_twice:6"));
+  EXPECT_THAT(findings(reader), ElementsAre("listed_twice:6", "not_listed:0"));
   EXPECT_THAT(message_of([&] { open("split = 'sone'"); }), mentions("no split \"sone\"", "did you mean \"some\""));
 }
 
@@ -206,6 +207,17 @@ TEST_F(VocReader, RealDataSetsHaveTheirKnownCounts) {
   EXPECT_EQ(open("split = 'trainval'", real_data("bccd")).count(), 292);
   const auto things = counts(open("", real_data("voc100")));
   EXPECT_THAT((std::array{things.at("all"), things.at("difficult"), things.at("person")}), ElementsAre(273, 38, 91));
+}
+
+TEST_F(VocReader, ListsMayHaveLongerNamesAndALoneOneCountsWhatItLeavesOut) {
+  for (const std::string name : {"a", "b", "c"}) {
+    folder.write("s/labels/" + name + ".xml", voc_file(voc_object("dog")));
+    folder.write("s/images/" + name + ".jpg", name);
+  }
+  folder.write("s/ImageSets/Main/val_list.txt", "b\n");
+  EXPECT_THAT(findings(open("split = 'val'", "s")), ElementsAre("not_listed:0"));
+  folder.write("s/ImageSets/Main/train_list.txt", "a\nc\n");
+  EXPECT_THAT(keys(open("split = 'train'\nholdout = 0.5", "s")), ElementsAre("a", "c"));
 }
 
 }  // namespace

@@ -194,5 +194,16 @@ TEST(ShardNumbers, AMissingShardIsRefusedOrWarnedOf) {
   EXPECT_GT(open_pack(folder.path(), "split = 'a-00002-of-00003'").count(), 0);
 }
 
+TEST_F(WebDataset, AMembersNameIsAKeyAndNeverAPath) {
+  const std::string outside = (folder / "x").string();
+  folder.write("x.jpg", "outside");
+  const Harness reader = open_pack(shard({{"../x.jpg", "one"}, {outside + ".jpg", "two"}}, "in/a.tar"));
+  EXPECT_THAT(keys_of(reader), ElementsAre("../x", outside));
+  auto sample = reader.read(1);
+  EXPECT_THAT(values_of<std::uint8_t>(sample, "encoded"), ElementsAre('t', 'w', 'o'));
+  EXPECT_EQ(read_file(folder / "x.jpg"), "outside");
+  EXPECT_EQ(std::distance(fs::recursive_directory_iterator(folder.path()), {}), 3);
+}
+
 }  // namespace
 }  // namespace flowrun::test

@@ -138,5 +138,35 @@ TEST_F(YoloReader, RealBoxesAreTheSameThroughVocCocoAndYolo) {
   }
 }
 
+TEST_F(YoloReader, EachFolderHasItsOwnNumbersForTheClasses) {
+  add("images/day1/a.jpg", "labels/day1/a.txt");
+  add("images/day2/a.jpg", "labels/day2/a.txt");
+  folder.write("labels/day1/classes.txt", "cat\ndog\n");
+  folder.write("labels/day2/classes.txt", "dog\ncat\n");
+  EXPECT_THAT(objects(open()), ElementsAre("day1/a dog 40 40 60 60", "day2/a cat 40 40 60 60"));
+}
+
+TEST_F(YoloReader, EveryLabelWithoutAnImageIsCountedWhateverItsNameOrFolder) {
+  add("images/a.jpg", "labels/a.txt");
+  for (const char* name : {"labels/train_12.txt", "labels/day3/b.txt"}) folder.write(name, "0 0.5 0.5 0.1 0.1");
+  folder.write("labels/README.txt", "Made with some tool");
+  EXPECT_THAT(findings(open()), ElementsAre("label_without_image:0", "label_without_image:0"));
+}
+
+TEST_F(YoloReader, AListedImageIsNeverItsNamesakeOfAnotherSplit) {
+  add("images/a.jpg", "labels/a.txt");
+  add("images/val/b.jpg", "labels/val/b.txt");
+  folder.write("val.txt", "images/val/a.jpg\nimages/val/b.jpg\n");
+  EXPECT_THAT(message_of<Unreadable>([&] { open("split = 'val'").read(0); }),
+              mentions("images/val/a.jpg", "not there"));
+}
+
+TEST_F(YoloReader, OneLineInPixelsOrWithATrackDoesNotChangeHowOthersAreRead) {
+  add("a.jpg", "a.txt", "0 50 40 40 32\n0 0.5 0.5 0.1 0.1\n0 0.4 0.4 0.1 0.1\n");
+  add("b.jpg", "b.txt", "0 7 0.5 0.5 0.1 0.1\n");
+  EXPECT_THAT(refusal("coordinates = 'pixels'"), mentions("most boxes lie about within 0..1"));
+  EXPECT_THAT(message_of<Unreadable>([&] { open().read(1); }), mentions("line 1 has a track's number"));
+}
+
 }  // namespace
 }  // namespace flowrun::test

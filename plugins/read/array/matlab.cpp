@@ -18,6 +18,10 @@ constexpr std::size_t header_bytes = 128;
 constexpr std::uint32_t matrix_type = 14;
 constexpr std::uint32_t compressed_type = 15;
 constexpr std::size_t best_compression = 1032;
+constexpr std::string_view little_endian_version("\0\1IM", 4);
+constexpr std::string_view big_endian_version("\1\0MI", 4);
+
+std::string_view version_of(std::string_view file) { return file.substr(std::min(file.size(), header_bytes - 4), 4); }
 
 struct Element {
   std::uint32_t type = 0;
@@ -64,6 +68,9 @@ std::optional<Matrix> read_matrix_header(std::string_view start) {
   const Element axes = take_element(matrix.data);
   const Element name = take_element(matrix.data);
   const Element values = take_element(matrix.data);
+  if (matrix.type == matrix_type && std::max({flags.size, axes.size, name.size}) > matrix.size) {
+    throw Unreadable("it is damaged: a variable's header claims more bytes than the variable has");
+  }
   const std::optional<DType> dtype = dtype_of(values.type);
   if (matrix.type != matrix_type || !dtype || flags.data.size() != 8 || axes.data.size() > 32 || name.data.empty()) {
     return std::nullopt;
@@ -156,15 +163,17 @@ class PlainFile final : public ArrayFile {
 
 }  // namespace
 
+std::unique_ptr<ArrayFile> open_plain_matlab(std::string bytes) {
+  if (version_of(bytes) != little_endian_version) return nullptr;
+  auto file = std::make_unique<PlainFile>(std::move(bytes));
+  return file->is_plain() ? std::move(file) : nullptr;
+}
+
 std::unique_ptr<ArrayFile> open_matlab(const std::filesystem::path& path, std::string bytes) {
-  using namespace std::string_view_literals;
-  const std::string_view version = std::string_view(bytes).substr(std::min(bytes.size(), header_bytes - 4), 4);
-  const bool little_endian = version == "\0\1IM"sv;
-  const bool big_endian = version == "\1\0MI"sv;
+  const bool little_endian = version_of(bytes) == little_endian_version;
+  const bool big_endian = version_of(bytes) == big_endian_version;
   if (big_endian) stored_variables(bytes, true);
-  if (little_endian) {
-    if (auto file = std::make_unique<PlainFile>(std::move(bytes)); file->is_plain()) return file;
-  }
+  if (auto file = open_plain_matlab(std::move(bytes))) return file;
   return open_with_matio(path, little_endian || big_endian);
 }
 

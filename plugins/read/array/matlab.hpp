@@ -11,4 +11,7 @@ std::unique_ptr<ArrayFile> open_matlab(const std::filesystem::path& path, std::s
 // Through matio, whatever the file holds.
 std::unique_ptr<ArrayFile> open_with_matio(const std::filesystem::path& path, bool is_level_5);
 
+// Null for a file that is left to matio.
+std::unique_ptr<ArrayFile> open_plain_matlab(std::string bytes);
+
 }  // namespace flowrun::read

@@ -48,7 +48,8 @@ std::vector<fs::path> image_folders(const fs::path& root, const fs::path& file, 
   for (const fs::path& base : {file.parent_path(), file.parent_path().parent_path(), root, root.parent_path()}) {
     if (!fs::is_directory(base)) continue;
     const fs::path images = find_folder(base, {"images", "jpegimages", "imgs", "img", "data"}).value_or(base);
-    for (const fs::path& folder : {images / split, base / split / "images", base / split, images, base}) {
+    for (const fs::path& folder : {images / split, base / split / "images", base / split, base / (split + "_images"),
+                                   base / ("images_" + split), images, base}) {
       if (fs::is_directory(folder) && std::ranges::count(folders, folder) == 0) folders.push_back(folder);
     }
   }

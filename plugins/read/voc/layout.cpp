@@ -23,7 +23,9 @@ struct VocFolders {
   fs::path list;  // empty for all that they hold
 
   static VocFolders in(const fs::path& root) {
-    return {find_folder(root, {"annotations", "xmls", "annots"}).value_or(root),
+    const fs::path labels = find_folder(root, {"labels"}).value_or(root);  // which YOLO has too
+    return {find_folder(root, {"annotations", "xmls", "annots"})
+                .value_or(list_files(labels, {".xml"}).empty() ? root : labels),
             find_folder(root, {"jpegimages", "images"}).value_or(root),
             {}};
   }
@@ -38,10 +40,13 @@ std::map<std::string, VocFolders> voc_splits(const fs::path& root, const std::st
   std::map<std::string, VocFolders> splits;
   for (const fs::path& folder : {root / "ImageSets" / "Main", root / "ImageSets", root}) {
     if (annotations.empty() || !fs::is_directory(folder)) continue;
-    for (const auto& [name, files] : list_files(folder, {".txt"})) {
-      // VOC has lists such as cat_train for each class, and YOLO a text file for each image.
-      const bool is_split = folder == root ? role_of(name) != SplitRole::none && !annotations.contains(name)
-                                           : name.find('_') == std::string::npos;
+    const FilesByStem lists = list_files(folder, {".txt"});
+    // Beside its splits VOC has lists such as cat_train for each class, and YOLO a text file for each image.
+    const auto is_plain = [](const std::string& name) { return name.find('_') == std::string::npos; };
+    const bool has_plain = folder != root && std::ranges::any_of(keys_of(lists), is_plain);
+    for (const auto& [name, files] : lists) {
+      const bool is_split =
+          has_plain ? is_plain(name) : role_of(name) != SplitRole::none && !annotations.contains(name);
       if (is_split || name == wanted) splits.emplace(name, VocFolders{whole.annotations, whole.images, files[0]});
     }
   }
@@ -157,7 +162,15 @@ std::vector<VocFiles> find_voc_files(Split& split, Setup& setup) {
   if (names.empty() && split.name != "all") list_data_set(split.root, whole);  // a wrong root is the likelier fault
   const VocFolders& chosen = splits.at(split.choose(names, setup));
   const Listing listing = list_data_set(split.root, chosen);
-  return chosen.list.empty() ? pair_all(listing, setup.node) : pair_listed(listing, chosen.list, setup.node);
+  if (chosen.list.empty()) return pair_all(listing, setup.node);
+  std::vector<VocFiles> pairs = pair_listed(listing, chosen.list, setup.node);
+  if (const auto others = std::ssize(listing.annotations) - std::ssize(pairs); names.size() == 1 && others > 0) {
+    setup.node.report(
+        {"not_listed", Action::skipped, chosen.list.string(), 0,
+         std::format("the only split list leaves out {}; split = \"all\" takes them", counted(others, "XML file")),
+         others - 1});
+  }
+  return pairs;
 }
 
 VocGlance glance_at_voc(const fs::path& root) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <format>
 
+#include "formats/files.hpp"
 #include "formats/text.hpp"
 #include "plugins/read/objects.hpp"
 
@@ -24,6 +25,13 @@ std::vector<double> numbers_on(std::string line) {
 
 }  // namespace
 
+bool holds_yolo_labels(const std::filesystem::path& file) {
+  if (!std::filesystem::is_regular_file(file)) return false;
+  const std::string start = to_utf8(read_start(file, 256));
+  const std::vector<double> numbers = numbers_on(lines_of(std::string(trim(start)) + "\n")[0]);
+  return numbers.empty() || (numbers.size() >= 5 && !std::isnan(numbers[0] + numbers[1]));
+}
+
 std::vector<YoloObject> parse_yolo_labels(std::string_view text, bool has_keypoints) {
   std::vector<YoloObject> objects;
   std::int64_t line = 0;
@@ -33,6 +41,10 @@ std::vector<YoloObject> parse_yolo_labels(std::string_view text, bool has_keypoi
     const std::vector<double> numbers = numbers_on(written);
     if (numbers.empty() || numbers[0] != std::floor(numbers[0]) || std::abs(numbers[0]) > 1e9) {
       throw Unreadable(std::format("line {} does not start with a class's number", line));
+    }
+    if (numbers.size() == 6 && numbers[1] > 1 && numbers[1] == std::floor(numbers[1]) &&
+        std::ranges::all_of(std::span(numbers).subspan(2), [](double number) { return number <= 1; })) {
+      throw Unreadable(std::format("line {} has a track's number after its class; remove that column", line));
     }
     YoloObject& object = objects.emplace_back(YoloObject{line, std::int64_t(numbers[0])});
     if (numbers.size() == 5 || numbers.size() == 6 || (has_keypoints && numbers.size() > 6)) {

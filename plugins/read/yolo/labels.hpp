@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <filesystem>
 #include <string_view>
 #include <vector>
 
@@ -16,5 +17,8 @@ struct YoloObject {
 
 // Keypoints or a score may follow a box. Throws Unreadable for a line that does not start with a class's number.
 std::vector<YoloObject> parse_yolo_labels(std::string_view text, bool has_keypoints);
+
+// By its first line, as against a list of images or of classes. An empty file does.
+bool holds_yolo_labels(const std::filesystem::path& file);
 
 }  // namespace flowrun::read

@@ -5,6 +5,7 @@
 
 #include "formats/text.hpp"
 #include "plugins/read/split_names.hpp"
+#include "plugins/read/yolo/labels.hpp"
 
 namespace flowrun::read {
 namespace {
@@ -93,24 +94,30 @@ void YoloLayout::find_splits(const std::string& wanted) {
     for (const std::string& path : written) {
       std::optional<fs::path> found = resolve((fs::path(description_.base) / path).string());
       if (!found) found = resolve(path);
-      if (!found && (name == wanted || name == "train")) {
-        throw Refusal(std::format("{} has its split {} in {}, which is not there\n  correct that path",
-                                  description_.file.string(), name, path));
+      if (found) {
+        sources.push_back(images_in_split(*found));
+        continue;
       }
-      if (found) sources.push_back(images_in_split(*found));
+      complaints_.push_back(
+          std::format("{} has its split {} in {}, which is not there", description_.file.string(), name, path));
+      if (name == wanted || name == "train") throw Refusal(complaints_.back() + "\n  correct that path");
     }
     // Some name one folder for both, to do without validation.
     const bool is_repeat =
         name != "train" && description_.splits.contains("train") && written == description_.splits.at("train");
     if (sources.size() == written.size() && (!is_repeat || name == wanted)) splits_[name] = sources;
   }
-  if (!splits_.empty() && (splits_.contains(wanted) || wanted.empty() || wanted == "all" || wanted == "val")) return;
+  const bool is_settled =
+      wanted.empty() ? complaints_.empty() : splits_.contains(wanted) || wanted == "all" || wanted == "val";
+  if (!splits_.empty() && is_settled) return;
+  const std::size_t described = complaints_.empty() ? 0 : splits_.size();
   const auto is_split = [&](const std::string& name) { return name == wanted || role_of(name) != SplitRole::none; };
   const FilesByStem beside = list_images(home_);
   for (const auto& [name, files] : list_files(home_, {".txt"})) {
-    if (is_split(name) && !beside.contains(name)) splits_.emplace(name, Sources{files[0]});
+    if (is_split(name) && !beside.contains(name) && !holds_yolo_labels(files[0]))
+      splits_.emplace(name, Sources{files[0]});
   }
-  const bool has_lists = !splits_.empty();
+  const bool has_lists = splits_.size() > described;
   for (const fs::path& parent : {places_.images.value_or(images_in(home_).value_or(home_)), home_}) {
     for (const fs::path& folder : list_folders(parent)) {
       const std::string name = folder.filename().string();

@@ -26,6 +26,11 @@ class YoloLayout {
   const YoloDescription& description() const { return description_; }
   const std::map<std::string, Sources>& splits() const { return splits_; }
 
+  bool has_given_images() const { return places_.images.has_value(); }
+
+  // Of each split that the description names in vain.
+  const std::vector<std::string>& complaints() const { return complaints_; }
+
   // Of all images, or none. Those of a list that are not where it says are looked for here too.
   Sources whole() const;
 
@@ -43,6 +48,7 @@ class YoloLayout {
   YoloPlaces places_;
   YoloDescription description_;
   std::map<std::string, Sources> splits_;
+  std::vector<std::string> complaints_;
 };
 
 }  // namespace flowrun::read

@@ -7,6 +7,7 @@
 #include "formats/files.hpp"
 #include "formats/text.hpp"
 #include "plugins/read/split_names.hpp"
+#include "plugins/read/yolo/labels.hpp"
 
 namespace flowrun::read {
 namespace {
@@ -19,31 +20,34 @@ class Pairing {
 
   void add_folder(const fs::path& top) {
     std::set<fs::path> folders;
+    std::set<std::string> labels;
     for (const std::string& file : list_below(top, list_images)) folders.insert(fs::path(file).parent_path());
     for (const fs::path& folder : folders) {
       const Shelf& shelf = shelf_of(folder);
       const std::string prefix = folder == top ? "" : folder.lexically_relative(top).string() + "/";
       for (const auto& [stem, files] : shelf.images) add(prefix + stem, stem, files, shelf);
-      for (const auto& [stem, files] : shelf.labels) {
-        if (shelf.images.contains(stem) || stem == "classes" || role_of(stem) != SplitRole::none) continue;
-        result.findings.push_back({"label_without_image", Action::skipped, files[0], 0, "no image has this name"});
-      }
+      for (const auto& [stem, files] : shelf.labels) labels.insert(files[0]);
+    }
+    if (const fs::path home = layout_.label_folders(top)[0].lexically_normal(); fs::is_directory(home)) {
+      const Lister list_texts = [](const fs::path& folder) { return list_files(folder, {".txt"}); };
+      std::ranges::copy(list_below(home, list_texts), std::inserter(labels, labels.end()));
+    }
+    for (const YoloPair& pair : result.pairs) labels.erase(pair.labels);
+    for (const std::string& file : labels) {
+      if (!holds_yolo_labels(file)) continue;
+      result.findings.push_back({"label_without_image", Action::skipped, file, 0, "no image has this name"});
     }
   }
 
   void add_list(const fs::path& list) {
     const std::vector<std::string> lines = lines_of(to_utf8(read_file(list)));
-    const YoloLayout::Sources whole = layout_.whole();
     std::map<std::string, std::vector<const Shelf*>> places;  // by a line's folder
     for (std::size_t i = 0; i < lines.size(); ++i) {
       const std::string line(unquoted(lines[i]));
       if (line.empty()) continue;
       const std::size_t start = line.find_last_of("/\\") + 1;
       const auto [place, is_new] = places.try_emplace(line.substr(0, start > 0 ? start - 1 : 0));
-      if (const std::optional<fs::path> named = is_new ? layout_.resolve(place->first) : std::nullopt; is_new) {
-        if (named) place->second.push_back(&shelf_of(*named));
-        for (const fs::path& folder : whole) place->second.push_back(&shelf_of(folder, named.value_or("")));
-      }
+      if (is_new) place->second = shelves_for(place->first);
       if (!add_listed(line.substr(start), place->second, list, std::int64_t(i) + 1)) {
         result.pairs.push_back(
             {line, list.string(), "", std::format("line {} names \"{}\", which is not there", i + 1, line)});
@@ -76,6 +80,17 @@ class Pairing {
       break;
     }
     return shelf;
+  }
+
+  // Of a folder that a list names. A missing image of one split must not become its namesake of another.
+  std::vector<const Shelf*> shelves_for(const std::string& written) {
+    const std::optional<fs::path> named = layout_.resolve(written);
+    const bool is_of_a_split = role_of(written.substr(written.find_last_of("/\\") + 1)) != SplitRole::none;
+    std::vector<const Shelf*> shelves;
+    if (named) shelves.push_back(&shelf_of(*named));
+    if (is_of_a_split && (named ? !shelves[0]->images.empty() : !layout_.has_given_images())) return shelves;
+    for (const fs::path& folder : layout_.whole()) shelves.push_back(&shelf_of(folder, named.value_or("")));
+    return shelves;
   }
 
   bool add_listed(const std::string& name, const std::vector<const Shelf*>& shelves, const fs::path& list,
