@@ -1,26 +1,12 @@
-# What `cpack` puts into the archive: the program, its stages, the GPU tests and benchmarks, and every library that they
-# need except the system's C library and what comes with PyTorch's wheel. nvJPEG does not come with it, so it is here.
-get_property(stages GLOBAL PROPERTY FLOWRUN_BUILTIN_STAGES)
-install(TARGETS flowrun RUNTIME_DEPENDENCY_SET libraries DESTINATION bin)
-install(TARGETS ${stages} RUNTIME_DEPENDENCY_SET libraries DESTINATION lib/flowrun/plugins)
-install(DIRECTORY "${PROJECT_BINARY_DIR}/share/flowrun/graphs" DESTINATION share/flowrun)
-install(FILES README.md LICENSE DESTINATION .)
-install(DIRECTORY docs DESTINATION .)
+# What the archive adds to Install.cmake: the GPU tests and benchmarks, and every library that its programs need except
+# the system's C library and what comes with PyTorch's wheel. nvJPEG does not come with it, so it is here.
 install(PROGRAMS tools/archive/flowrun DESTINATION .)
 install(FILES tools/archive/find_torch.sh DESTINATION share/flowrun)
-file(STRINGS "${FLOWRUN_TORCH_PACKAGE}/version.py" torch_version REGEX "^__version__")
-string(REGEX REPLACE ".*'(.*)'" "\\1" torch_version "${torch_version}")
-file(CONFIGURE OUTPUT torch-version CONTENT "${torch_version}\n")
-install(FILES "${PROJECT_BINARY_DIR}/torch-version" DESTINATION share/flowrun)
-
-# CMake would end their search paths with an empty entry, which stands for the working folder.
-set(as_built PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
-set_target_properties(flowrun ${stages} ${as_built})
+file(CONFIGURE OUTPUT share/flowrun/torch-version CONTENT "${torch_wheel_version}\n")
 
 if(TARGET gpu_tests)
-  set_target_properties(gpu_tests branches_stage numbers_stage ${as_built})
-  install(TARGETS gpu_tests RUNTIME_DEPENDENCY_SET libraries DESTINATION bin)
-  install(TARGETS branches_stage numbers_stage DESTINATION tests/plugins)
+  install_binaries(bin gpu_tests)
+  install_binaries(tests/plugins branches_stage numbers_stage)
   install(PROGRAMS tools/archive/check-gpu DESTINATION .)
   install(DIRECTORY tools/benchmarks DESTINATION share/flowrun FILES_MATCHING PATTERN "*.py" PATTERN __pycache__ EXCLUDE)
 endif()
@@ -33,7 +19,7 @@ install(RUNTIME_DEPENDENCY_SET libraries DESTINATION lib
 install(CODE "set(strip [[${CMAKE_STRIP}]])")
 install(CODE [[
   set(top "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}")
-  file(GLOB programs "${top}/bin/*" "${top}/lib/flowrun/plugins/*" "${top}/tests/plugins/*")
+  file(GLOB programs "${top}/bin/*" "${top}/lib/libflowrun_*" "${top}/lib/flowrun/plugins/*" "${top}/tests/plugins/*")
   foreach(program ${programs})
     cmake_path(GET program PARENT_PATH folder)
     file(RELATIVE_PATH way "${folder}" "${top}/lib")

@@ -6,6 +6,10 @@ if(NOT EXISTS "${torch_libraries}/libtorch.so")
                       "this prints: python3 -c 'import torch; print(torch.__path__[0])'")
 endif()
 
+file(STRINGS "${FLOWRUN_TORCH_PACKAGE}/version.py" torch_wheel_version REGEX "^__version__")
+string(REGEX REPLACE ".*'(.*)'" "\\1" torch_wheel_version "${torch_wheel_version}")
+string(REGEX MATCH "^[0-9.]+" torch_version "${torch_wheel_version}")
+
 add_library(torch INTERFACE IMPORTED)
 target_include_directories(torch INTERFACE "${FLOWRUN_TORCH_PACKAGE}/include"
                            "${FLOWRUN_TORCH_PACKAGE}/include/torch/csrc/api/include")

@@ -12,8 +12,9 @@ add_library(flowrun_runtime STATIC
   diagnosis/trials.cpp diagnosis/verdict.cpp
   engine/crew.cpp engine/dispatcher.cpp engine/evaluation.cpp engine/observers.cpp engine/pipeline.cpp
   engine/read_ahead.cpp engine/snapshot.cpp engine/tidings.cpp engine/training.cpp engine/work.cpp
-  graph/binder.cpp graph/document.cpp graph/graph.cpp graph/node_builder.cpp graph/override.cpp graph/setting.cpp
-  graph/toml.cpp graph/units.cpp graph/variables.cpp graph/wiring.cpp
+  feed/feed.cpp
+  graph/binder.cpp graph/document.cpp graph/graph.cpp graph/json_schema.cpp graph/node_builder.cpp graph/override.cpp
+  graph/setting.cpp graph/toml.cpp graph/units.cpp graph/variables.cpp graph/wiring.cpp
   image/kernels.cpp image/oblique.cpp image/plan.cpp image/render.cpp image/resampler.cpp image/taps.cpp
   image/window.cpp
   init/draft.cpp init/recognition.cpp
@@ -23,11 +24,13 @@ add_library(flowrun_runtime STATIC
   parity/comparison.cpp parity/side.cpp
   plan/assembly.cpp plan/attachments.cpp plan/balance.cpp plan/batching.cpp plan/budget.cpp plan/identity.cpp
   plan/length_index.cpp plan/length_order.cpp plan/limits.cpp plan/mixture.cpp plan/planner.cpp plan/replica_plan.cpp
-  plan/streams.cpp plan/training_plan.cpp
+  plan/stage_states.cpp plan/streams.cpp plan/training_plan.cpp
   report/curves.cpp report/page.cpp report/reporter.cpp
   sample/batch_images.cpp sample/buffer.cpp sample/concatenate.cpp sample/edits.cpp sample/record.cpp
   sample/sources.cpp sample/staged_image.cpp
-  use/cut_graph.cpp use/prediction.cpp use/stored_plan.cpp use/stored_run.cpp)
+  use/cut_graph.cpp use/prediction.cpp use/stored_plan.cpp use/stored_run.cpp
+  verify/isolation.cpp verify/model_checks.cpp verify/repeat_checks.cpp verify/schema_check.cpp verify/specimens.cpp
+  verify/subject.cpp verify/thread_check.cpp verify/verification.cpp)
 # Highway includes a file once for each instruction set.
 set_source_files_properties(image/kernels.cpp image/resampler.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(flowrun_runtime
@@ -48,9 +51,10 @@ configure_file(report/frame.hpp.in made/runtime/report/frame.hpp @ONLY)
 target_include_directories(flowrun_runtime SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/made")
 
 add_executable(flowrun
-  cli/batches.cpp cli/bench.cpp cli/check.cpp cli/draw.cpp cli/init.cpp cli/main.cpp cli/options.cpp cli/pack.cpp
-  cli/packed_graph.cpp cli/packing.cpp cli/parity.cpp cli/profile.cpp cli/report.cpp cli/run.cpp cli/signals.cpp
-  cli/stages.cpp cli/summary.cpp cli/use.cpp)
+  cli/batches.cpp cli/bench.cpp cli/check.cpp cli/completion.cpp cli/draw.cpp cli/init.cpp cli/main.cpp
+  cli/new_stage.cpp cli/options.cpp cli/pack.cpp cli/packed_graph.cpp cli/packing.cpp cli/parity.cpp cli/profile.cpp
+  cli/report.cpp cli/run.cpp cli/signals.cpp cli/stages.cpp cli/summary.cpp cli/use.cpp cli/verify.cpp)
+add_executable(flowrun::program ALIAS flowrun)
 target_link_libraries(flowrun PRIVATE flowrun_runtime flowrun_pack_formats CLI11::CLI11)
 set_source_files_properties(cli/options.cpp PROPERTIES COMPILE_DEFINITIONS FLOWRUN_VERSION="${PROJECT_VERSION}")
 

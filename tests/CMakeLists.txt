@@ -7,7 +7,7 @@ add_compile_options(-O1)
 
 set(fixture_folder "${CMAKE_CURRENT_BINARY_DIR}/plugins")
 add_custom_target(fixtures)
-foreach(source numbers.cpp oddities.cpp probe.cpp sluggard.cpp step_counter.cpp tally.cpp negative.cpp plain_c.c too_new.c)
+foreach(source culprit.cpp negative.cpp numbers.cpp oddities.cpp probe.cpp sluggard.cpp step_counter.cpp tally.cpp too_new.c)
   cmake_path(GET source STEM name)
   flowrun_add_stage(${name} SOURCES fixtures/${source} DIRECTORY "${fixture_folder}")
   add_dependencies(fixtures ${name}_stage)
@@ -86,6 +86,23 @@ add_tests(pack_tests
   SOURCES cli/pack_test.cpp formats/pack_formats_test.cpp plugins/recordio_test.cpp plugins/webdataset_test.cpp
   LIBRARIES flowrun::harness flowrun_pack_formats)
 
+add_tests(author_tests SOURCES cli/completion_test.cpp cli/new_stage_test.cpp cli/verify_test.cpp)
+
+# The SDK's examples, whose find_package finds this build's own targets.
+file(WRITE "${CMAKE_FIND_PACKAGE_REDIRECTS_DIR}/flowrun-config.cmake" "")
+file(COPY "${PROJECT_BINARY_DIR}/lib/cmake/flowrun/flowrun-config-version.cmake"
+     DESTINATION "${CMAKE_FIND_PACKAGE_REDIRECTS_DIR}")
+set(examples color_cast pixel_noise plain_offset tree_files)
+if(FLOWRUN_WITH_LIBTORCH)
+  add_library(flowrun::torch INTERFACE IMPORTED)
+  target_link_libraries(flowrun::torch INTERFACE torch)
+  list(APPEND examples tiny_net)
+endif()
+foreach(example ${examples})
+  add_subdirectory(../sdk/examples/${example} examples/${example})
+endforeach()
+
+add_subdirectory(compat)
 add_subdirectory(cli/stress)
 add_subdirectory(fuzz)
 if(FLOWRUN_WITH_CUDA AND FLOWRUN_WITH_LIBTORCH)

@@ -24,6 +24,9 @@ int predict_command(const Options& options);
 int export_command(const Options& options);
 int pack_command(const Options& options);
 int stages_command(const Options& options);
+int verify_command(const Options& options);
+int new_stage_command(const Options& options);
+int completion_command(const Options& options);
 int draw_command(const Options& options);
 
 // What `run` does with a graph that has no trainer: one epoch of its data, or as many steps as it asks for.

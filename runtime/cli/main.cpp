@@ -27,7 +27,7 @@ int dispatch(std::vector<std::string> arguments) {
   const std::optional<Launcher> launcher = find_launcher();
   if (launcher && launcher->tasks &&
       (options->command == "pack" || options->command == "dump" || options->command == "preview" ||
-       options->command == "report" || options->command == "init")) {
+       options->command == "report" || options->command == "init" || options->command == "new-stage")) {
     throw Refusal(std::format("all {} tasks would write the same files\n  start `flowrun {}` without a launcher",
                               *launcher->tasks, options->command));
   }
@@ -40,12 +40,23 @@ int dispatch(std::vector<std::string> arguments) {
     throw Refusal(std::format("`flowrun {}` runs in one process, on all its devices\n  start it without a launcher",
                               options->command));
   }
-  const std::map<std::string, int (*)(const Options&)> commands{
-      {"run", run_command},         {"dump", dump_command},     {"bench", bench_command},
-      {"preview", preview_command}, {"stages", stages_command}, {"draw", draw_command},
-      {"pack", pack_command},       {"parity", parity_command}, {"eval", eval_command},
-      {"predict", predict_command}, {"export", export_command}, {"profile", profile_command},
-      {"report", report_command},   {"init", init_command},     {"check", check_command}};
+  const std::map<std::string, int (*)(const Options&)> commands{{"run", run_command},
+                                                                {"dump", dump_command},
+                                                                {"bench", bench_command},
+                                                                {"preview", preview_command},
+                                                                {"stages", stages_command},
+                                                                {"draw", draw_command},
+                                                                {"pack", pack_command},
+                                                                {"parity", parity_command},
+                                                                {"eval", eval_command},
+                                                                {"predict", predict_command},
+                                                                {"export", export_command},
+                                                                {"profile", profile_command},
+                                                                {"report", report_command},
+                                                                {"init", init_command},
+                                                                {"check", check_command},
+                                                                {"new-stage", new_stage_command},
+                                                                {"completion", completion_command}};
   return commands.at(options->command)(*options);
 }
 

@@ -113,6 +113,33 @@ void add_input_commands(CLI::App& app, Options& options) {
   add_json(check, options);
 }
 
+void add_plugin_commands(CLI::App& app, Options& options) {
+  CLI::App& stages = *app.add_subcommand("stages", "List the stages, or describe or verify one");
+  CLI::Option* name = stages.add_option("NAME", options.stage, "A stage, or the path of its library");
+  add_json(stages, options);
+  stages.add_flag("--markdown", options.markdown, "Print the reference page")->excludes("--json");
+  stages.add_flag("--json-schema", options.json_schema, "Print a JSON Schema of graph files, for editors")
+      ->excludes("--json", "--markdown")
+      ->excludes(name);
+  CLI::Option* verify =
+      stages.add_flag("--verify", options.verify, "Check its schema, determinism, thread safety and state")
+          ->needs(name)
+          ->excludes("--markdown");
+  stages.add_option("--set", options.sets, "Set one of its parameters for that")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false)
+      ->needs(verify);
+
+  CLI::App& project =
+      *app.add_subcommand("new-stage", "Start a plugin: a project that builds, tests and trains as it is");
+  project.add_option("NAME", options.stage, "The stage's name")->required();
+  project.add_option("--kind", options.kind, "`pixels` is an augmenter that edits pixels, and `c` one in plain C")
+      ->capture_default_str()
+      ->check(CLI::IsMember({"augmenter", "pixels", "reader", "model", "c"}));
+  add_out(project, options, "FOLDER", "Where to write it; by default NAME");
+  add_json(project, options);
+}
+
 void add_commands(CLI::App& app, Options& options) {
   CLI::App& run =
       add_graph_command(app, options, "run", "Train; the same command again resumes. The word `run` may be left out");
@@ -184,14 +211,16 @@ void add_commands(CLI::App& app, Options& options) {
       ->capture_default_str();
   add_json(pack, options);
 
-  CLI::App& stages = *app.add_subcommand("stages", "List the stages, or describe one");
-  stages.add_option("NAME", options.stage, "A stage");
-  add_json(stages, options);
-  stages.add_flag("--markdown", options.markdown, "Print the reference page")->excludes("--json");
+  add_plugin_commands(app, options);
 
   CLI::App& draw = add_graph_command(app, options, "draw", "Print the graph as DOT or Mermaid");
   add_json(draw, options);
   draw.add_option("--format", options.format)->capture_default_str()->check(CLI::IsMember({"dot", "mermaid"}));
+
+  CLI::App& completion = *app.add_subcommand("completion", "Print the script that lets a shell complete commands");
+  completion.add_option("SHELL", options.shell)->check(CLI::IsMember({"bash", "zsh", "fish"}));
+  completion.add_option("--line", options.line, "For that script: print the words that can end this line");
+  completion.require_option(1, 1);
 }
 
 // `flowrun GRAPH` is `flowrun run GRAPH`.
@@ -221,7 +250,34 @@ std::vector<std::pair<std::string, std::string>> flag_overrides(const Options& o
   return result;
 }
 
+// CLI11 tells them only in an option's help, as in TEXT:{dot,mermaid}.
+Value choices_of(const CLI::Option& option) {
+  const std::string type = option.get_type_name();
+  const std::size_t start = type.find('{') + 1;
+  return start == 0 ? Value::list() : Value::list(split(type.substr(start, type.find('}') - start), ','));
+}
+
 }  // namespace
+
+Value command_table() {
+  Options unused;
+  CLI::App app;
+  add_commands(app, unused);
+  Value commands;
+  for (const CLI::App* command : app.get_subcommands({})) {
+    Value& entry = commands.entry(command->get_name());
+    for (const CLI::Option* option : command->get_options()) {
+      if (!option->get_positional()) {
+        entry.entry("flags").entry(option->get_name()) =
+            Value::table({{"takes_value", option->get_expected_max() > 0}, {"choices", choices_of(*option)}});
+      } else if (!entry.contains("argument")) {
+        entry.entry("argument") = option->get_name();
+        entry.entry("choices") = choices_of(*option);
+      }
+    }
+  }
+  return commands;
+}
 
 std::vector<std::string> Options::overrides() const {
   std::vector<std::string> result = sets;

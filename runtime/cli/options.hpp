@@ -60,6 +60,11 @@ struct Options {
   std::string format = "dot";
   std::string stage;
   bool markdown = false;
+  bool json_schema = false;
+  bool verify = false;
+  std::string kind = "augmenter";
+  std::string shell;
+  std::optional<std::string> line;
   InitOptions init;
 
   // Each --set, then the flags that stand for one, as PATH=VALUE.
@@ -77,6 +82,9 @@ struct Options {
 
 // Nothing if help or the version was asked for, and has been printed. Bad flags are refused.
 std::optional<Options> parse_options(std::vector<std::string> arguments);
+
+// By command: its first `argument` with its `choices`, and its `flags`, each with `takes_value` and `choices`.
+Value command_table();
 
 const char* version();
 

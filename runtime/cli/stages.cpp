@@ -7,6 +7,7 @@
 #include "formats/text.hpp"
 #include "runtime/cli/commands.hpp"
 #include "runtime/graph/binder.hpp"
+#include "runtime/graph/json_schema.hpp"
 #include "runtime/graph/toml.hpp"
 #include "runtime/observe/console.hpp"
 
@@ -148,9 +149,11 @@ Lines list(const std::vector<const Plugin*>& plugins, bool markdown) {
 }  // namespace
 
 int stages_command(const Options& options) {
-  Catalog catalog;
+  if (options.verify) return verify_command(options);
+  const PluginReference reference(options.stage);
+  Catalog catalog(reference.folders);
   if (!options.stage.empty()) {
-    const Plugin& plugin = catalog.load(options.stage);
+    const Plugin& plugin = catalog.load(reference.name);
     print_result(options, as_json(plugin), options.markdown ? list({&plugin}, true) : describe(plugin));
     return 0;
   }
@@ -163,7 +166,11 @@ int stages_command(const Options& options) {
       warn(refusal.what());
     }
   }
-  print_result(options, json, list(plugins, options.markdown));
+  if (options.json_schema) {
+    print_line(to_json(graph_json_schema(plugins)));
+  } else {
+    print_result(options, json, list(plugins, options.markdown));
+  }
   return 0;
 }
 

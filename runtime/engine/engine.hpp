@@ -3,8 +3,10 @@
 
 #include <oneapi/tbb/flow_graph.h>
 #include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/info.h>
 #include <oneapi/tbb/task_arena.h>
 
+#include <algorithm>
 #include <exception>
 #include <memory>
 #include <mutex>
@@ -17,9 +19,11 @@ namespace flowrun::runtime {
 class Engine {
  public:
   // The threads are all TBB's own, with no slot kept for the caller, so the graph runs while no one waits for it.
+  // The limit is the whole process's, and the lowest one counts, so it is never below TBB's own.
   explicit Engine(int threads)
       : threads_(threads),
-        limit_(tbb::global_control::max_allowed_parallelism, std::size_t(threads) + 1),
+        limit_(tbb::global_control::max_allowed_parallelism,
+               std::size_t(std::max(threads, tbb::info::default_concurrency())) + 1),
         arena_(threads, 0) {
     arena_.execute([this] { graph_ = std::make_unique<tbb::flow::graph>(); });
   }

@@ -237,7 +237,7 @@ bool Pipeline::admit_slice() {
   std::deque<std::shared_ptr<Slice>>& queue = slices_[std::size_t(next_replica_)];
   if (batches_left_ == 0 || queue.size() >= depth()) return false;
   const std::vector<Draw> draws =
-      path_.planner.slice(next_position_, budget_.first_replica() + next_replica_, budget_.replicas, parts_);
+      path_.planner.slice(next_position_, first_replica_ + next_replica_, budget_.replicas, parts_);
   const std::shared_ptr<Slice>& slice = queue.emplace_back(std::make_shared<Slice>());
   slice->position = next_position_;
   slice->batch.pool = feeds_.empty() ? pool_ : feeds_[std::size_t(next_replica_)].conveyor.pinned();
@@ -269,24 +269,39 @@ bool Pipeline::admit_slice() {
   return true;
 }
 
-void Pipeline::start(Position from, std::int64_t batches) {
+void Pipeline::start(Position from, std::int64_t batches, std::optional<int> first_replica) {
   const std::scoped_lock lock(mutex_);
   next_position_ = from;
   batches_left_ = batches;
+  first_replica_ = first_replica.value_or(budget_.first_replica());
   advance();
+}
+
+bool Pipeline::wind_down() {
+  const std::scoped_lock lock(mutex_);
+  batches_left_ = 0;
+  return !slices_[0].empty();
+}
+
+bool Pipeline::is_ready(int replica) const {
+  const std::deque<std::shared_ptr<Slice>>& queue = slices_[std::size_t(replica)];
+  return !queue.empty() && (feeds_.empty() ? queue.front()->finished : queue.front()->conveyed);
+}
+
+bool Pipeline::is_ready_within(int replica, Clock::duration patience) {
+  std::unique_lock lock(mutex_);
+  return slice_finished_.wait_for(lock, engine_.failure(), patience, [&] { return is_ready(replica); }) ||
+         engine_.has_failed();
 }
 
 double Pipeline::wait(int replica) {
   std::unique_lock lock(mutex_);
   const std::deque<std::shared_ptr<Slice>>& queue = slices_[std::size_t(replica)];
-  const auto is_ready = [&] {
-    return !queue.empty() && (feeds_.empty() ? queue.front()->finished : queue.front()->conveyed);
-  };
-  if (is_ready()) return 0;
+  if (is_ready(replica)) return 0;
   const Clock::time_point began = Clock::now();
   waiting_replicas_.insert(replica);
   book_stall();
-  const bool has_come = slice_finished_.wait(lock, engine_.failure(), is_ready);
+  const bool has_come = slice_finished_.wait(lock, engine_.failure(), [&] { return is_ready(replica); });
   waiting_replicas_.erase(replica);
   if (!has_come) engine_.rethrow();
   return feeds_.empty() ? 0 : seconds_since(std::max(began, queue.front()->finished_at));

@@ -33,7 +33,14 @@ class Pipeline {
   Pipeline& operator=(const Pipeline&) = delete;
 
   // Plans that many batches, across epochs if need be. All of an earlier call's must have been taken.
-  void start(Position from, std::int64_t batches);
+  // With `first_replica`, it makes the slices of another process's replicas.
+  void start(Position from, std::int64_t batches, std::optional<int> first_replica = std::nullopt);
+
+  // Of a single replica: plans no more. True while slices are left to take.
+  bool wind_down();
+
+  // Whether `take` would return or throw at once.
+  bool is_ready_within(int replica, Clock::duration patience);
 
   // Both wait for the replica's next slice, and throw the engine's error if it will never come. `wait` returns
   // for how many of its seconds the slice was only on its way to the device.
@@ -69,6 +76,7 @@ class Pipeline {
   void convey(DeviceFeed& feed, Slice& slice) noexcept;
 
   // These run under the lock.
+  bool is_ready(int replica) const;
   void fit_into_memory(const Record& slice);
   std::size_t depth() const;  // slices per replica, being made or finished
   void finish(const Parcel& parcel);
@@ -94,6 +102,7 @@ class Pipeline {
   std::vector<std::deque<std::shared_ptr<Slice>>> slices_;  // by replica
   std::deque<ChunkPointer> planned_;                        // of the newest slice, not yet at their readers
   Position next_position_;
+  int first_replica_ = 0;
   int next_replica_ = 0;
   std::int64_t batches_left_ = 0;
   std::int64_t chunks_made_ = 0;

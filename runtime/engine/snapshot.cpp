@@ -3,18 +3,10 @@
 #include <format>
 
 #include "formats/json.hpp"
+#include "runtime/plan/stage_states.hpp"
 
 namespace flowrun::runtime {
 namespace {
-
-template <class Visit>
-void for_each_stateful(const ReplicaPlan& plan, const Visit& visit) {
-  for (const GraphNode* node : plan.graph().nodes()) {
-    if (!plan.assembly().has(*node) || !node->plugin->has(FLOWRUN_STATE)) continue;
-    const Stage& stage = plan.assembly().stage(*node);
-    visit(node->id, stage, stage.ability<flowrun_state>(FLOWRUN_STATE));
-  }
-}
 
 // By chain, so that the weights can be used without the graph.
 Value preprocessing_of(const TrainingPlan& plan) {
@@ -57,16 +49,12 @@ Value layout_of(const TrainingPlan& plan) {
 }  // namespace
 
 Record begin_snapshot(const TrainingPlan& plan, const Value& report) {
-  Value states = Value::table();
-  for_each_stateful(plan, [&](const std::string& id, const Stage& stage, const flowrun_state& ability) {
-    stage.check(ability.save(stage.instance(), states.entry(id).receiver()), "a snapshot");
-  });
   Record snapshot = plan.attachments();
   snapshot.attributes = Value::table({{"report", report},
                                       {"stream", plan.assembly().stream(plan.trainer())},
                                       {"preprocessing", preprocessing_of(plan)},
                                       {"layout", layout_of(plan)},
-                                      {"stages", states}});
+                                      {"stages", save_states(plan.assembly())}});
   return snapshot;
 }
 
@@ -87,10 +75,7 @@ void load_stage_states(const ReplicaPlan& plan, const Record& snapshot) {
     throw Refusal(std::format("the checkpoint's model has {}, and this one {}\n  leave the model as it was",
                               to_json(before), to_json(now)));
   }
-  const Value& states = snapshot.attributes["stages"];
-  for_each_stateful(plan, [&](const std::string& id, const Stage& stage, const flowrun_state& ability) {
-    if (states.contains(id)) stage.check(ability.load(stage.instance(), ValueView(states[id]).get()), "the checkpoint");
-  });
+  load_states(plan.assembly(), snapshot.attributes["stages"]);
 }
 
 }  // namespace flowrun::runtime

@@ -66,7 +66,7 @@ Graph::Graph(Document document, bool data_only, const Placement& placement) : do
                        budget_.processes),
            "choose a multiple of that, or leave it out for one each");
   }
-  announce_to_libraries(budget_);
+  announce_to_libraries(budget_, placement);
 
   Binder binder(variables, *catalog_);
   sorted_ = build_nodes(document_, binder, data_only, nodes_);
@@ -104,11 +104,16 @@ const GraphNode& Graph::batcher(const std::string& chain) const {
          did_you_mean(chain, chains) + "those with one are: " + join(chains));
 }
 
+bool Graph::is_evaluated(const GraphNode& node) const {
+  if (active(Role::trainer).empty()) return &node != &batcher();
+  return std::ranges::any_of(node.outputs, [](const GraphNode* next) { return next->role == Role::evaluator; });
+}
+
 std::vector<const GraphNode*> Graph::batchers_up_to(const std::string& chain) const {
   const GraphNode* wanted = &batcher(chain);
   std::vector<const GraphNode*> batchers{&batcher()};
-  for (const GraphNode* evaluator : active(Role::evaluator)) {
-    if (batchers.back() != wanted && evaluator->inputs[0] != batchers[0]) batchers.push_back(evaluator->inputs[0]);
+  for (const GraphNode* other : active(Role::batcher)) {
+    if (batchers.back() != wanted && is_evaluated(*other)) batchers.push_back(other);
   }
   if (batchers.back() != wanted) batchers.push_back(wanted);
   return batchers;

@@ -69,7 +69,10 @@ class Graph {
   // The batcher of that chain. With no chain given, the one that feeds the trainer, or else the first.
   const GraphNode& batcher(const std::string& chain = "") const;
 
-  // That one and those that a run opens before it, which decide its classes' numbers and its vocabularies.
+  // Whether that batcher feeds an evaluator. Without a trainer, all but the default one count as doing so.
+  bool is_evaluated(const GraphNode& node) const;
+
+  // The chain's batcher and those that a run opens before it, which decide its classes' numbers and its vocabularies.
   std::vector<const GraphNode*> batchers_up_to(const std::string& chain) const;
 
  private:

@@ -10,18 +10,6 @@
 namespace flowrun::runtime {
 namespace {
 
-Role role_of(const Plugin& plugin, const GraphNode& node) {
-  if (plugin.has(FLOWRUN_PAIR_TRANSFORM)) return Role::transform;
-  for (const Role role : {Role::reader, Role::transform, Role::batcher, Role::trainer, Role::collective,
-                          Role::evaluator, Role::observer}) {
-    if (plugin.has(name_of(role))) return role;
-  }
-  refuse(node.origin, std::format("the plugin \"{}\" cannot be a node", plugin.name()),
-         plugin.has(FLOWRUN_MODEL)
-             ? std::format("it is a model: give a trainer model = {{ type = \"{}\" }}", plugin.name())
-             : "a node needs an ability, such as `apply` or `read`; docs/plugins.md lists them");
-}
-
 class NodeBuilder {
  public:
   NodeBuilder(Document& document, Binder& binder, bool data_only, std::deque<GraphNode>& storage)
@@ -214,6 +202,18 @@ class NodeBuilder {
 };
 
 }  // namespace
+
+Role role_of(const Plugin& plugin, const GraphNode& node) {
+  if (plugin.has(FLOWRUN_PAIR_TRANSFORM)) return Role::transform;
+  for (const Role role : {Role::reader, Role::transform, Role::batcher, Role::trainer, Role::collective,
+                          Role::evaluator, Role::observer}) {
+    if (plugin.has(name_of(role))) return role;
+  }
+  refuse(node.origin, std::format("the plugin \"{}\" cannot be a node", plugin.name()),
+         plugin.has(FLOWRUN_MODEL)
+             ? std::format("it is a model: give a trainer model = {{ type = \"{}\" }}", plugin.name())
+             : "a node needs an ability, such as `apply` or `read`; docs/plugins.md lists them");
+}
 
 std::vector<GraphNode*> build_nodes(Document& document, Binder& binder, bool data_only,
                                     std::deque<GraphNode>& storage) {

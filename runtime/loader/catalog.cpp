@@ -45,6 +45,13 @@ std::vector<std::string> Catalog::names() const {
   return {names.begin(), names.end()};
 }
 
+PluginReference::PluginReference(const std::string& text) : name(text) {
+  if (!text.ends_with(".so")) return;
+  if (!std::filesystem::exists(text)) throw Refusal(std::format("there is no file {}\n  build it first", text));
+  name = plugin_name(text);
+  folders = {std::filesystem::absolute(text).parent_path()};
+}
+
 std::string plugin_name(const std::filesystem::path& file) {
   const std::string stem = file.stem().string();
   return stem.starts_with("lib") ? stem.substr(3) : stem;

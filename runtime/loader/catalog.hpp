@@ -31,6 +31,14 @@ class Catalog {
   std::map<std::string, Plugin> loaded_;
 };
 
+// What a user calls a plugin: its name, or the path of its library.
+struct PluginReference {
+  explicit PluginReference(const std::string& text);
+
+  std::string name;
+  std::vector<std::filesystem::path> folders;  // for a Catalog
+};
+
 // The plugin that a library's file name stands for.
 std::string plugin_name(const std::filesystem::path& file);
 

@@ -26,11 +26,9 @@ flowrun_status flowrun_harness_open(const char* stage, const char* parameters, c
                                     const flowrun_value* stream, flowrun_harness** result) {
   return guard([&] {
     auto harness = std::make_unique<flowrun_harness>();
-    std::string name = stage;
-    if (name.ends_with(".so")) {
-      harness->catalog = Catalog({std::filesystem::absolute(name).parent_path()});
-      name = plugin_name(name);
-    }
+    const PluginReference reference(stage);
+    const std::string& name = reference.name;
+    harness->catalog = Catalog(reference.folders);
     const Plugin& plugin = harness->catalog.load(name);
     Setting table = parse_toml(parameters, {"parameters", 0, std::filesystem::current_path()});
     Setting no_variables;

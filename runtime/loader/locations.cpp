@@ -12,13 +12,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The folder above the bin/ or lib/ that holds this code. The loader has no name for the main program.
-fs::path install_prefix() {
+constexpr const char* plugin_folder = "lib/flowrun/plugins";
+
+// The loader has no name for the main program.
+fs::path own_file() {
   Dl_info info{};
   link_map* module = nullptr;
-  ::dladdr1(reinterpret_cast<void*>(&install_prefix), &info, reinterpret_cast<void**>(&module), RTLD_DL_LINKMAP);
+  ::dladdr1(reinterpret_cast<void*>(&own_file), &info, reinterpret_cast<void**>(&module), RTLD_DL_LINKMAP);
   const bool in_library = module != nullptr && module->l_name[0] != '\0';
-  return fs::canonical(in_library ? module->l_name : "/proc/self/exe").parent_path().parent_path();
+  return fs::canonical(in_library ? module->l_name : "/proc/self/exe");
 }
 
 std::string environment(const char* name) {
@@ -28,7 +30,15 @@ std::string environment(const char* name) {
 
 }  // namespace
 
-fs::path builtin_plugin_folder() { return install_prefix() / "lib/flowrun/plugins"; }
+fs::path install_prefix() {
+  const fs::path file = own_file();
+  for (fs::path folder = file.parent_path(); folder.has_relative_path(); folder = folder.parent_path()) {
+    if (fs::is_directory(folder / plugin_folder)) return folder;
+  }
+  return file.parent_path().parent_path();
+}
+
+fs::path builtin_plugin_folder() { return install_prefix() / plugin_folder; }
 
 fs::path builtin_graph_folder() { return install_prefix() / "share/flowrun/graphs"; }
 

@@ -11,7 +11,8 @@ namespace flowrun::runtime {
 // A path that starts with this names generated data.
 inline constexpr std::string_view demo_prefix = "demo:";
 
-// Both are found from the running program or library, so that the tree may be moved.
+// These are found from the running program or library, so that the tree may be moved.
+std::filesystem::path install_prefix();
 std::filesystem::path builtin_plugin_folder();
 std::filesystem::path builtin_graph_folder();
 

@@ -74,6 +74,16 @@ const void* Stage::ability(const char* id, std::size_t least_size) const {
   return table;
 }
 
+Value Stage::save_state() const {
+  Value state;
+  check(ability<flowrun_state>(FLOWRUN_STATE).save(instance_, state.receiver()), "a snapshot");
+  return state;
+}
+
+void Stage::load_state(const Value& state) const {
+  check(ability<flowrun_state>(FLOWRUN_STATE).load(instance_, ValueView(state).get()), "the checkpoint");
+}
+
 void Stage::check(flowrun_status status, const std::string& subject) const {
   try {
     runtime::check(status);

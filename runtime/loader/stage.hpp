@@ -39,6 +39,10 @@ class Stage : public flowrun_node {
   }
   const void* ability(const char* id, std::size_t least_size) const;
 
+  // Of a stage with that ability.
+  Value save_state() const;
+  void load_state(const Value& state) const;
+
   void* instance() const { return instance_; }
   const Plugin& plugin() const { return plugin_; }
   const std::map<std::string, Child>& children() const { return children_; }

@@ -41,6 +41,7 @@ class Side {
   Record save();
   void load(Record& snapshot);
   StepTrace step(std::int64_t number);
+  void skip_batch() { pipeline_.take_batch(); }
 
  private:
   Graph graph_;

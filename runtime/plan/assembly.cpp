@@ -159,7 +159,7 @@ void Assembly::reserve_memory(const GraphNode& node, std::size_t bytes) {
 
 void Assembly::open_readers(DataPath& path, const GraphNode& batcher) {
   path.nodes = nodes_up_to(graph_, batcher);
-  const bool evaluated = std::ranges::count(batcher.outputs, Role::evaluator, &GraphNode::role) > 0;
+  const bool evaluated = graph_.is_evaluated(batcher);
   path.fuse = graph_.run().fuse;
   path.devices = &graph_.devices();
   if (graph_.images() != "floats") path.route = graph_.images() == "jpeg" ? ImageRoute::jpeg : ImageRoute::windows;

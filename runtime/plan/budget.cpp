@@ -37,13 +37,15 @@ std::string Budget::text() const {
                      processes > 1 ? std::format(" in the first of {} processes", processes) : "");
 }
 
-void announce_to_libraries(const Budget& budget) {
+void announce_to_libraries(const Budget& budget, const Placement& placement) {
+  // The engine already runs one sample per thread.
+  ::setenv("OPENCV_FOR_THREADS_NUM", "1", placement.is_guest ? 0 : 1);
+  if (placement.is_guest) return;
   const std::string share = std::to_string(budget.threads_per_replica());
   ::setenv("OMP_NUM_THREADS", share.c_str(), 1);
   ::setenv("MKL_NUM_THREADS", share.c_str(), 1);
   // LLVM's and Intel's OpenMP would spin for 200 ms after each loop. Gaps within a step are far shorter than 2 ms.
   if (std::getenv("OMP_WAIT_POLICY") == nullptr) ::setenv("KMP_BLOCKTIME", "2", 0);
-  ::setenv("OPENCV_FOR_THREADS_NUM", "1", 1);  // the engine already runs one sample per thread
 }
 
 }  // namespace flowrun::runtime

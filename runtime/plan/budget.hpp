@@ -16,6 +16,7 @@ struct Placement {
   Processes processes;
   int on_host = 1;  // both count this one too
   int on_same_cores = 1;
+  bool is_guest = false;  // of another program, whose thread pools are its own business
 
   // All processes call it, and get everyone's value, by rank.
   std::function<std::vector<Value>(const Value&)> share = [](const Value& own) { return std::vector{own}; };
@@ -42,6 +43,6 @@ struct Budget {
 Budget make_budget(const RunKeys& run, const Placement& placement, int devices = 0);
 
 // OpenMP, MKL and OpenCV size their pools from the environment as they load, so this comes before any stage.
-void announce_to_libraries(const Budget& budget);
+void announce_to_libraries(const Budget& budget, const Placement& placement);
 
 }  // namespace flowrun::runtime

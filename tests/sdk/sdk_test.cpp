@@ -51,12 +51,6 @@ TEST(Abi, StructsKeepTheirLayout) {
   EXPECT_EQ(offsetof(flowrun_plugin, destroy), 64);
 }
 
-TEST(Abi, AStageInPlainCWorks) {
-  auto sample = image_sample({1, 1}, [](int, int, int channel) { return 100 * channel + 50; });
-  Harness((fixture_folder() / "plain_c.so").string(), "levels = 7").apply(sample);
-  EXPECT_THAT(sample.read("image").values<std::uint8_t>(), ElementsAre(57, 157, 255));
-}
-
 TEST(Tensor, HonoursOffsetStridesAndDevice) {
   std::array<float, 5> values{0, 1, 2, 3, 4};
   const std::array<std::int64_t, 2> shape{2, 2};

@@ -11,3 +11,4 @@ dependencies:
   - geckodriver
   - selenium>=4.40
   - tensorboard
+  - jsonschema

@@ -1,0 +1,117 @@
+import json
+import os
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Self
+
+from flowrun._feed import Feed
+from flowrun.errors import Error
+from flowrun.overrides import assignment
+from flowrun.ranks import find_ranks
+from flowrun.tensor import Tensor
+
+
+class Loader:
+    """The batches of one chain of a graph, an epoch for each `for` loop.
+
+    A batch is a dict with a `Tensor` for each field, and the list of the samples' `keys`.
+
+    Args:
+        graph: A TOML file, or "builtin:NAME". What follows its batchers is not loaded.
+        chain: By default "train", or else the first.
+        set: Overrides by path, as for `--set`.
+        convert: Applied to each Tensor, such as `torch.from_dlpack`.
+        threads: By default this process's share of the cores.
+        rank, world_size: Which slice of each batch to give. By default those of torch.distributed or torchrun.
+        training: Whether all ranks must get equally many batches. By default, for the default chain alone.
+    """
+
+    def __init__(
+        self,
+        graph: str | os.PathLike[str],
+        chain: str | None = None,
+        set: Mapping[str, object] | None = None,
+        *,
+        convert: Callable[[Tensor], Any] | None = None,
+        threads: int | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
+        training: bool | None = None,
+    ) -> None:
+        overrides = {**(set or {}), **({} if threads is None else {"run.threads": threads})}
+        assignments = [assignment(path, value) for path, value in overrides.items()]
+        self._feed = Feed(os.fsencode(graph), chain or "", assignments, *find_ranks(rank, world_size), training)
+        self._convert = convert or (lambda tensor: tensor)
+        self._turn = 0
+        self._close = weakref.finalize(self, self._feed.close)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        """Begins an epoch, or goes on with the one that `load_state_dict` has restored."""
+        self._feed.begin_epoch()
+        self._turn += 1
+        return self._batches(self._turn, self.epoch)
+
+    def _batches(self, turn: int, epoch: int) -> Iterator[dict[str, Any]]:
+        while True:
+            if turn != self._turn:
+                raise Error("this loop's Loader has moved on to another\n  give each loop a Loader of its own")
+            if self.epoch != epoch:
+                return
+            if (batch := self._next()) is not None:
+                yield batch
+                del batch  # so that its buffers can be reused while the next is awaited
+
+    def _next(self) -> dict[str, Any] | None:
+        if (found := self._feed.next()) is None:
+            return None
+        fields, keys = found
+        tensors = {name: Tensor(array, tuple(shape), dtype) for name, (array, shape, dtype) in fields.items()}
+        return {**{name: self._convert(tensor) for name, tensor in tensors.items()}, "keys": keys}
+
+    def __len__(self) -> int:
+        """This rank's batches in a whole epoch."""
+        return self._feed.length()
+
+    @property
+    def classes(self) -> list[str]:
+        """The names of the labels."""
+        return list(json.loads(self._feed.classes()) or [])
+
+    @property
+    def epoch(self) -> int:
+        """That of the next batch, from 0."""
+        return self._feed.epoch()
+
+    @property
+    def findings(self) -> list[dict[str, Any]]:
+        """What this rank has repaired, skipped or noted so far, as `flowrun check --json` lists it."""
+        return list(json.loads(self._feed.findings()))
+
+    @property
+    def repeated(self) -> int:
+        """How many samples this rank has had in place of an empty slice."""
+        return self._feed.repeated()
+
+    def set_epoch(self, epoch: int) -> None:
+        """Chooses the next loop's epoch. A position within it that has just been restored stays."""
+        self._feed.set_epoch(epoch)
+        self._turn += 1
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the last batch that was given, in plain values. It serves any rank of any world."""
+        return dict(json.loads(self._feed.state()))
+
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
+        """The next loop goes on from there. If `strict`, the state of another graph or other data is refused."""
+        self._feed.restore(json.dumps(dict(state)), strict)
+        self._turn += 1
+
+    def close(self) -> None:
+        """Stops the threads, as dropping the Loader does. Batches stay valid."""
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,21 @@
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A field of a batch, in main memory. `torch.from_dlpack` and `numpy.from_dlpack` take it without a copy.
+
+    The memory is the holder's to keep and to write to. It is reused once all that was made from it is gone.
+    """
+
+    _array: Any = field(repr=False)
+    shape: tuple[int, ...]
+    dtype: str
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        device: tuple[int, int] = self._array.__dlpack_device__()
+        return device

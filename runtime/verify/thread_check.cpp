@@ -1,0 +1,118 @@
+// Whether a stage gives on several threads what it gives on one. It provokes races, and cannot prove that there is
+// none.
+#include <pthread.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <csignal>
+#include <format>
+#include <mutex>
+#include <thread>
+
+#include "formats/text.hpp"
+#include "runtime/verify/checks.hpp"
+
+namespace flowrun::runtime::stage_checks {
+namespace {
+
+constexpr std::size_t racers = 4;
+constexpr double race_seconds = 1;
+
+class Race {
+ public:
+  // Looking at the results takes far longer than most calls, so the calls of a round are made in one burst.
+  Race(const Trial& trial, const Subject& subject)
+      : trial_(trial),
+        subject_(subject),
+        burst_(std::size_t(std::clamp(0.02 / trial.reference["seconds"].real(), 4.0, 1024.0))) {}
+
+  // One thread's part. All take the same number of rounds, and the first of them meets a fresh stage.
+  void run(std::size_t racer) {
+    for (std::size_t round = 0;; ++round) {
+      const auto number_at = [&](std::size_t i) { return (round * burst_ + i + racer * 13) % subject_.size(); };
+      std::vector<Subject::Item> items;
+      for (std::size_t i = 0; i < burst_; ++i) items.push_back(subject_.input(number_at(i)));
+      if (!meet(round)) return;
+      try {
+        ++bursting_;
+        for (std::size_t i = 0; i < burst_; ++i) subject_.process(number_at(i), items[i]);
+        --bursting_;
+        for (std::size_t i = 0; i < burst_; ++i) compare(number_at(i), items[i]);
+        calls_ += std::int64_t(burst_);
+      } catch (const std::exception& error) {
+        const std::scoped_lock lock(mutex_);
+        if (fault_.empty()) fault_ = error.what();
+      }
+    }
+  }
+
+  bool is_over() const { return last_round_ != 0; }
+  bool is_bursting() const { return bursting_ > 0; }
+  std::int64_t calls() const { return calls_; }
+  const std::string& fault() const { return fault_; }
+
+ private:
+  // Spins, since threads that slept would wake too far apart. The last to come decides whether to go on.
+  bool meet(std::size_t round) {
+    if (++arrivals_ == (round + 1) * racers) {
+      const std::scoped_lock lock(mutex_);
+      if (!fault_.empty() || (round > 2 && seconds_since(start_) > race_seconds)) last_round_ = round;
+      released_ = round + 1;
+    }
+    while (released_ <= round) ::sched_yield();
+    return !is_over();
+  }
+
+  void compare(std::size_t number, Subject::Item& item) const {
+    const std::string difference = first_difference(trial_.reference["items"].items()[number], Subject::summary(item));
+    if (!difference.empty()) throw Error(std::format("{} differs in {}", subject_.title(number), difference));
+  }
+
+  const Trial& trial_;
+  const Subject& subject_;
+  std::size_t burst_;
+  Clock::time_point start_ = Clock::now();
+  std::atomic<std::size_t> arrivals_ = 0;
+  std::atomic<std::size_t> released_ = 0;
+  std::atomic<std::size_t> last_round_ = 0;
+  std::atomic<int> bursting_ = 0;
+  std::atomic<std::int64_t> calls_ = 0;
+  std::mutex mutex_;
+  std::string fault_;
+};
+
+// Makes the threads give way at arbitrary instructions, so that their calls interleave even on one core.
+void jostle(const Race& race, std::vector<std::jthread>& threads) {
+  struct sigaction action{};
+  action.sa_handler = [](int /*signal*/) { ::sched_yield(); };
+  action.sa_flags = SA_RESTART;
+  ::sigaction(SIGURG, &action, nullptr);
+  while (!race.is_over()) {
+    std::this_thread::sleep_for(std::chrono::microseconds(20));
+    if (!race.is_bursting()) continue;
+    for (std::jthread& thread : threads) ::pthread_kill(thread.native_handle(), SIGURG);
+  }
+}
+
+}  // namespace
+
+std::string threads(const Trial& trial) {
+  const Subject subject(trial.candidate, *trial.kind);
+  if (subject.plugin().has(FLOWRUN_OBSERVER) || subject.plugin().schema()["serial"].flag()) return "";
+  Race race(trial, subject);
+  {
+    std::vector<std::jthread> threads;
+    for (std::size_t racer = 0; racer < racers; ++racer) threads.emplace_back([&race, racer] { race.run(racer); });
+    jostle(race, threads);
+  }
+  if (!race.fault().empty()) {
+    throw Error(
+        std::format("on {} threads at once, {}\n  keep what a call changes in local variables, lock it, or "
+                    "declare schema.serial()",
+                    racers, race.fault()));
+  }
+  return std::format("the same in {} from {} threads at once", counted(race.calls(), "call"), racers);
+}
+
+}  // namespace flowrun::runtime::stage_checks

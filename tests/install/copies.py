@@ -1,0 +1,66 @@
+"""Installed copies of flowrun, and a user's shell to try them in."""
+
+import functools
+import os
+import shutil
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+SCRATCH = tempfile.TemporaryDirectory(prefix="flowrun-install-")
+TOP = Path(SCRATCH.name)
+ENVIRONMENT = Path(os.environ["FLOWRUN_ENV"])
+PYTORCH = Path(os.environ["PYTORCH"])
+
+
+def call(*words):
+    subprocess.run(words, check=True, stdout=subprocess.DEVNULL)
+
+
+# Each returns the folder of its `flowrun` command.
+@functools.cache
+def by_cmake():
+    call("cmake", "--install", os.environ["BUILD"], "--prefix", TOP / "first")
+    return (TOP / "first").rename(TOP / "moved here") / "bin"
+
+
+@functools.cache
+def from_archive():
+    call("tar", "-xf", os.environ["ARCHIVE"], "-C", TOP, "--strip-components=1", "--one-top-level=archive")
+    return TOP / "archive"
+
+
+@functools.cache
+def from_wheel():
+    call(ENVIRONMENT / "bin/python", "-m", "venv", "--without-pip", TOP / "venv")
+    call(ENVIRONMENT / "bin/pip", "--python", TOP / "venv/bin/python", "install", "--no-index", os.environ["WHEEL"])
+    return TOP / "venv/bin"
+
+
+class ShellCase(unittest.TestCase):
+    """The system's programs come before the environment's, so its compiler builds the stages if it has one."""
+
+    def setUp(self):
+        self.folder = Path(tempfile.mkdtemp(dir=TOP))
+        self.variables = {"HOME": str(TOP), "PYTHON": str(PYTORCH / "bin/python"), "CUDA_VISIBLE_DEVICES": "none"}
+        if not shutil.which("g++", path=os.defpath):
+            self.variables |= {"CC": "x86_64-conda-linux-gnu-gcc", "CXX": "x86_64-conda-linux-gnu-g++"}
+        self.variables |= {"CMAKE_GENERATOR": "Ninja", "CMAKE_BUILD_PARALLEL_LEVEL": "2"}
+
+    def use(self, *folders):
+        self.variables["PATH"] = os.pathsep.join(map(str, [*folders, os.defpath, ENVIRONMENT / "bin"]))
+
+    def shell(self, commands, status=0, **variables):
+        finished = subprocess.run(
+            ["bash", "-eo", "pipefail", "-c", commands],
+            cwd=self.folder,
+            env=self.variables | variables,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        self.assertEqual(finished.returncode, status, f"{commands}\n{finished.stdout}")
+        return finished.stdout

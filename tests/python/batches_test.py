@@ -1,0 +1,92 @@
+import json
+from pathlib import Path
+
+import flowrun
+import torch
+from cases import LoaderCase, keys_of
+
+SMALL = {"size": 48, "train.voc_reader.split": "val"}
+
+
+class Batches(LoaderCase):
+    def test_two_epochs_are_those_of_dump_although_all_are_held(self):
+        loader = flowrun.Loader("builtin:ssd_voc", set=SMALL, convert=torch.from_dlpack)
+        self.assertEqual((len(loader), loader.classes), (4, ["circle", "square", "triangle"]))
+        batches = [*loader, *loader]
+        self.assertEqual(loader.epoch, 2)
+        loader.close()
+        self.assert_same(batches, self.dump("builtin:ssd_voc", 8, "--set=size=48", "--set=train.voc_reader.split=val"))
+
+    def test_validation_of_text_is_that_of_dump(self):
+        batches = list(flowrun.Loader("builtin:nmt_lstm", "val", convert=torch.from_dlpack))
+        self.assertIn("reference", batches[0])
+        self.assert_same(batches, self.dump("builtin:nmt_lstm", len(batches), "--chain=val"))
+
+    def test_tensors_share_memory_which_is_reused_only_once_it_is_free(self):
+        loader = flowrun.Loader("builtin:ssd_voc", set=SMALL)
+        image = next(iter(loader))["image"]
+        self.assertEqual((image.shape, image.dtype), ((16, 3, 48, 48), "float32"))
+        corner = torch.from_dlpack(image)[0, 0, :2]
+        torch.from_dlpack(image).fill_(7)
+        address = corner.data_ptr()
+        del image
+        addresses = [torch.from_dlpack(batch["image"]).data_ptr() for _ in range(10) for batch in loader]
+        self.assertNotIn(address, addresses)
+        self.assertLess(len(set(addresses)), 15)
+        self.assertTrue((corner == 7).all())
+
+    def test_python_values_mean_what_they_would_in_a_graph(self):
+        crop = {"stage": "center_crop", "size": 20, "fill": (1, 2.5, 3), "enabled": True}
+        loader = flowrun.Loader("builtin:ssd_voc", set={"train.resize": crop, "train.batcher.size": "3"})
+        self.assertEqual(next(iter(loader))["image"].shape, (3, 3, 20, 20))
+        with self.assertRaisesRegex(flowrun.Refusal, "no folder .*/a 'b"):
+            flowrun.Loader("builtin:ssd_voc", set={"data": Path("a 'b")})
+
+    def test_faults_name_their_place(self):
+        with self.assertRaisesRegex(flowrun.Refusal, 'set train.flip.probabilty=1: (?s:.*)did you mean "probability"'):
+            flowrun.Loader("builtin:ssd_voc", set={"train.flip.probabilty": 1})
+        with self.assertRaisesRegex(ValueError, "cannot hold None"):
+            flowrun.Loader("builtin:ssd_voc", set={"size": None})
+        with self.assertRaisesRegex(flowrun.Error, "train.probe.*planted failure"):
+            list(flowrun.Loader(self.numbers(9, 2, "{stage='probe', throw_at='5'},")))
+
+
+class Position(LoaderCase):
+    def setUp(self):
+        super().setUp()
+        self.graph = self.numbers(10, 3)
+        self.expected = keys_of(self.dump(self.graph, 12))
+
+    def test_a_state_resumes_after_the_last_batch_that_was_given(self):
+        loader = flowrun.Loader(self.graph)
+        states = [json.loads(json.dumps(loader.state_dict())) for _ in range(2) for _ in loader]
+        for given, state in enumerate(states, 1):
+            loader.load_state_dict(state)
+            loader.set_epoch(given // 4)
+            self.assertEqual(keys_of(loader), self.expected[given : given // 4 * 4 + 4])
+
+    def test_a_loop_that_is_left_gives_up_its_epoch(self):
+        loader = flowrun.Loader(self.graph)
+        left = iter(loader)
+        next(left)
+        self.assertEqual(keys_of(loader), self.expected[4:8])
+        with self.assertRaisesRegex(flowrun.Error, "moved on"):
+            next(left)
+        loader.set_epoch(0)
+        self.assertEqual(keys_of(loader), self.expected[:4])
+
+    def test_a_state_of_other_data_is_refused(self):
+        state = flowrun.Loader(self.graph, set={"run.seed": 5}).state_dict()
+        loader = flowrun.Loader(self.graph)
+        with self.assertRaisesRegex(flowrun.Refusal, "run.seed: was 5, is 0"):
+            loader.load_state_dict(state)
+        with self.assertRaisesRegex(flowrun.Refusal, "state_dict"):
+            loader.load_state_dict({"model": 1})
+        loader.load_state_dict({**state, "epoch": 2}, strict=False)
+        self.assertEqual(keys_of(loader), self.expected[8:])
+
+    def test_a_state_of_the_first_format_is_loaded(self):
+        frozen = Path(__file__).parents[1] / "compat"
+        loader = flowrun.Loader(frozen / "graphs-1/language.toml", "val")
+        loader.load_state_dict(json.loads((frozen / "loader-1/state.json").read_text()))
+        self.assertEqual((loader.epoch, len(list(loader))), (1, len(loader) - 2))

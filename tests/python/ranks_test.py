@@ -1,0 +1,60 @@
+import flowrun
+import torch
+from cases import LoaderCase, keys_of
+
+
+class Ranks(LoaderCase):
+    def world(self, graph, size, chain="train"):
+        loaders = [flowrun.Loader(graph, chain, rank=rank, world_size=size) for rank in range(size)]
+        epochs = [keys_of(loader) for loader in loaders]
+        return loaders, epochs
+
+    def test_training_repeats_a_sample_rather_than_leave_a_rank_without(self):
+        graph = self.numbers(13, 6)
+        loaders, epochs = self.world(graph, 3)
+        first, second, last, fourth = keys_of(self.dump(graph, 4))
+        self.assertEqual(epochs, [[first[i : i + 2], second[i : i + 2], last] for i in (0, 2, 4)])
+        self.assertEqual([(len(loader), loader.repeated) for loader in loaders], [(3, 0), (3, 1), (3, 1)])
+        self.assertEqual(keys_of(loaders[2])[0], fourth[4:])
+
+    def test_dropped_samples_leave_no_rank_without_either(self):
+        _, epochs = self.world(self.numbers(12, 2, "{stage='probe', drop_every=2},"), 2)
+        self.assertEqual([[len(keys) for keys in epoch] for epoch in epochs], [[1] * 6] * 2)
+        self.assertEqual({int(keys[0]) for epoch in epochs for keys in epoch}, set(range(1, 12, 2)))
+        with self.assertRaisesRegex(flowrun.Refusal, "no sample of a whole epoch"):
+            self.world(self.numbers(12, 2, "{stage='probe', drop_every=1},"), 2)
+
+    def test_validation_has_each_sample_once(self):
+        loaders, epochs = self.world(self.numbers(13, 6), 3, "val")
+        self.assertEqual(sorted(int(key) for epoch in epochs for keys in epoch for key in keys), list(range(13)))
+        self.assertEqual([len(loader) for loader in loaders], [3, 2, 2])
+        self.assertEqual([len(epoch) for epoch in epochs], [3, 2, 2])
+
+    def test_a_batch_too_small_for_the_world_is_refused(self):
+        with self.assertRaisesRegex(flowrun.Refusal, "size of 2, which 3 ranks share"):
+            self.world(self.numbers(13, 2), 3)
+
+    def test_two_processes_of_torchrun_get_the_batches_of_dump(self):
+        script = self.script("""
+            import flowrun, torch, torch.distributed as distributed
+            distributed.init_process_group("gloo")
+            batches = []
+            for batch in flowrun.Loader("builtin:ssd_voc", set={"size": 32}, convert=torch.from_dlpack):
+                distributed.all_reduce(torch.ones(1))
+                batches.append(batch)
+            torch.save(batches, f"{distributed.get_rank()}.pt")
+            distributed.destroy_process_group()
+        """)
+        self.python(
+            "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2", script
+        )
+        expected = self.dump("builtin:ssd_voc", 32, "--set=size=32")
+        for rank in (0, 1):
+            slices = torch.load(self.folder / f"{rank}.pt")
+            halves = []
+            for whole, own in zip(expected, slices, strict=True):
+                size, objects = len(whole["keys"]) // 2, own["labels"].shape[1]
+                half = {name: values[rank * size :][:size] for name, values in whole.items()}
+                self.assertTrue((half["labels"][:, objects:] == -1).all())
+                halves.append(half | {name: half[name][:, :objects] for name in ("boxes", "labels", "difficult")})
+            self.assert_same(slices, halves)
