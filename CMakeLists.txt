@@ -53,10 +53,9 @@ if(FLOWRUN_WITH_PYTHON)
   add_subdirectory(python)
 endif()
 
-file(GLOB graphs CONFIGURE_DEPENDS graphs/*.toml)
-foreach(graph ${graphs})
-  cmake_path(GET graph FILENAME name)
-  configure_file("${graph}" share/flowrun/graphs/${name} COPYONLY)
+foreach(graph ssd_voc ssd300_voc ssd512_flat resnet50 finetune mat_regression nmt_lstm nmt_transformer nmt_large_vocab
+              bench_ssd300 bench_resnet224)
+  configure_file(graphs/${graph}.toml share/flowrun/graphs/${graph}.toml COPYONLY)
 endforeach()
 configure_file(runtime/cli/completion/bash.sh share/bash-completion/completions/flowrun COPYONLY)
 configure_file(runtime/cli/completion/zsh.zsh share/zsh/site-functions/_flowrun COPYONLY)

@@ -51,12 +51,12 @@ configure_file(report/frame.hpp.in made/runtime/report/frame.hpp @ONLY)
 target_include_directories(flowrun_runtime SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/made")
 
 add_executable(flowrun
-  cli/batches.cpp cli/bench.cpp cli/check.cpp cli/completion.cpp cli/draw.cpp cli/init.cpp cli/main.cpp
+  cli/batches.cpp cli/bench.cpp cli/check.cpp cli/completion.cpp cli/draw.cpp cli/flags.cpp cli/init.cpp cli/main.cpp
   cli/new_stage.cpp cli/options.cpp cli/pack.cpp cli/packed_graph.cpp cli/packing.cpp cli/parity.cpp cli/profile.cpp
   cli/report.cpp cli/run.cpp cli/signals.cpp cli/stages.cpp cli/summary.cpp cli/use.cpp cli/verify.cpp)
 add_executable(flowrun::program ALIAS flowrun)
 target_link_libraries(flowrun PRIVATE flowrun_runtime flowrun_pack_formats CLI11::CLI11)
-set_source_files_properties(cli/options.cpp PROPERTIES COMPILE_DEFINITIONS FLOWRUN_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(flowrun PRIVATE FLOWRUN_VERSION="${PROJECT_VERSION}")
 
 # The host behind <flowrun/testing.hpp>.
 add_library(flowrun_harness SHARED loader/harness.cpp)

@@ -64,7 +64,7 @@ int new_stage_command(const Options& options) {
   }
   const std::string example = example_of(options.kind);
   std::map<std::string, std::string> files{{".gitignore", "/build/\n/runs/\n"}};
-  for (const fs::path file : fs::directory_iterator(install_prefix() / "share/flowrun/examples" / example)) {
+  for (const fs::path& file : fs::directory_iterator(install_prefix() / "share/flowrun/examples" / example)) {
     if (!fs::is_regular_file(file)) continue;
     files[with_replaced(file.filename().string(), example, name)] =
         with_replaced(with_replaced(read_file(file), example, name), camel_case(example), camel_case(name));

@@ -20,6 +20,17 @@ void check_fingerprints(const Plugin& parent, const Plugin& child, const std::st
       child.name(), fingerprint(child), parent.name(), fingerprint(parent), child.file().string()));
 }
 
+// Of a path, or a list of them.
+Value with_demos_generated(const Value& value, const std::string& label, Catalog& catalog) {
+  if (value.type() == Value::Type::text) {
+    return value.text().starts_with(demo_prefix) ? Value(demo_path(value.text(), label, catalog).string()) : value;
+  }
+  if (value.type() != Value::Type::list) return value;
+  Value paths = Value::list();
+  for (const Value& item : value.items()) paths.append(with_demos_generated(item, label, catalog));
+  return paths;
+}
+
 }  // namespace
 
 Stage::Stage(const Plugin& plugin, Value parameters, std::string label, Catalog& catalog, Findings& findings)
@@ -28,8 +39,8 @@ Stage::Stage(const Plugin& plugin, Value parameters, std::string label, Catalog&
     const std::string& name = declaration["name"].text();
     if (!parameters.contains(name)) continue;
     Value& value = parameters.entry(name);
-    if (declaration["type"].text() == "path" && value.text().starts_with(demo_prefix)) {
-      value = demo_path(value.text(), label_, catalog).string();
+    if (declaration["type"] == Value("path") || declaration["item"] == Value("path")) {
+      value = with_demos_generated(value, label_, catalog);
     }
     if (declaration["type"].text() == "plugin") {
       const Plugin& inner = catalog.load(value["type"].text());

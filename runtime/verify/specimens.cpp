@@ -56,7 +56,7 @@ Specimens::Specimens(const SpecimenKind& kind) {
   for (const StoredField& field : samples[0].fields()) {
     Value& description = stream.entry("fields").entry(field.name);
     description.entry("meaning") = name_of(field.meaning);
-    description.entry("changed_by") = "the reader";
+    if (!description.contains("changed_by")) description.entry("changed_by") = "the reader";
   }
 }
 

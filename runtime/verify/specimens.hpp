@@ -21,6 +21,8 @@ inline constexpr SpecimenKind scenes{
     "{stage='voc_reader', root='demo:shapes', split='val'}, {stage='decoder'}, {stage='resize', shorter_side=48}"};
 inline constexpr SpecimenKind files{"generated JPEG files with boxes",
                                     "{stage='voc_reader', root='demo:shapes', split='val'}"};
+inline constexpr SpecimenKind decoded{"generated images, as they are decoded",
+                                      "{stage='voc_reader', root='demo:shapes', split='val'}, {stage='decoder'}"};
 inline constexpr SpecimenKind figures{
     "generated images of one class each",
     "{stage='folder_reader', root='demo:figures', split='val', shuffle=true}, {stage='decoder'}, "

@@ -22,7 +22,7 @@ struct Procedure {
 std::vector<Procedure> procedures() {
   using namespace specimen_kinds;
   return {{FLOWRUN_READER, {&none, &sentences}},
-          {FLOWRUN_TRANSFORM, {&scenes, &files, &figures, &square_scenes, &arrays, &sentences}},
+          {FLOWRUN_TRANSFORM, {&scenes, &files, &decoded, &figures, &square_scenes, &arrays, &sentences}},
           {FLOWRUN_PAIR_TRANSFORM, {&scenes, &figures, &square_scenes, &arrays, &sentences}},
           {FLOWRUN_BATCHER, {&square_scenes, &figures, &arrays, &sentences}},
           {FLOWRUN_OBSERVER, {&none}},

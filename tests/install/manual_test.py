@@ -27,7 +27,9 @@ exec {program} "$@"
 PROPS = """
 ln -s {root}/graphs graphs && ln -s graphs/ssd_voc.toml GRAPH
 ln -s {demo}/exports-*/coco FOLDER && ln -s FOLDER/val/val_000.jpg photo.jpg
-for split in train val; do ln -s {demo}/phrases-*/$split.source $split.de; ln -s {demo}/phrases-*/$split.target $split.en; done
+for split in train val; do
+  ln -s {demo}/phrases-*/$split.source $split.de && ln -s {demo}/phrases-*/$split.target $split.en
+done
 ln -s val.de test.de && ln -s val.en test.en && ln -s {demo}/shapes-* VOC
 mkdir tools runs && ln -s {top}/shims/flowrun tools/run
 for run in RUN runs/first runs/second; do cp -a {top}/RUN $run; done

@@ -59,7 +59,7 @@ class Runs:
     def evaluating(self) -> Training:
         """As `separate`, with EVALUATED_BATCHES forward passes after each step. They find no detection to sort."""
         few = scale_data.repeated(self.photos, EVALUATED_BATCHES * BATCH_SIZE // 2, self.scratch / "few")
-        blind = ("train.trainer.model.min_score=1", "train.trainer.model.keep=1")
+        blind = ("train.trainer.model.min_score=1", "train.trainer.model.max_detections=1")
         return self.separate(f"val.voc_reader.root={few}", "val.evaluator.every=1 steps", *blind)
 
     def in_one_process(self, *assignments: str) -> Training:

@@ -94,9 +94,11 @@ def losses_and_priors(shop: Workshop) -> None:
         run, _ = shop.train(
             "ssd300_voc", [*sets, "train.trainer.freeze=backbone", "train.batcher.size=1"], "--stop-after", "1"
         )
-        found = shop.predict(run, folder / "0.png", sets=["train.trainer.model={nms_iou=1, top=100000, keep=100000}"])[
-            0
-        ]["detections"]
+        found = shop.predict(
+            run,
+            folder / "0.png",
+            sets=["train.trainer.model={nms_iou=1, max_candidates=100000, max_detections=100000}"],
+        )[0]["detections"]
         ours = torch.tensor([entry["box"] for entry in found if entry["class"] == "a"])
         shop.at_most(
             f"{name}, {len(priors):,} priors' difference in pixels",

@@ -135,10 +135,10 @@ class Ssd {
     schema.param("priors", settings_.priors, "What is not given follows from the backbone's maps, as in the paper.");
     DetectSettings& detect = settings_.detect;
     schema.param("min_score", detect.min_score, "Detections below this are dropped.").between(0, 1);
-    schema.param("top", detect.top, "Detections per class that enter suppression.").between(1, 100000);
+    schema.param("max_candidates", detect.top, "Detections per class that enter suppression.").between(1, 100000);
     schema.param("nms_iou", detect.nms_iou, "A detection that overlaps a better one by more is suppressed.")
         .between(0, 1);
-    schema.param("keep", detect.keep, "Detections per image.").between(1, 100000);
+    schema.param("max_detections", detect.keep, "Detections per image.").between(1, 100000);
   }
 
   void setup(Setup& setup) {
