@@ -12,7 +12,7 @@ dependencies:
   - libopencv=4.13.*=headless*
   - tbb-devel
   - libboost-devel
-  - tomlplusplus
+  - tomlplusplus=3.3
   - libjpeg-turbo=3
   - libhwy
   - pugixml

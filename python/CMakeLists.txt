@@ -15,7 +15,8 @@ target_compile_definitions(flowrun_python PRIVATE FLOWRUN_VERSION="${PROJECT_VER
 
 # With PYTHONPATH naming this binary folder, the module works where it is built.
 set(package "${CMAKE_CURRENT_BINARY_DIR}/flowrun")
-set_target_properties(flowrun_python PROPERTIES OUTPUT_NAME _feed LIBRARY_OUTPUT_DIRECTORY "${package}")
+# Python 3.15 would add the platform to the suffix, which older ones do not look for.
+set_target_properties(flowrun_python PROPERTIES OUTPUT_NAME _feed SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY "${package}")
 file(GLOB sources flowrun/*.py flowrun/*.pyi flowrun/py.typed)
 file(MAKE_DIRECTORY "${package}")
 foreach(source ${sources})

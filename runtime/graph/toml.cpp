@@ -4,11 +4,10 @@
 #include <format>
 #include <sstream>
 
-#include <toml++/toml.h>
-
 #include "formats/json.hpp"
 #include "formats/limits.hpp"
 #include "formats/text.hpp"
+#include "runtime/graph/toml_library.hpp"
 
 namespace flowrun::runtime {
 namespace {
