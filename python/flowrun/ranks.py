@@ -9,7 +9,7 @@ from flowrun.errors import Refusal
 
 class Ranks(NamedTuple):
     rank: int
-    count: int
+    world_size: int
     on_host: int
 
 

@@ -181,7 +181,7 @@ def overhead(rounds: int) -> None:
 
         bench: turns.Command = [PROGRAM, "bench", "builtin:ssd_voc", "--seconds", "1", "--json"]
         wholes = {"data path": partial(turns.run, bench, 1), "training": partial(turns.run, [*bench, "--train"], 1)}
-        reports = turns.in_turns({"empty": empty, **wholes}, rounds)
+        reports = turns.in_turns({"empty": partial(empty), **wholes}, rounds)
     for whole in wholes:
         share = turns.ratio(reports["empty"], reports[whole], "cpu_seconds_per_sample").median
         print(f"the engine, its counters, the log and the report together cost {share:.2%} of ssd_voc's {whole}")

@@ -133,7 +133,7 @@ def large(scratch: Path, rounds: int) -> None:
 
 def transformer(scratch: Path, rounds: int, text: list[Path]) -> None:
     graph, steps = "nmt_transformer", 6
-    files = text or ["demo:zipf/train.source", "demo:zipf/train.target"]
+    files = [str(file) for file in text] or ["demo:zipf/train.source", "demo:zipf/train.target"]
     sets = settings(f"train_source={files[0]}", f"train_target={files[1]}", "val.text_reader.enabled=false")
     run = new_folder(scratch)
     turns.run([PROGRAM, f"builtin:{graph}", *sets, "--stop-after", "1", "--out", run, "--json"], CORES)

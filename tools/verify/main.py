@@ -13,8 +13,8 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "benchmarks" / "peers"
 import arrays
 import classifiers
 import detectors
+import languages
 import learning
-import translation
 from workshop import ROOT, Workshop
 
 QUICK = {
@@ -23,8 +23,8 @@ QUICK = {
     "ssd": detectors.losses_and_priors,
     "imports": detectors.imports,
     "mat": arrays.matlab_files,
-    "translators": translation.translators,
-    "bleu": translation.bleu,
+    "translators": languages.translators,
+    "bleu": languages.bleu,
 }
 SLOW: dict[str, Callable[[Workshop], None]] = {
     "regression": learning.regression,
@@ -33,8 +33,8 @@ SLOW: dict[str, Callable[[Workshop], None]] = {
     "overfit": learning.overfit,
     "overfit_vgg": learning.overfit_vgg,
     "overfit_512": learning.overfit_512,
-    "multi30k_transformer": partial(translation.multi30k, model="transformer", least=34),
-    "multi30k_lstm": partial(translation.multi30k, model="lstm", least=27),
+    "multi30k_transformer": partial(languages.multi30k, model="transformer", least=34),
+    "multi30k_lstm": partial(languages.multi30k, model="lstm", least=27),
 }
 
 

@@ -31,10 +31,9 @@ def train(options: argparse.Namespace) -> None:
     network.source_embedding.sparse = network.target_embedding.sparse = options.sparse
     if large:
         # DDP takes sparse gradients from embeddings alone.
-        network.output_table = torch.nn.Embedding.from_pretrained(
-            network.output.weight.data, freeze=False, sparse=options.sparse
-        )
-        network.output.weight = None
+        weight, network.output.weight = network.output.weight, None
+        assert weight is not None
+        network.output_table = torch.nn.Embedding.from_pretrained(weight.data, freeze=False, sparse=options.sparse)
     parameters = list(network.parameters())
     model = (
         DistributedDataParallel(network, gradient_as_bucket_view=True, init_sync=False)
