@@ -65,8 +65,8 @@ class GuardedFeed {
     feed_.reset();
   }
 
-  nb::object next() {
-    const std::optional<runtime::Record> batch = use([](Feed& feed) { return feed.next(patience); });
+  nb::object peek() {
+    const std::optional<runtime::Record> batch = use([](Feed& feed) { return feed.peek(patience); });
     if (!batch) return nb::none();
     nb::dict fields;
     for (const runtime::StoredField& field : batch->fields()) fields[text_of(field.name)] = share(field);
@@ -107,7 +107,8 @@ void define(nb::module_& module) {
   nb::class_<GuardedFeed>(module, "Feed")
       .def("__init__", construct, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def("close", &GuardedFeed::close)
-      .def("next", &GuardedFeed::next)
+      .def("peek", &GuardedFeed::peek)
+      .def("advance", [](GuardedFeed& self) { self.use(std::mem_fn(&Feed::advance)); })
       .def("begin_epoch", [](GuardedFeed& self) { self.use(std::mem_fn(&Feed::begin_epoch)); })
       .def("epoch", [](GuardedFeed& self) { return self.use(std::mem_fn(&Feed::epoch)); })
       .def("length", [](GuardedFeed& self) { return self.use(std::mem_fn(&Feed::length)); })

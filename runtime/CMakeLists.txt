@@ -2,7 +2,7 @@ find_package(Boost CONFIG REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(TBB REQUIRED)
 find_package(Threads REQUIRED)
-find_package(tomlplusplus REQUIRED)
+find_package(tomlplusplus 3.3...<3.4 REQUIRED)  # graph/toml_library.hpp includes its parts
 
 add_library(flowrun_runtime STATIC
   check/census.cpp check/inspection.cpp

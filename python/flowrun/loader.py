@@ -18,7 +18,7 @@ class Loader:
 
     Args:
         graph: A TOML file, or "builtin:NAME". What follows its batchers is not loaded.
-        chain: By default "train", or else the first.
+        chain: By default the trainer's, or else "train", or else the first.
         set: Overrides by path, as for `--set`.
         convert: Applied to each Tensor, such as `torch.from_dlpack`.
         threads: By default this process's share of the cores.
@@ -57,12 +57,13 @@ class Loader:
                 raise Error("this loop's Loader has moved on to another\n  give each loop a Loader of its own")
             if self.epoch != epoch:
                 return
-            if (batch := self._next()) is not None:
+            if (batch := self._peek()) is not None:
+                self._feed.advance()  # last, so that Ctrl-C or a fault in `convert` leaves the batch to the state
                 yield batch
                 del batch  # so that its buffers can be reused while the next is awaited
 
-    def _next(self) -> dict[str, Any] | None:
-        if (found := self._feed.next()) is None:
+    def _peek(self) -> dict[str, Any] | None:
+        if (found := self._feed.peek()) is None:
             return None
         fields, keys = found
         tensors = {name: Tensor(array, tuple(shape), dtype) for name, (array, shape, dtype) in fields.items()}
@@ -79,7 +80,7 @@ class Loader:
 
     @property
     def epoch(self) -> int:
-        """That of the next batch, from 0."""
+        """From 0. It moves on with an epoch's last batch, or with the loop after one that was left early."""
         return self._feed.epoch()
 
     @property

@@ -98,7 +98,7 @@ void add_input_commands(CLI::App& app, Options& options) {
       ->type_name("SOURCE,TARGET")
       ->delimiter(',')
       ->expected(2);
-  init.add_option("--with", options.init.keys, "Set a key of both readers")
+  init.add_option("--set", options.init.keys, "Set a key of both readers")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
   add_json(init, options);

@@ -71,7 +71,7 @@ Draft draft_for(const Value& proposal, const InitOptions& options) try {
   return draft;
 } catch (const Refusal& refusal) {
   throw Refusal(std::format(
-      "{}\n  init took {} for {}; --format FORMAT changes that, and --with KEY=VALUE sets a key of the readers",
+      "{}\n  init took {} for {}; --format FORMAT changes that, and --set KEY=VALUE sets a key of the readers",
       refusal.what(), proposal["folder"].text(), proposal["title"].text()));
 }
 

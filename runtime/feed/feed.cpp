@@ -57,6 +57,7 @@ Feed::Feed(const FeedOptions& options)
 
 void Feed::move_to(Position position) {
   position_ = position;
+  ready_.reset();
   empty_slices_ = 0;
   resumes_ = false;
 }
@@ -67,7 +68,7 @@ void Feed::set_epoch(std::int64_t epoch) {
 }
 
 void Feed::begin_epoch() {
-  if (!std::exchange(resumes_, false) && position_.batch > 0) move_to({position_.epoch + 1, 0});
+  if (!resumes_ && position_.batch > 0) move_to({position_.epoch + 1, 0});
 }
 
 std::int64_t Feed::length() const {
@@ -113,23 +114,28 @@ void Feed::count_repetition(const Record& slice) {
   repeated_ += std::ssize(slice.attributes["keys"].items());
 }
 
-std::optional<Record> Feed::next(Clock::duration patience) {
+std::optional<Record> Feed::peek(Clock::duration patience) {
   if (empty_slices_ > path_.planner.batches_per_epoch() * budget_.replicas) {
     refuse(path_.batcher().origin, "no sample of a whole epoch reaches " + path_.batcher().id,
            "`flowrun check` shows where they are lost");
   }
-  std::optional<Record> slice = fetch(wanted(), patience);
-  if (!slice) return std::nullopt;
-  const bool is_empty = slice->fields().empty();
-  if (is_empty && pads_) {
+  if (!ready_) ready_ = fetch(wanted(), patience);
+  if (!ready_ || !ready_->fields().empty()) return ready_;
+  ready_.reset();
+  if (pads_) {
     ++empty_slices_;
-    return std::nullopt;
+  } else {
+    advance();
   }
-  if (empty_slices_ > 0) count_repetition(*slice);
+  return std::nullopt;
+}
+
+void Feed::advance() {
+  if (ready_ && empty_slices_ > 0) count_repetition(*ready_);
   move_to(path_.planner.after(position_));
-  if (position_.batch == 0 && !std::exchange(has_told_losses_, true))
+  if (position_.batch == 0 && !std::exchange(has_told_losses_, true)) {
     std::ranges::for_each(loss_lines(assembly_), note);
-  return is_empty ? std::nullopt : std::move(slice);
+  }
 }
 
 Value Feed::identity() const {

@@ -38,8 +38,11 @@ class Feed {
   // Gives up the rest of an epoch that has been begun, unless that has just been restored.
   void begin_epoch();
 
-  // Nothing if the slice is empty, or if it needs longer: ask again while the epoch lasts.
-  std::optional<Record> next(Clock::duration patience);
+  // The next batch. Nothing if the slice is empty, or if it needs longer: ask again while the epoch lasts.
+  std::optional<Record> peek(Clock::duration patience);
+
+  // Counts that batch as given. Until then it is still the next, also for `state`.
+  void advance();
 
   // How many samples this rank has had in place of an empty slice.
   std::int64_t repeated() const { return repeated_; }
@@ -69,6 +72,7 @@ class Feed {
   bool resumes_ = false;
   std::int64_t empty_slices_ = 0;  // met in the search for this batch
   std::optional<Place> upcoming_;  // what the pipeline gives next
+  std::optional<Record> ready_;
   std::int64_t repeated_ = 0;
   bool has_told_losses_ = false;
 };

@@ -90,10 +90,10 @@ const GraphNode& Graph::batcher(const std::string& chain) const {
   std::vector<std::string> chains;
   for (const GraphNode* node : sorted_) {
     if (node->role != Role::batcher) continue;
-    if (node->chain == (chain.empty() ? "train" : chain) || node->id == chain || (chain.empty() && found == nullptr)) {
-      found = node;
-    }
+    const bool is_default = found == nullptr || node->chain == "train" || node->feeds_absent_trainer;
+    if (chain.empty() ? is_default : node->chain == chain || node->id == chain) found = node;
     chains.push_back(node->chain);
+    if (chain.empty() && node->feeds_absent_trainer) break;
   }
   if (const auto trainers = active(Role::trainer); chain.empty() && !trainers.empty()) found = trainers[0]->inputs[0];
   if (found != nullptr) {

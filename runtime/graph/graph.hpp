@@ -33,6 +33,7 @@ struct GraphNode {
 
   // A node that no sample can reach, behind a disabled reader or trainer, is not live and has no edges.
   bool live = true;
+  bool feeds_absent_trainer = false;  // a batcher of a graph that is loaded `data_only`
   std::vector<GraphNode*> inputs;
   std::vector<GraphNode*> outputs;
   std::vector<double> shares;  // one per input, or none

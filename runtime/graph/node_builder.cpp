@@ -80,8 +80,10 @@ class NodeBuilder {
     path_.push_back(entry.node->id);
     std::vector<Entry*> inputs = named_inputs(entry);
     for (Entry* input : inputs) visit(*input);
-    if (ends_the_data(inputs.empty() ? entry.above : inputs[0])) {
+    if (const Entry* input = inputs.empty() ? entry.above : inputs[0]; ends_the_data(input)) {
       entry.state = State::left_out;
+      const Setting* stage = entry.table->find("stage");
+      if (stage != nullptr && stage->scalar == Value("trainer")) input->node->feeds_absent_trainer = true;
     } else {
       if (!faults_.attempt([&] { bind(entry); }) && entry.node->plugin == nullptr && inputs.empty()) {
         entry.node->role = Role::reader;  // which needs no input, and so causes no second fault

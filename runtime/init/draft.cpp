@@ -104,9 +104,9 @@ Setting Draft::reader_of(const char* chain) const {
   if (chain == std::string_view("train")) keys.entry("shuffle") = true;
   Setting node = Setting::of(keys, init_origin());
   for (const std::string& assignment : keys_) {
-    const Origin origin{"--with " + assignment, 0, node.origin.folder};
+    const Origin origin{"--set " + assignment, 0, node.origin.folder};
     const std::size_t equals = assignment.find('=');
-    if (equals == std::string::npos) refuse(origin, "expected KEY=VALUE", "as in --with variable=image");
+    if (equals == std::string::npos) refuse(origin, "expected KEY=VALUE", "as in --set variable=image");
     Setting value = parse_typed(assignment.substr(equals + 1), origin);
     value.key = trim(assignment.substr(0, equals));
     node.put(std::move(value));
@@ -134,18 +134,18 @@ void Draft::plan() {
   if (const Value first = fingerprint(plan.data());
       !keys_.empty() && !first.is_null() && first == fingerprint(plan.assembly().paths().back())) {
     throw Refusal(
-        "training and validation would read the same samples\n  a key of --with names one split's file for both");
+        "training and validation would read the same samples\n  a key of --set names one split's file for both");
   }
   if (const std::int64_t count = findings.count(Action::skipped); count > 0) {
     summary_.entry("notes").append(
         std::format("it skips {} or more of the files and boxes; `flowrun check` lists them", with_commas(count)));
   }
   summary_.entry("faults") = findings.count(Action::refused);
-  // The graph's own reading of what --with gave has its types, and paths that hold anywhere.
+  // The graph's own reading of what --set gave has its types, and paths that hold anywhere.
   for (const DataPath& path : plan.assembly().paths()) {
     for (Setting& key : document_.chains.find(path.batcher().chain)->items[0].items) {
       const Value& bound = path.nodes[0].node->parameters[key.key];
-      const bool is_given = key.origin.source.starts_with("--with");
+      const bool is_given = key.origin.source.starts_with("--set");
       if (is_given && bound.type() == Value::Type::text) {
         key = Setting::of(Variables::escaped(bound.text()), key.origin, key.key);
       }

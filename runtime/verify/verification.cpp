@@ -49,19 +49,18 @@ Value examine(const Candidate& candidate) {
   return result;
 }
 
-// If no data suits it, a failure says more than a refusal, and the first refusal more than the others.
+// It may refuse a kind of data, but not fail on one that it has accepted.
 Trial find_trial(const Candidate& candidate, const Procedure& procedure) {
   std::string refusal;
-  std::string failure;
   for (const SpecimenKind* kind : procedure.kinds) {
     try {
       return {candidate, kind, in_own_process([&] { return procedure.first_pass(candidate, *kind); })};
     } catch (const Error& error) {
-      std::string& message = error.status() == FLOWRUN_REFUSED ? refusal : failure;
-      if (message.empty()) message = std::format("on {}: {}", kind->title, error.what());
+      const std::string message = std::format("on {}: {}", kind->title, error.what());
+      if (error.status() != FLOWRUN_REFUSED) throw Error(message);
+      if (refusal.empty()) refusal = message;
     }
   }
-  if (!failure.empty()) throw Error(failure);
   throw Refusal(std::format("cannot verify {} {}\n  --set KEY=VALUE gives it a parameter, and so does schema.example()",
                             candidate.name, refusal));
 }

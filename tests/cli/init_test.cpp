@@ -93,8 +93,8 @@ TEST_F(Init, RecognisesArraysAndPassesOnTheReadersKeys) {
     table += std::format("{}.npy,{},1\n", i, 2 * i);
   }
   folder.write("d/measured.csv", table);
-  EXPECT_THAT(refusal({"d"}), mentions("`labels`", "--with KEY=VALUE"));
-  EXPECT_THAT(outline(init("d", {"--with", "labels=measured.csv", "--with", "target_columns=['height']"})),
+  EXPECT_THAT(refusal({"d"}), mentions("`labels`", "--set KEY=VALUE"));
+  EXPECT_THAT(outline(init("d", {"--set", "labels=measured.csv", "--set", "target_columns=['height']"})),
               ::testing::StartsWith("mat regressor"));
   expect_to_train();
 }

@@ -81,7 +81,7 @@ TEST_F(Verify, EachLieOfASchemaIsFound) {
   for (const auto& [fault, words] : lies) EXPECT_THAT(failures(fault), mentions("schema: ", words));
 }
 
-TEST_F(Verify, ACrashIsAFailure) { EXPECT_THAT(failures("crash"), mentions("it crashes")); }
+TEST_F(Verify, ACrashIsAFailureAlthoughOtherDataWouldWork) { EXPECT_THAT(failures("crash"), mentions("it crashes")); }
 
 TEST_F(Verify, WhatCannotBeCheckedIsSaid) {
   EXPECT_THAT(flowrun({"stages", "all_reduce", "--verify"}).out, mentions("determinism  skipped", "cannot run alone"));

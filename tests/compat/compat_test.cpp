@@ -7,6 +7,7 @@
 #include "formats/json.hpp"
 #include "formats/safetensors.hpp"
 #include "formats/text.hpp"
+#include "runtime/graph/keys.hpp"
 #include "tests/support/process.hpp"
 
 namespace flowrun::test {
@@ -77,6 +78,9 @@ TEST_F(Compatibility, EveryReleasedKeyKeepsItsTypeDefaultAndChoices) {
   std::set<std::string> present;
   const Value stages = flowrun({"stages", "--json"}).json();
   for (const Value& stage : stages.items()) list_keys(stage["parameters"], stage["name"].text(), present);
+  list_keys(runtime::declarations_of<runtime::RunKeys>(), "[run]", present);
+  list_keys(runtime::declarations_of<runtime::NodeKeys>(), "[node]", present);
+  list_keys(runtime::declarations_of<runtime::ReaderKeys>(), "[reader]", present);
   for (const std::string& line : lines_of(trim(read_file(frozen("names-1/keys.txt"))))) {
     EXPECT_TRUE(present.contains(line)) << line;
   }
@@ -87,6 +91,17 @@ TEST_F(Compatibility, EveryReleasedCommandKeepsItsFlags) {
     const std::vector<std::string> words = split(line, ' ');
     const Outcome offered = flowrun({"completion", "--line", "flowrun " + words[0] + " --"});
     EXPECT_THAT(lines_of(offered.out), ::testing::IsSupersetOf(words.begin() + 1, words.end())) << words[0];
+  }
+}
+
+TEST_F(Compatibility, EveryReleasedGraphKeepsItsVariablesAndNodes) {
+  for (const std::string& line : lines_of(trim(read_file(frozen("names-1/graphs.txt"))))) {
+    const std::vector<std::string> words = split(line, ' ');
+    std::string offered;
+    for (const char* chain : {"", "train.", "val."}) {
+      offered += flowrun({"completion", "--line", "flowrun builtin:" + words[0] + " --set " + chain}).out;
+    }
+    EXPECT_THAT(lines_of(offered), ::testing::IsSupersetOf(words.begin() + 1, words.end())) << words[0];
   }
 }
 

@@ -34,7 +34,11 @@ def from_archive():
 
 @functools.cache
 def from_wheel():
+    """In a stand-in for a second conda environment, whose libraries are links to the first one's."""
     call(ENVIRONMENT / "bin/python", "-m", "venv", "--without-pip", TOP / "venv")
+    for part in [*ENVIRONMENT.glob("lib/*.so*"), *ENVIRONMENT.glob("include/*")]:
+        if not (link := TOP / "venv" / part.relative_to(ENVIRONMENT)).exists():
+            link.symlink_to(part)
     call(ENVIRONMENT / "bin/pip", "--python", TOP / "venv/bin/python", "install", "--no-index", os.environ["WHEEL"])
     return TOP / "venv/bin"
 

@@ -33,6 +33,9 @@ class Installed(ShellCase):
     def test_the_wheel_has_the_command_the_sdk_and_the_module(self):
         self.use(from_wheel())
         self.assertIn("libtorch_cpu", self.start_and_train("model"))
+        loaded = "".join(file.read_text() for file in self.folder.glob("loader.*"))
+        for library in ("libtbb", "libtorch_cpu"):
+            self.assertRegex(loaded, rf"calling init: {from_wheel().parent}/.*/{library}[.]")
         loop = "import flowrun; print(next(iter(flowrun.Loader('builtin:ssd_voc')))['image'].shape)"
         self.assertIn("(16, 3, 256, 256)", self.shell(f'python -c "{loop}"'))
 

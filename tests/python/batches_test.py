@@ -75,6 +75,19 @@ class Position(LoaderCase):
         loader.set_epoch(0)
         self.assertEqual(keys_of(loader), self.expected[:4])
 
+    def test_a_batch_that_was_interrupted_on_its_way_is_not_lost(self):
+        def interrupt(tensor):
+            raise KeyboardInterrupt
+
+        loader = flowrun.Loader(self.graph, convert=interrupt)
+        loader.load_state_dict({**loader.state_dict(), "position": 3})
+        with self.assertRaises(KeyboardInterrupt):
+            list(loader)
+        resumed = flowrun.Loader(self.graph)
+        resumed.load_state_dict(loader.state_dict())
+        iter(resumed)  # as a progress bar may
+        self.assertEqual(keys_of(resumed), self.expected[1:4])
+
     def test_a_state_of_other_data_is_refused(self):
         state = flowrun.Loader(self.graph, set={"run.seed": 5}).state_dict()
         loader = flowrun.Loader(self.graph)

@@ -30,6 +30,12 @@ class Ranks(LoaderCase):
         self.assertEqual([len(loader) for loader in loaders], [3, 2, 2])
         self.assertEqual([len(epoch) for epoch in epochs], [3, 2, 2])
 
+    def test_the_chain_of_the_trainer_trains_under_any_name(self):
+        nodes = "{stage='numbers', count=13}, {stage='batcher', size=6}"
+        (self.folder / "g.toml").write_text(f"first = [{nodes}]\nmain = [{nodes}, {{stage='trainer'}}]")
+        for chain, lengths in {"first": [3, 2, 2], "main": [3, 3, 3], None: [3, 3, 3]}.items():
+            self.assertEqual([len(epoch) for epoch in self.world(self.folder / "g.toml", 3, chain)[1]], lengths)
+
     def test_a_batch_too_small_for_the_world_is_refused(self):
         with self.assertRaisesRegex(flowrun.Refusal, "size of 2, which 3 ranks share"):
             self.world(self.numbers(13, 2), 3)
