@@ -35,7 +35,7 @@ add_library(flowrun_runtime STATIC
 set_source_files_properties(image/kernels.cpp image/resampler.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(flowrun_runtime
   PUBLIC flowrun_formats TBB::tbb Threads::Threads
-  PRIVATE Boost::headers hwy::hwy tomlplusplus::tomlplusplus ${CMAKE_DL_LIBS})
+  PRIVATE Boost::headers hwy::hwy tomlplusplus::tomlplusplus ${CMAKE_DL_LIBS} rt)
 target_compile_definitions(flowrun_runtime PRIVATE BOOST_DLL_USE_STD_FS)
 # TBB's flow graph downcasts a task after destroying it.
 target_compile_options(flowrun_runtime PUBLIC $<$<CONFIG:Sanitize>:-fno-sanitize=vptr>)

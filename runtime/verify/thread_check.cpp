@@ -1,11 +1,14 @@
 // Whether a stage gives on several threads what it gives on one. It provokes races, and cannot prove that there is
 // none.
-#include <pthread.h>
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <csignal>
+#include <ctime>
 #include <format>
 #include <mutex>
 #include <thread>
@@ -18,6 +21,53 @@ namespace {
 
 constexpr std::size_t racers = 4;
 constexpr double race_seconds = 1;
+
+// While it lives, its thread gives way at arbitrary instructions, so that calls interleave even on one core. A timer of
+// the thread's own does that, since a thread that sent signals would hardly get to run on a busy machine.
+class Interruptions {
+ public:
+  Interruptions() {
+    struct sigaction action{};
+    action.sa_handler = give_way;
+    action.sa_flags = SA_RESTART;
+    ::sigaction(SIGURG, &action, nullptr);
+    sigevent event{};
+    event.sigev_notify = SIGEV_THREAD_ID;
+    event.sigev_signo = SIGURG;
+    event._sigev_un._tid = pid_t(::syscall(SYS_gettid));
+    if (::timer_create(CLOCK_MONOTONIC, &event, &timer_) != 0) throw Error("no timer is left\n  raise `ulimit -i`");
+    current = this;
+    arm();
+  }
+  Interruptions(const Interruptions&) = delete;
+  Interruptions& operator=(const Interruptions&) = delete;
+  ~Interruptions() {
+    current = nullptr;
+    ::timer_delete(timer_);
+  }
+
+ private:
+  static void give_way(int /*signal*/) {
+    Interruptions* self = current;
+    if (self == nullptr) return;
+    const int error = errno;
+    const timespec moment{0, 1000};
+    ::nanosleep(&moment, nullptr);
+    self->arm();
+    errno = error;
+  }
+
+  // Ever later, so that a slow stage gets on.
+  void arm() {
+    nanoseconds_ = std::min(nanoseconds_ + nanoseconds_ / 32, 10'000'000L);
+    const itimerspec once{{}, {0, nanoseconds_}};
+    ::timer_settime(timer_, 0, &once, nullptr);
+  }
+
+  static inline thread_local std::atomic<Interruptions*> current = nullptr;
+  long nanoseconds_ = 3000;
+  timer_t timer_{};
+};
 
 class Race {
  public:
@@ -32,12 +82,14 @@ class Race {
     for (std::size_t round = 0;; ++round) {
       const auto number_at = [&](std::size_t i) { return (round * burst_ + i + racer * 13) % subject_.size(); };
       std::vector<Subject::Item> items;
+      items.reserve(burst_);
       for (std::size_t i = 0; i < burst_; ++i) items.push_back(subject_.input(number_at(i)));
       if (!meet(round)) return;
       try {
-        ++bursting_;
-        for (std::size_t i = 0; i < burst_; ++i) subject_.process(number_at(i), items[i]);
-        --bursting_;
+        {
+          Interruptions interruptions;
+          for (std::size_t i = 0; i < burst_; ++i) subject_.process(number_at(i), items[i]);
+        }
         for (std::size_t i = 0; i < burst_; ++i) compare(number_at(i), items[i]);
         calls_ += std::int64_t(burst_);
       } catch (const std::exception& error) {
@@ -47,8 +99,6 @@ class Race {
     }
   }
 
-  bool is_over() const { return last_round_ != 0; }
-  bool is_bursting() const { return bursting_ > 0; }
   std::int64_t calls() const { return calls_; }
   const std::string& fault() const { return fault_; }
 
@@ -57,11 +107,11 @@ class Race {
   bool meet(std::size_t round) {
     if (++arrivals_ == (round + 1) * racers) {
       const std::scoped_lock lock(mutex_);
-      if (!fault_.empty() || (round > 2 && seconds_since(start_) > race_seconds)) last_round_ = round;
+      if (!fault_.empty() || (round > 5 && seconds_since(start_) > race_seconds)) last_round_ = round;
       released_ = round + 1;
     }
     while (released_ <= round) ::sched_yield();
-    return !is_over();
+    return last_round_ == 0;
   }
 
   void compare(std::size_t number, Subject::Item& item) const {
@@ -76,24 +126,10 @@ class Race {
   std::atomic<std::size_t> arrivals_ = 0;
   std::atomic<std::size_t> released_ = 0;
   std::atomic<std::size_t> last_round_ = 0;
-  std::atomic<int> bursting_ = 0;
   std::atomic<std::int64_t> calls_ = 0;
   std::mutex mutex_;
   std::string fault_;
 };
-
-// Makes the threads give way at arbitrary instructions, so that their calls interleave even on one core.
-void jostle(const Race& race, std::vector<std::jthread>& threads) {
-  struct sigaction action{};
-  action.sa_handler = [](int /*signal*/) { ::sched_yield(); };
-  action.sa_flags = SA_RESTART;
-  ::sigaction(SIGURG, &action, nullptr);
-  while (!race.is_over()) {
-    std::this_thread::sleep_for(std::chrono::microseconds(20));
-    if (!race.is_bursting()) continue;
-    for (std::jthread& thread : threads) ::pthread_kill(thread.native_handle(), SIGURG);
-  }
-}
 
 }  // namespace
 
@@ -103,8 +139,8 @@ std::string threads(const Trial& trial) {
   Race race(trial, subject);
   {
     std::vector<std::jthread> threads;
+    threads.reserve(racers);
     for (std::size_t racer = 0; racer < racers; ++racer) threads.emplace_back([&race, racer] { race.run(racer); });
-    jostle(race, threads);
   }
   if (!race.fault().empty()) {
     throw Error(
