@@ -49,7 +49,10 @@ class SchemaWriter {
       Value name = Value::table({{"const", plugin->name()}});
       const Value condition =
           Value::table({{"properties", Value::table({{key, name}})}, {"required", Value::list({key})}});
-      Value keys = table_of(keys_of(*plugin, key == std::string_view("stage")));
+      // Its own keys cannot choose it again, as the transport of all_reduce would, without end.
+      std::vector<const Plugin*> others(plugins_.begin(), plugins_.end());
+      std::erase(others, plugin);
+      Value keys = SchemaWriter(others).table_of(keys_of(*plugin, key == std::string_view("stage")));
       keys.entry("properties").entry(key) = true;
       cases.append(Value::table({{"if", condition}, {"then", keys}}));
       if (plugin->schema().contains("summary")) name.entry("description") = plugin->schema()["summary"];
@@ -87,8 +90,9 @@ class SchemaWriter {
     if (type == "boolean") return of_type("boolean");
     if (type == "integer" || type == "number") return number_within(declaration, type.c_str());
     if (type == "range") return array_of(value_of(declaration, "number"), 2);
-    if (type == "color")
+    if (type == "color") {
       return any_of({array_of(value_of(declaration, "number"), 3), number_within(declaration, "number")});
+    }
     if (type == "bytes") return of_type(Value::list({"string", "integer"}));
     // Text is short for a table with that `type`.
     if (type == "table") return any_of({table_of(declaration["parameters"]), of_type("string")});
