@@ -67,8 +67,9 @@ class CocoReader : public BoxReader {
     std::map<std::string, BoxSample> by_name = list_samples(contents, home, place, setup.run);
     ClassTable table = class_table();
     add_objects(contents, images, home, table, place, by_name);
-    if (is_alone_ || role_of(home.folder.filename().string()) != SplitRole::none)
+    if (is_alone_ || role_of(home.folder.filename().string()) != SplitRole::none) {
       report_unlisted(home.folder, by_name, place);
+    }
     std::vector<BoxSample> samples;
     for (auto& [file_name, sample] : by_name) {
       if (sample.problem.empty()) samples.push_back(std::move(sample));

@@ -86,10 +86,21 @@ void scale_to_pixels(std::span<Box> boxes, const Sample& with_encoded, Size stat
   }
 }
 
+namespace {
+
+// A second line could pass for a message of ours, and a no-break space would make two classes that look the same.
+std::string with_plain_spaces(std::string name) {
+  std::ranges::replace(name, '\n', ' ');
+  for (std::size_t at = 0; (at = name.find("\u00A0", at)) != std::string::npos;) name.replace(at, 2, " ");
+  return name;
+}
+
+}  // namespace
+
 ClassTable::ClassTable(const std::vector<std::string>& given, bool ignore_others)
     : fixed_(!given.empty()), ignore_others_(ignore_others), names_(given) {
   for (const std::string& name : given) {
-    if (!numbers_.emplace(lower(trim(name)), numbers_.size()).second) {
+    if (!numbers_.emplace(lower(with_plain_spaces(std::string(trim(name)))), numbers_.size()).second) {
       throw Refusal(
           std::format("`classes` has \"{}\" twice\n  name each class once; case does not tell them apart", name));
     }
@@ -97,7 +108,7 @@ ClassTable::ClassTable(const std::vector<std::string>& given, bool ignore_others
 }
 
 std::optional<std::int64_t> ClassTable::add(std::string name, const Place& place) {
-  std::ranges::replace(name, '\n', ' ');  // or it could pass for a line of ours
+  name = with_plain_spaces(std::move(name));
   if (const auto known = numbers_.find(lower(name)); known != numbers_.end()) {
     if (const std::string& spelling = names_[std::size_t(known->second)]; spelling != name) {
       place.report("class_spelling", Action::noted, std::format(R"("{}" counts as "{}")", name, spelling));
@@ -109,6 +120,12 @@ std::optional<std::int64_t> ClassTable::add(std::string name, const Place& place
                  "a class name is not in UTF-8, but in an encoding such as GBK or Windows-1252\n"
                  "  convert the file to UTF-8, as with `iconv -f GBK -t UTF-8`");
     return std::nullopt;
+  }
+  if (name.find('\xCC') != std::string::npos) {  // U+0300 to U+033F
+    place.report("class_spelling", Action::noted,
+                 std::format("\"{}\" has an accent that is stored apart from its letter, as by macOS, so it is not "
+                             "the class that looks the same with the two as one",
+                             name));
   }
   if (!fixed_) {
     names_.push_back(name);

@@ -34,7 +34,7 @@ class BlockQueue {
       failed_ = true;
       throw Refusal(
           std::format("{} has {}, and {} has {}\n  each line of one must be the translation of the same line of the "
-                      "other; only LF ends a line",
+                      "other; only LF ends a line, and blank lines count",
                       files_[0].string(), counted(readers_[0].count_all(), "line"), files_[1].string(),
                       with_commas(readers_[1].count_all())));
     }

@@ -36,8 +36,9 @@ TEST_F(VocReader, ReadsEveryLayoutWhereItLies) {
   for (const char* file : {"flat/xmls/é b.1.xml", "beside/x.XML", "parts/train/annots/t.xml"}) {
     folder.write(file, voc_file(""));
   }
-  for (const char* litter : {"beside/._x.XML", "beside/._x.png", "beside/Thumbs.db", "beside/.DS_Store"})
+  for (const char* litter : {"beside/._x.XML", "beside/._x.png", "beside/Thumbs.db", "beside/.DS_Store"}) {
     folder.write(litter, "?");
+  }
   EXPECT_THAT(keys(open("", "flat")), ElementsAre("é b.1"));
   EXPECT_THAT(keys(open("", "beside")), ElementsAre("x"));
   EXPECT_THAT(keys(open("split = 'train'", "parts")), ElementsAre("t"));
@@ -157,6 +158,12 @@ TEST_F(VocReader, ClassesAreUnitedByNameOrTakenFromAList) {
   EXPECT_THAT(open("classes = ['dog', 'cat']").read(0).read("labels").values<std::int64_t>(), ElementsAre(0, 0, 1));
   EXPECT_THAT(message_of([&] { open("classes = ['dog', 'cats']"); }), mentions("a.xml:4:", "did you mean \"cats\""));
   EXPECT_EQ(open("classes = ['dog']\nother_classes = 'ignore'").read(0).boxes().size(), 2);
+}
+
+TEST_F(VocReader, ClassesThatLookTheSameAreUnitedOrNoted) {
+  add("a", voc_object("red cell") + voc_object("red\u00A0cell") + voc_object("\u00E9") + voc_object("e\u0301"));
+  EXPECT_THAT(open().stream()["classes"].texts(), ElementsAre("e\u0301", "red cell", "\u00E9"));
+  EXPECT_THAT(findings(open()), ElementsAre("class_spelling:5"));
 }
 
 TEST_F(VocReader, OtherEncodingsAreReadOrNamed) {

@@ -51,6 +51,8 @@ TEST_F(YoloReader, NamesMayBeInAnyFormOfYamlOrMissing) {
   }
   folder.write("data.yaml", "nc: 1\nnames: [a, b\n");
   EXPECT_THAT(refusal(), mentions("data.yaml:2:", "never closed"));
+  folder.write("data.yaml", "names:\n  0:\n  1: b\n");
+  EXPECT_THAT(refusal(), mentions("data.yaml:1:", "the class 0 has no name"));
 }
 
 TEST_F(YoloReader, AMissingLabelMeansNoObjectsAndOneWithoutImageIsCounted) {

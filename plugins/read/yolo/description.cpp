@@ -118,7 +118,9 @@ void take_names(const YamlEntry& entry, YoloDescription& description) {
     if (number < 0 || number > 1e9 || (entry.is_table() && colon == std::string::npos)) {
       throw Error(std::format("`{}` is not NUMBER: NAME", trim(item)));
     }
-    if (!description.names.emplace(number, yaml_text(item.substr(colon + 1))).second) {
+    const std::string name = yaml_text(item.substr(colon + 1));
+    if (name.empty()) throw Error(std::format("the class {} has no name", number));
+    if (!description.names.emplace(number, name).second) {
       throw Error(std::format("it has the number {} twice", number));
     }
   }

@@ -114,8 +114,9 @@ void YoloLayout::find_splits(const std::string& wanted) {
   const auto is_split = [&](const std::string& name) { return name == wanted || role_of(name) != SplitRole::none; };
   const FilesByStem beside = list_images(home_);
   for (const auto& [name, files] : list_files(home_, {".txt"})) {
-    if (is_split(name) && !beside.contains(name) && !holds_yolo_labels(files[0]))
+    if (is_split(name) && !beside.contains(name) && !holds_yolo_labels(files[0])) {
       splits_.emplace(name, Sources{files[0]});
+    }
   }
   const bool has_lists = splits_.size() > described;
   for (const fs::path& parent : {places_.images.value_or(images_in(home_).value_or(home_)), home_}) {
