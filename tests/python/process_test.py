@@ -19,6 +19,7 @@ class Process(LoaderCase):
         # The stage cannot go on until this program closes the pipe.
         script = self.script("""
             import os, signal, threading, flowrun
+            signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
             os.mkfifo("gate")
             loader = flowrun.Loader("g.toml")
             def interrupt():
