@@ -73,7 +73,8 @@ Words candidates(const Words& words, const std::string& typed) {
   std::string argument;
   for (std::size_t i = !words.empty() && words[0] == command ? 1 : 0; i < words.size(); ++i) {
     if (argument.empty() && !words[i].starts_with('-')) argument = words[i];
-    if (!flags[words[i]]["takes_value"].flag() || ++i < words.size()) continue;
+    if (!flags[words[i]]["takes_value"].flag()) continue;
+    if (++i < words.size()) continue;
     const bool has_graph = !argument.empty() && commands[command]["argument"] == Value("GRAPH");
     return words.back() == "--set" && has_graph ? set_paths(argument, typed) : flags[words.back()]["choices"].texts();
   }

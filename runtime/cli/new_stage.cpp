@@ -34,8 +34,9 @@ void check_stage_name(const std::string& name) {
   }
   if (name.starts_with("lib")) reject("libNAME.so is the stage NAME", "choose a name that does not start with lib");
   if (name == "test") reject("its source would be its test's file", "choose another name");
-  if (fs::exists(builtin_plugin_folder() / (name + ".so")))
+  if (fs::exists(builtin_plugin_folder() / (name + ".so"))) {
     reject("it would hide a built-in one", "choose another name");
+  }
 }
 
 std::string camel_case(const std::string& name) {

@@ -87,7 +87,8 @@ void add_forecast_lines(const Value& result, std::vector<std::string>& lines) {
 
 int profile_command(const Options& options) {
   ProfileRequest request{options.seconds.value_or(15), options.cores, options.device_rate};
-  if (options.link && !(request.link = parse_data_rate(*options.link))) {
+  if (options.link) request.link = parse_data_rate(*options.link);
+  if (options.link && !request.link) {
     throw Refusal(std::format("--link {}: expected a rate\n  as in \"25 Gbit/s\" or \"12 GB/s\"", *options.link));
   }
   const std::unique_ptr<Tracer> tracer = options.open_tracer(0);

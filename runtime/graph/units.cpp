@@ -65,8 +65,8 @@ std::optional<double> parse_data_rate(std::string_view text) {
   if (text.ends_with("/s")) text.remove_suffix(2);
   const bool in_bits = text.ends_with("bit") || text.ends_with("bps") || text.ends_with('b');
   if (in_bits) text.remove_suffix(text.ends_with('b') ? 1 : 3);
-  const std::optional<std::int64_t> count = parse_bytes(std::string(text) + (in_bits ? "B" : ""));
-  return count > 0 ? std::optional(double(*count) / (in_bits ? 8 : 1)) : std::nullopt;
+  const std::int64_t count = parse_bytes(std::string(text) + (in_bits ? "B" : "")).value_or(0);
+  return count > 0 ? std::optional(double(count) / (in_bits ? 8 : 1)) : std::nullopt;
 }
 
 }  // namespace flowrun::runtime

@@ -12,8 +12,9 @@ namespace {
 Value state_of(const Subject& subject) {
   if (!subject.plugin().has(FLOWRUN_STATE)) return {};
   const Value state = subject.stage().save_state();
-  if (from_json(to_json(state)) != state)
+  if (from_json(to_json(state)) != state) {
     throw Error("its state does not fit JSON\n  keep to finite numbers and UTF-8");
+  }
   return state;
 }
 

@@ -74,8 +74,9 @@ void check_labels(const Subject& reader, std::int64_t index, Record& sample) {
   const Stage& stage = reader.stage();
   Value told;
   stage.check(stage.ability<flowrun_labelled>(FLOWRUN_LABELLED).labels(stage.instance(), index, told.receiver()));
-  if (told != labels)
+  if (told != labels) {
     throw Error(std::format("`labels` and `read` disagree about sample {}\n  make them agree", index));
+  }
 }
 
 std::string check_reader(const Subject& reader) {

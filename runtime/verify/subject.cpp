@@ -72,8 +72,9 @@ Setting Candidate::parameters(const Plugin& plugin) const {
   Document document;
   Setting& chain = document.chains.put(Setting::of(Value::list({Value::table({{"stage", name}})}), origin, "verify"));
   chain.items[0].origin.source = "--verify";
-  for (const Setting& item : parse_toml(example.is_null() ? "" : example.text(), origin).items)
+  for (const Setting& item : parse_toml(example.is_null() ? "" : example.text(), origin).items) {
     chain.items[0].put(item);
+  }
   for (const std::string& assignment : sets) {
     apply_assignment(document, std::format("verify.{}.{}", name, assignment), "--set " + assignment);
   }
@@ -177,8 +178,9 @@ flowrun_status Subject::call(std::size_t number, Item& item) const {
 void Subject::process(std::size_t number, Item& item) const {
   for (Record& record : item) record.load = &stage_->load;
   flowrun_status status = call(number, item);
-  if (status == FLOWRUN_OK && node_.role != Role::batcher)
+  if (status == FLOWRUN_OK && node_.role != Role::batcher) {
     status = guard([&] { std::ranges::for_each(item, check_rows); });
+  }
   if (status == FLOWRUN_DROPPED || status == FLOWRUN_UNREADABLE) return item.clear();
   if (status != FLOWRUN_OK) stage_->check(status, title(number));
 }

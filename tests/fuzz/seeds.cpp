@@ -27,8 +27,8 @@ Inputs annotations() {
       R"(c{"images": [{"id": 1, "file_name": "a\u00e9\ud83d\ude00\\.jpg", "width": 9, "height": 9.0, "coco_url": "x/a"}],
  "annotations": [{"image_id": 1, "category_id": "2", "bbox": [1, 2, NaN, 4e0], "iscrowd": true},
  {"segmentation": [[1, 2, 3, 4, 5, 6]], "more": {"a": null}}], "categories": [{"id": 2, "name": "cat"}]})",
-      "ypath: ../a # b\ntrain:\n- 'it''s'\n- b\nval: [c, \"d\\\\e\"]\nkpt_shape: [1, 2]\nnames:\n  0: \"caf\\xE9\"\n  "
-      "1: \"\\u732B\"\n",
+      "ypath: ../a # b\ntrain:\n- 'it''s'\n- b\nval: [c, \"d\\\\e\"]\nkpt_shape: [1, 2]\n",
+      "ynames:\n  0: \"caf\\xE9\"\n  1: \"\\u732B\"\n",
       "ynames: {0: a,\n 1: b}\n",
       "ynames: [a, 'b, c']\n",
       "dtrain = a.txt\nnames = obj.names\n",

@@ -70,8 +70,9 @@ static flowrun_status read_sample(void* opaque, int64_t index, flowrun_sample* s
   const float more = self->levels;
   const flowrun_color_op brighter = {FLOWRUN_COLOR_MATRIX, {1, 0, 0, more, 0, 1, 0, more, 0, 0, 1, more}};
   const flowrun_finding finding = {sizeof finding, "generated", FLOWRUN_NOTED, "nowhere", 7, "it is", 0};
-  if (host->warp(sample, &mirror) != FLOWRUN_OK || host->recolor(sample, &brighter) != FLOWRUN_OK)
+  if (host->warp(sample, &mirror) != FLOWRUN_OK || host->recolor(sample, &brighter) != FLOWRUN_OK) {
     return FLOWRUN_FAILED;
+  }
   return host->report(self->node, &finding);
 }
 
