@@ -99,7 +99,7 @@ class Position(LoaderCase):
         self.assertEqual(keys_of(loader), self.expected[8:])
 
     def test_a_state_of_the_first_format_is_loaded(self):
-        frozen = Path(__file__).parents[1] / "compat"
-        loader = flowrun.Loader(frozen / "graphs-1/language.toml", "val")
-        loader.load_state_dict(json.loads((frozen / "loader-1/state.json").read_text()))
+        frozen = Path(__file__).parents[1] / "compat/loader-1"
+        loader = flowrun.Loader(frozen / "graph.toml")
+        loader.load_state_dict(json.loads((frozen / "state.json").read_text()))
         self.assertEqual((loader.epoch, len(list(loader))), (1, len(loader) - 2))

@@ -31,7 +31,11 @@ cv::Mat background(cv::Size size, Random& random) {
   cv::Mat coarse(4, 5, CV_8UC3);
   for (int i = 0; i < int(coarse.total()); ++i) coarse(cv::Rect(i % 5, i / 5, 1, 1)) = random_color(random, 60, 190);
   cv::Mat image;
+  // IPP rounds differently on each make of processor, and then a run on this data could not move between them.
+  const bool used_ipp = cv::ipp::useIPP();
+  cv::ipp::setUseIPP(false);
   cv::resize(coarse, image, size, 0, 0, cv::INTER_CUBIC);
+  cv::ipp::setUseIPP(used_ipp);
   for (int i = 0; i < 6; ++i) {
     const cv::Point from{random.integer(0, size.width), random.integer(0, size.height)};
     const cv::Point to{random.integer(0, size.width), random.integer(0, size.height)};
