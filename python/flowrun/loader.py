@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Self
 
 from flowrun._feed import Feed
-from flowrun.errors import Error
+from flowrun.errors import Error, Refusal
 from flowrun.overrides import assignment
 from flowrun.ranks import find_ranks
 from flowrun.tensor import Tensor
@@ -38,6 +38,8 @@ class Loader:
         world_size: int | None = None,
         training: bool | None = None,
     ) -> None:
+        if not isinstance(set, Mapping | None):
+            raise Refusal(f'set is {set!r}\n  expected a dict, such as {{"size": 64}}')
         overrides = {**(set or {}), **({} if threads is None else {"run.threads": threads})}
         assignments = [assignment(path, value) for path, value in overrides.items()]
         self._feed = Feed(os.fsencode(graph), chain or "", assignments, *find_ranks(rank, world_size), training)
@@ -104,7 +106,8 @@ class Loader:
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
         """The next loop goes on from there. If `strict`, the state of another graph or other data is refused."""
-        self._feed.restore(json.dumps(dict(state)), strict)
+        # A whole checkpoint, with its tensors, is refused like any other dict that is no state.
+        self._feed.restore(json.dumps(dict(state), default=lambda value: None, skipkeys=True), strict)
         self._turn += 1
 
     def close(self) -> None:

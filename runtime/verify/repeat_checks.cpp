@@ -1,4 +1,5 @@
 // Whether a stage gives the same again: in another process, in another order, and after a restart.
+#include <algorithm>
 #include <format>
 
 #include "formats/json.hpp"
@@ -52,9 +53,13 @@ std::string determinism(const Trial& trial) {
                      "take all chance from `random`, and nothing from clocks, addresses or uninitialised memory");
   }
   if (subject.plugin().has(FLOWRUN_OBSERVER)) return "the same reports in another process";
-  for (std::size_t number = subject.size(); number-- > 0;) {
-    expect_reference(trial, subject, number, "the second time, in another order",
-                     "take all chance from `random`, and let no sample depend on those before it");
+  // Several passes, for what differs only now and then.
+  const double pass_seconds = trial.reference["seconds"].real() * double(subject.size());
+  for (int passes = int(std::clamp(0.5 / pass_seconds, 2.0, 100.0)); passes > 0; --passes) {
+    for (std::size_t number = subject.size(); number-- > 0;) {
+      expect_reference(trial, subject, number, "when repeated in another order",
+                       "take all chance from `random`, and let no sample depend on those before it");
+    }
   }
   return "the same in another process, and in another order";
 }

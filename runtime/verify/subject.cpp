@@ -90,9 +90,10 @@ Subject::Subject(const Candidate& candidate, const SpecimenKind& kind, bool only
   Setting table = candidate.parameters(plugin());
   Setting no_variables;
   Variables variables(no_variables);
+  const std::string reference = candidate.folders.empty() ? id() : plugin().file().string();
   const Value parameters = Binder(variables, catalog_)
                                .bind_table(plugin().schema()["parameters"], table, id(),
-                                           std::format("`flowrun stages {}` lists them all", id()));
+                                           std::format("`flowrun stages {}` lists them all", reference));
   const bool reads = node_.role == Role::reader;
   if (only_declared) keep_declared_fields(plugin().schema(), specimens_);
   check_needs(node_, plugin(), specimens_.stream);

@@ -144,8 +144,8 @@ std::string threads(const Trial& trial) {
   }
   if (!race.fault().empty()) {
     throw Error(
-        std::format("on {} threads at once, {}\n  keep what a call changes in local variables, lock it, or "
-                    "declare schema.serial()",
+        std::format("on {} threads at once, {}\n  take all chance from `random`; keep what a call changes in local "
+                    "variables, lock it, or declare schema.serial()",
                     racers, race.fault()));
   }
   return std::format("the same in {} from {} threads at once", counted(race.calls(), "call"), racers);

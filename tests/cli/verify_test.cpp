@@ -63,7 +63,8 @@ TEST_F(Verify, ARaceIsFoundOnOneCoreToo) {
 
 TEST_F(Verify, ChanceOfItsOwnAndAMemoryOfOtherSamplesAreFound) {
   EXPECT_THAT(failures("own_seed"), mentions("determinism: in a second process", "the field \"image\"", "`random`"));
-  EXPECT_THAT(failures("counter"), mentions("determinism: the second time, in another order"));
+  EXPECT_THAT(failures("counter"), mentions("determinism: when repeated in another order"));
+  EXPECT_THAT(failures("rare_counter"), mentions("determinism: when repeated in another order"));
 }
 
 TEST_F(Verify, StateThatIsNotLoadedIsFound) {
@@ -88,6 +89,8 @@ TEST_F(Verify, WhatCannotBeCheckedIsSaid) {
   const Outcome misspelt = flowrun({"stages", "flip", "--verify", "--set", "probabilty=1"});
   EXPECT_EQ(misspelt.status, 2);
   EXPECT_THAT(misspelt.err, mentions("did you mean \"probability\""));
+  const std::string file = (fixture_folder() / "culprit.so").string();
+  EXPECT_THAT(flowrun({"stages", file, "--verify", "--set", "size=1"}).err, mentions("culprit.so` lists them all"));
 }
 
 }  // namespace

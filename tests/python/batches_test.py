@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import flowrun
@@ -35,6 +36,16 @@ class Batches(LoaderCase):
         self.assertLess(len(set(addresses)), 15)
         self.assertTrue((corner == 7).all())
 
+    def test_numpy_takes_a_tensor_and_copies_only_on_request(self):
+        script = self.script("""
+            import flowrun, numpy
+            image = next(iter(flowrun.Loader("builtin:ssd_voc", set={"size": 16})))["image"]
+            view, copy = numpy.asarray(image), numpy.array(image)
+            print(view.shape, view.dtype, [numpy.shares_memory(it, numpy.from_dlpack(image)) for it in (view, copy)])
+        """)
+        with_numpy = Path(os.environ["FLOWRUN_ENV"]) / "bin/python"
+        self.assertEqual(self.python(script, interpreter=with_numpy), "(16, 3, 16, 16) float32 [True, False]\n")
+
     def test_python_values_mean_what_they_would_in_a_graph(self):
         crop = {"stage": "center_crop", "size": 20, "fill": (1, 2.5, 3), "enabled": True}
         loader = flowrun.Loader("builtin:ssd_voc", set={"train.resize": crop, "train.batcher.size": "3"})
@@ -45,6 +56,8 @@ class Batches(LoaderCase):
     def test_faults_name_their_place(self):
         with self.assertRaisesRegex(flowrun.Refusal, 'set train.flip.probabilty=1: (?s:.*)did you mean "probability"'):
             flowrun.Loader("builtin:ssd_voc", set={"train.flip.probabilty": 1})
+        with self.assertRaisesRegex(flowrun.Refusal, "expected a dict"):
+            flowrun.Loader("builtin:ssd_voc", set=["size=64"])
         with self.assertRaisesRegex(ValueError, "cannot hold None"):
             flowrun.Loader("builtin:ssd_voc", set={"size": None})
         with self.assertRaisesRegex(flowrun.Error, "train.probe.*planted failure"):
@@ -94,7 +107,7 @@ class Position(LoaderCase):
         with self.assertRaisesRegex(flowrun.Refusal, "run.seed: was 5, is 0"):
             loader.load_state_dict(state)
         with self.assertRaisesRegex(flowrun.Refusal, "state_dict"):
-            loader.load_state_dict({"model": 1})
+            loader.load_state_dict({"model": torch.ones(1), "data": state})
         loader.load_state_dict({**state, "epoch": 2}, strict=False)
         self.assertEqual(keys_of(loader), self.expected[8:])
 

@@ -52,10 +52,8 @@ class LoaderCase(unittest.TestCase):
         (self.folder / "script.py").write_text(textwrap.dedent(text))
         return self.folder / "script.py"
 
-    def python(self, *words):
-        finished = subprocess.run(
-            [sys.executable, *words], cwd=self.folder, capture_output=True, text=True, timeout=200
-        )
+    def python(self, *words, interpreter=sys.executable):
+        finished = subprocess.run([interpreter, *words], cwd=self.folder, capture_output=True, text=True, timeout=200)
         self.assertEqual(finished.returncode, 0, finished.stderr)
         return finished.stdout
 
