@@ -79,13 +79,23 @@ struct NestingCheck final : pugi::xml_tree_walker {
   bool for_each(pugi::xml_node& node) override { return node.type() != pugi::node_element || depth() < limit; }
 };
 
+void require_shallow(pugi::xml_document& document) {
+  if (NestingCheck check; !document.traverse(check)) throw Refusal("its elements are " + too_deep());
+}
+
 // pugixml expands no entity but the five predefined ones, and converts Latin-1 where the file declares it.
 pugi::xml_node parse_voc(const std::string& text, pugi::xml_document& document) {
+  // It cannot stop at a depth, but keeps the tree of a text that breaks off. So a long file is tried by ever longer
+  // beginnings, which spares building a huge tree just to refuse it.
+  for (std::size_t length = 65536; length < text.size(); length *= 8) {
+    document.load_buffer(text.data(), length);
+    require_shallow(document);
+  }
   if (const pugi::xml_parse_result result = document.load_buffer(text.data(), text.size()); !result) {
     throw Unreadable(
         std::format("line {} is not valid XML: {}", LineCounter(text).line_at(result.offset), result.description()));
   }
-  if (NestingCheck check; !document.traverse(check)) throw Refusal("its elements are " + too_deep());
+  require_shallow(document);
   const pugi::xml_node root = document.document_element();
   if (lower(root.name()) != "annotation" && !root.child("object")) {
     throw Unreadable(std::format("it holds <{}> where Pascal VOC has <annotation>", root.name()));
