@@ -1,13 +1,16 @@
 #pragma once
 
-// toml++, with two hints to the optimizer taken back, which its input can prove false. Its tables of characters call
-// letters such as é unreachable outside a string (github.com/marzer/tomlplusplus/issues/295), where the answer is no.
+// toml++, without the assumptions that its input can prove false. It asserts that no value starts with a bracket that
+// closes, as in [1, }, and then goes on to refuse one properly. Its tables of characters call letters such as é
+// unreachable outside a string (github.com/marzer/tomlplusplus/issues/295), where the answer is no.
 #include <toml++/impl/preprocessor.h>
 
 #include <cstdint>
 
 #undef TOML_ASSUME
 #define TOML_ASSUME(...) static_assert(true)
+#undef TOML_ASSERT_ASSUME
+#define TOML_ASSERT_ASSUME(...) static_assert(true)
 
 #pragma push_macro("TOML_UNREACHABLE")
 #undef TOML_UNREACHABLE
