@@ -36,7 +36,7 @@ endfunction()
 add_tests(runtime_tests
   SOURCES formats/formats_test.cpp plugins/pixel_test.cpp runtime/division_test.cpp runtime/engine_test.cpp
           runtime/graph_test.cpp runtime/image_test.cpp runtime/limits_test.cpp runtime/override_test.cpp
-          runtime/forecast_test.cpp runtime/planner_test.cpp
+          runtime/forecast_test.cpp runtime/planner_test.cpp runtime/verdict_test.cpp
   LIBRARIES flowrun_runtime hwy::hwy)
 
 # These see what a plugin author sees: the SDK and the harness.

@@ -241,33 +241,38 @@ Verdict judge_data(const Assembly& assembly, const DataPath& path, const Measure
   return Judge(assembly, path, measures).of_data();
 }
 
-Verdict judge_training(const ReplicaPlan& plan, const Measures& measures) {
-  // What it takes to be worth a user's attention.
+Setback main_setback(const Measures& measures, const Budget& budget) {
   constexpr std::array<std::pair<Activity, double>, 5> thresholds{{{Activity::waiting, 0.1},
                                                                    {Activity::copying, 0.1},
                                                                    {Activity::exchange, 0.25},
                                                                    {Activity::evaluation, 0.25},
                                                                    {Activity::checkpoints, 0.1}}};
-  Activity worst = Activity::computing;
-  double largest = 0;
+  Setback worst;
   for (const auto& [activity, threshold] : thresholds) {
     const double share = measures.mean_share(activity);
-    if (share > std::max(largest, threshold)) std::tie(worst, largest) = std::pair(activity, share);
+    if (share > std::max(worst.share, threshold)) worst = {activity, share};
   }
-  const Judge judge(plan.assembly(), plan.data(), measures);
-  if (worst == Activity::computing) return judge.of_model(plan.trainer());
   // Where the data path takes nearly all cores, the replicas come late to the exchange for want of one.
-  const Budget& budget = plan.graph().budget();
   const bool is_crowded = measures.busy() / budget.processes > 0.7 * budget.cores * measures.seconds;
-  if (worst == Activity::exchange && !is_crowded) return judge.of_exchange(plan.trainer());
+  worst.lies_with_data = worst.activity == Activity::waiting || (worst.activity == Activity::exchange && is_crowded);
+  return worst;
+}
+
+Verdict judge_training(const ReplicaPlan& plan, const Measures& measures) {
+  const auto [worst, share, lies_with_data] = main_setback(measures, plan.graph().budget());
+  const Judge judge(plan.assembly(), plan.data(), measures);
+  if (lies_with_data) {
+    Verdict verdict = judge.of_data();
+    verdict.evidence +=
+        std::format("; the trainer waits {} of its time for {}", percent(share),
+                    worst == Activity::waiting ? "data" : "replicas that the data path keeps from the cores");
+    return verdict;
+  }
+  if (worst == Activity::exchange) return judge.of_exchange(plan.trainer());
   if (worst == Activity::evaluation) return judge.of_pauses(Role::evaluator, worst, plan.trainer());
   if (worst == Activity::checkpoints) return judge.of_pauses(Role::observer, worst, plan.trainer());
   if (worst == Activity::copying) return judge.of_copying();
-  Verdict verdict = judge.of_data();
-  verdict.evidence +=
-      std::format("; the trainer waits {} of its time for {}", percent(largest),
-                  worst == Activity::waiting ? "data" : "replicas that the data path keeps from the cores");
-  return verdict;
+  return judge.of_model(plan.trainer());
 }
 
 Value Verdict::table() const {

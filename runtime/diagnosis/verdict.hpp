@@ -15,6 +15,14 @@ struct Verdict {
   Value table() const;
 };
 
+// What costs the replicas most of their time, of all that is worth a user's attention; or else `computing`.
+struct Setback {
+  Activity activity = Activity::computing;
+  double share = 0;
+  bool lies_with_data = false;
+};
+Setback main_setback(const Measures& measures, const Budget& budget);
+
 // Both need a stretch with samples in it.
 Verdict judge_training(const ReplicaPlan& plan, const Measures& measures);
 Verdict judge_data(const Assembly& assembly, const DataPath& path, const Measures& measures);
