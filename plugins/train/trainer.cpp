@@ -1,6 +1,7 @@
 #include <cstdlib>
 #include <flowrun/torch/model.hpp>
 
+#include "formats/json.hpp"
 #include "formats/text.hpp"
 #include "plugins/train/patterns.hpp"
 #include "plugins/train/pretrained.hpp"
@@ -19,8 +20,13 @@ bool cpu_has_bf16() {
   return __builtin_cpu_supports("avx512bf16") != 0 && !hidden;
 }
 
-// Embeddings of one size would load, and mean other words.
-void require_same_vocabularies(const WeightFile& file, const std::string& title, const Value& stream) {
+// Tensors of the right shapes would load, and mean other words, or be split into other heads.
+void require_same_meaning(const WeightFile& file, const std::string& title, const Value& stream) {
+  if (const Value& own = stream["architecture"];
+      !own.is_null() && !file.architecture.is_null() && own != file.architecture) {
+    throw Refusal(std::format("the model of {} has {}, and this one {}\n  give this one the same, or use other weights",
+                              title, to_json(file.architecture), to_json(own)));
+  }
   for (const std::string& field : file.vocabularies.keys()) {
     if (stream["vocabularies"][field]["checksum"] == file.vocabularies[field]["checksum"]) continue;
     throw Refusal(
@@ -202,7 +208,7 @@ class Trainer {
     for (const auto& [pattern, rate] : optimizer.learning_rates) require_match("learning_rates", pattern, names);
     if (!settings_.weights.empty()) {
       const WeightFile file = WeightFile::read(settings_.weights);
-      require_same_vocabularies(file, settings_.weights.string(), setup.stream);
+      require_same_meaning(file, settings_.weights.string(), setup.stream);
       pretrained_ = Pretrained(file, settings_.weights.string(), *network, setup);
       setup.stream.entry("sources").entry("weights") = file.checksum;
     }

@@ -50,11 +50,13 @@ void read_safetensors(const fs::path& path, WeightFile& result) {
   }
   if (!file.metadata().contains("flowrun_format")) return;
   if (file.metadata().contains("classes")) {
-    result.classes = from_json(file.metadata()["classes"].text()).texts();
-    result.normalization = from_json(file.metadata()["normalization"].text());
-    if (const Value& given = file.metadata()["vocabularies"]; !given.is_null()) {
-      result.vocabularies = from_json(given.text());
-    }
+    const auto stored = [&](const char* key) {
+      return file.metadata().contains(key) ? from_json(file.metadata()[key].text()) : Value();
+    };
+    result.classes = stored("classes").texts();
+    result.normalization = stored("normalization");
+    result.vocabularies = stored("vocabularies");
+    result.architecture = stored("architecture");
   } else if (const fs::path folder = path.parent_path(); fs::exists(folder / "state.json")) {
     if (const std::string damage = output::find_damage(folder); !damage.empty()) {
       throw Refusal(std::format("{} is damaged: {}\n  name another checkpoint in `weights`", folder.string(), damage));
@@ -63,6 +65,7 @@ void read_safetensors(const fs::path& path, WeightFile& result) {
     result.classes = stream["classes"].texts();
     result.normalization = stream["fields"]["image"]["normalization"];
     result.vocabularies = stream["vocabularies"];
+    result.architecture = stream["architecture"];
   }
 }
 

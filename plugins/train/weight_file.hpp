@@ -16,6 +16,7 @@ struct WeightFile {
   std::vector<std::string> classes;
   Value normalization;
   Value vocabularies;  // by field
+  Value architecture;
 
   // `source` is a safetensors or PyTorch file, a run, one of its checkpoints, or hf:OWNER/NAME.
   static WeightFile read(const std::filesystem::path& source);

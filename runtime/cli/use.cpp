@@ -169,6 +169,7 @@ int export_command(const Options& options) {
   for (const auto& [path, contents] : attachments) require_free(path);
   const Value description = Value::table({{"task", stored["stream"]["task"]},
                                           {"model", stored["layout"]["model"]},
+                                          {"architecture", stored["stream"]["architecture"]},
                                           {"classes", stored["stream"]["classes"]},
                                           {"targets", stored["stream"]["fields"]["targets"]["names"]},
                                           {"preprocessing", preprocessing_of(stored, options.chain)},

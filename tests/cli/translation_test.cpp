@@ -144,6 +144,19 @@ TEST_F(Translation, SentencePieceModelsStayWithTheRunAndAnotherVocabularyIsRefus
   EXPECT_EQ(resumed["best"]["step"], Value(6));
 }
 
+TEST_F(Translation, WeightsMadeForOtherHeadsAreRefused) {
+  const Arguments graph = translator("transformer", 1);
+  train({}, graph).json();
+  flowrun({"export", out, "--out", "model.safetensors", "--json"}).json();
+  for (const std::string& source : {out, std::string("model.safetensors")}) {
+    const Arguments tuning = graph + sets({"train.trainer.weights=" + source}) + Arguments{"--json"};
+    const Outcome other = flowrun(tuning + sets({"train.trainer.model.heads=2"}));
+    EXPECT_EQ(other.status, 2);
+    EXPECT_THAT(other.err, mentions("heads", "give this one the same"));
+    EXPECT_EQ(flowrun(tuning).json()["pretrained"]["replaced"].size(), 0);
+  }
+}
+
 TEST_F(Translation, EverySkippedPairIsCountedAndTooManyUnreadableOnesStopTheRun) {
   std::string source;
   std::string target;
