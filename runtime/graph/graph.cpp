@@ -100,7 +100,7 @@ const GraphNode& Graph::batcher(const std::string& chain) const {
     if (!found->live) refuse(found->origin, "no reader that is switched on feeds " + found->id, "switch one on");
     return *found;
   }
-  refuse({"--chain " + chain, 0, {}}, std::format("there is no chain \"{}\" with a batcher", chain),
+  refuse(document_.origin, std::format("there is no chain \"{}\" with a batcher", chain),
          did_you_mean(chain, chains) + "those with one are: " + join(chains));
 }
 
