@@ -151,11 +151,11 @@ std::vector<std::string> result_lines(const Value& result, Assembly& assembly) {
 }  // namespace
 
 int bench_command(const Options& options) {
-  const Graph graph(options.document(), !options.train);
+  const Graph graph(options.document(), !options.trainer);
   // The first batches pay for their buffers' page faults and, on a GPU, for pinning them and for cuDNN's trials.
   Span span{.warm_up_batches = 4, .seconds = options.seconds.value_or(5)};
   const std::unique_ptr<Tracer> tracer = options.open_tracer(0);
-  if (options.train) {
+  if (options.trainer) {
     TrainingPlan plan(graph);
     plan.assembly().trace_into(tracer.get());
     // The short batch at an epoch's end is a new shape.

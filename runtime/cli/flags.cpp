@@ -48,8 +48,7 @@ CLI::Option* add_out(CLI::App& command, Options& options, const std::string& typ
   return command
       .add_option_function<std::string>(
           "--out", [&](const std::string& path) { options.out = expand_home(path); }, help)
-      ->type_name(type)
-      ->check([](const std::string& path) { return path.empty() ? "the path is empty" : ""; });
+      ->type_name(type);
 }
 
 CLI::Validator above_zero() {
@@ -176,12 +175,12 @@ void add_commands(CLI::App& app, Options& options) {
   bench.add_option("--seconds", options.seconds, "For how long; 5 by default")->check(above_zero());
   add_trace(bench, options);
 
-  CLI::Option* train =
-      bench.add_flag("--train", options.train, "Time the trainer too, fed by that path")->excludes("--chain");
+  CLI::Option* trainer =
+      bench.add_flag("--trainer", options.trainer, "Time the trainer too, fed by that path")->excludes("--chain");
   bench
       .add_flag("--same-batch", options.same_batch,
                 "Feed it one batch again and again, to see its speed if it never waited")
-      ->needs(train);
+      ->needs(trainer);
 
   CLI::App& parity =
       add_graph_command(app, options, "parity", "Run the same steps in two set-ups, and show where they first differ");

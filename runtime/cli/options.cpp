@@ -37,6 +37,15 @@ std::vector<std::pair<std::string, std::string>> flag_overrides(const Options& o
   return result;
 }
 
+// CLI11 takes an empty value, as that of a shell's unset variable, for none at all.
+void refuse_empty_values(CLI::App& app) {
+  for (CLI::App* command : app.get_subcommands({})) {
+    for (CLI::Option* option : command->get_options()) {
+      option->check([](const std::string& value) { return value.empty() ? "the value is empty" : ""; });
+    }
+  }
+}
+
 // CLI11 tells them only in an option's help, as in TEXT:{dot,mermaid}.
 Value choices_of(const CLI::Option& option) {
   const std::string type = option.get_type_name();
@@ -84,6 +93,7 @@ std::optional<Options> parse_options(std::vector<std::string> arguments) {
   app.set_version_flag("--version", "flowrun " FLOWRUN_VERSION);
   app.require_subcommand(1, 1);
   add_commands(app, options);
+  refuse_empty_values(app);
   supply_default_command(app, arguments);
   options.command = arguments[0];
   std::ranges::reverse(arguments);

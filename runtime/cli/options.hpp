@@ -45,7 +45,7 @@ struct Options {
   std::optional<double> device_rate;
   std::optional<std::string> link;
   std::vector<std::filesystem::path> runs;
-  bool train = false;
+  bool trainer = false;
   bool same_batch = false;
   std::vector<std::string> against;
   std::int64_t steps = 3;

@@ -217,7 +217,7 @@ TEST_F(Commands, AutoSaysWhyItTakesTheCpu) {
 }
 
 TEST_F(Commands, BenchTimesATrainerOnFreshBatchesOrOnOne) {
-  const Arguments bench = Arguments{"bench", "g.toml", "--json", "--train", "--seconds", "0.01"};
+  const Arguments bench = Arguments{"bench", "g.toml", "--json", "--trainer", "--seconds", "0.01"};
   folder.write("g.toml",
                "run.steps = 2\ntrain = [{stage = 'numbers'}, {stage = 'batcher', size = 2}, {stage = 'tally'}]");
   const auto samples_read = [&](const Arguments& flags) {
@@ -259,6 +259,8 @@ TEST_F(Commands, BadFlagsEndWithStatusTwoAndNothingOnStandardOutput) {
       {{"builtin:ssd_voc", "--set", "train.voc_reader.enabled=false"}, "no reader that is switched on"},
       {{"bench", "builtin:ssd_voc", "--fresh"}, "--fresh"},
       {{"bench", "builtin:ssd_voc", "--threads", "0"}, "--threads 0"},
+      {{"bench", "builtin:ssd_voc", "--threads", ""}, "--threads: the value is empty"},
+      {{"builtin:ssd_voc", "--devices", ""}, "--devices: the value is empty"},
       {{"bench", "builtin:ssd_voc", "--chain", "vall"}, "did you mean \"val\""},
       {{"bench", "builtin:ssd_voc", "--set", "data=nowhere"}, "no folder"},
       {{"bench", "builtin:ssd_voc", "--set", "data=demo:shape"}, "did you mean \"shapes\""}};

@@ -52,7 +52,7 @@ TEST_F(Faults, DevicesThatAreNotThereAreRefused) {
 }
 
 TEST_F(Faults, AListTakesThoseDevicesInItsOrder) {
-  const Value result = flowrun(Arguments{"bench", "builtin:ssd_voc", "--train", "--json", "--seconds", "0.01",
+  const Value result = flowrun(Arguments{"bench", "builtin:ssd_voc", "--trainer", "--json", "--seconds", "0.01",
                                          "--devices", "simulated_gpu:2,simulated_gpu:0"} +
                                plugins() + sets({"size=32", "train.voc_reader.split=val"}))
                            .json();

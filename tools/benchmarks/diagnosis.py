@@ -180,7 +180,7 @@ def overhead(rounds: int) -> None:
             }
 
         bench: turns.Command = [PROGRAM, "bench", "builtin:ssd_voc", "--seconds", "1", "--json"]
-        wholes = {"data path": partial(turns.run, bench, 1), "training": partial(turns.run, [*bench, "--train"], 1)}
+        wholes = {"data path": partial(turns.run, bench, 1), "training": partial(turns.run, [*bench, "--trainer"], 1)}
         reports = turns.in_turns({"empty": partial(empty), **wholes}, rounds)
     for whole in wholes:
         share = turns.ratio(reports["empty"], reports[whole], "cpu_seconds_per_sample").median

@@ -123,7 +123,7 @@ class Track:
         ]
         self.photos.link_by_class()
         for title, (trained_graph, changes) in TRAININGS.items():
-            trained = [trained_graph, "--train", "--set=train.trainer.precision=bf16"]
+            trained = [trained_graph, "--trainer", "--set=train.trainer.precision=bf16"]
             trained += [f"--set={change.replace('ROOT', str(self.photos.root))}" for change in changes]
             trained += ["--set=train.batcher.size=1"] * (self.device == "cpu")
             fed = {

@@ -82,7 +82,7 @@ def main() -> None:
                 others = {
                     f"PyTorch with {count} workers": [*script, str(count), str(options.seconds)] for count in (0, 1)
                 }
-                ours: turns.Command = [PROGRAM, "bench", f"builtin:{graph}", "--train", *sets, *timed]
+                ours: turns.Command = [PROGRAM, "bench", f"builtin:{graph}", "--trainer", *sets, *timed]
                 race(
                     f"{name}, {precision}, batch {batch}",
                     ours,
