@@ -49,7 +49,7 @@ def read_unit(entry: dict[str, str]) -> Unit:
     included = (
         re.findall(r'^#include "(.*)"', source.read_text(), re.MULTILINE) if source.parent.name == "Unity" else []
     )
-    return Unit([Path(name).resolve() for name in included] or [source], Path(compiler), flags, output)
+    return Unit([(ROOT / name).resolve() for name in included] or [source], Path(compiler), flags, output)
 
 
 def inputs_digest(unit: Unit, version: bytes) -> str:
