@@ -3,7 +3,7 @@ find_package(dlpack REQUIRED)
 include(GoogleTest)
 
 # Tests take far longer to optimise than to run.
-add_compile_options(-O1)
+add_compile_options(-O0)
 add_library(test_precompiled OBJECT "${PROJECT_BINARY_DIR}/precompiled.cpp")
 target_link_libraries(test_precompiled PRIVATE flowrun::sdk GTest::gmock)
 target_precompile_headers(test_precompiled PRIVATE ${common_headers} <fstream> <gmock/gmock.h>)
