@@ -17,6 +17,8 @@ struct Figure {
 struct Batch {
   std::vector<std::string> keys;    // The key of each sample.
   std::vector<std::int64_t> parts;  // The rows of each part, if the trainer has set `accumulate`.
+  // The rows of each group, if the trainer has set `group`. A group is smaller where samples were skipped.
+  std::vector<std::int64_t> groups;
   bool no_update = false;  // True if no replica that shares its gradients has a sample, so no weight may change.
   bool norms = false;      // True if the step's result is to have `layers`.
   bool trace = false;      // True if `train` is to add the fields that `flowrun parity` compares.
@@ -28,7 +30,7 @@ struct Batch {
   std::optional<double> loss_count;  // The number of its terms.
   ByName<Figure> figures;            // The model's other figures.
 
-  FLOWRUN_MEMBERS(keys, parts, no_update, norms, trace, to_original, loss_sum, loss_count, figures)
+  FLOWRUN_MEMBERS(keys, parts, groups, no_update, norms, trace, to_original, loss_sum, loss_count, figures)
 };
 
 // Without copying the keys.

@@ -14,6 +14,7 @@ struct Run {
   int replicas = 1;                  // The copies of the trainer, over all processes.
   int processes = 1;                 // The number of processes.
   std::string device = "cpu";        // The kind of device, `cpu` or `cuda`.
+  std::optional<double> capability;  // The lowest compute capability among its GPUs, such as 7.5.
   std::string images = "floats";     // What a device is sent: `floats`, `windows` or `jpeg`.
   bool checks = false;               // True under `flowrun check` and `flowrun init`.
   std::optional<std::string> cache;  // A folder for files that can be made again.
@@ -48,9 +49,9 @@ struct Run {
   std::optional<std::string> pictures;  // A folder to draw the predictions into.
   std::int64_t count = 0;               // How many samples the report or a painter is to show.
 
-  FLOWRUN_MEMBERS(node, seed, threads, memory, replicas, processes, device, images, checks, cache, attachments,
-                  evaluated, steps, steps_per_epoch, batch_size, batcher, metrics, splits, applies_checkpoint, predicts,
-                  run_folder, set_by_user, trained, task, raw, min_score, pictures, count)
+  FLOWRUN_MEMBERS(node, seed, threads, memory, replicas, processes, device, capability, images, checks, cache,
+                  attachments, evaluated, steps, steps_per_epoch, batch_size, batcher, metrics, splits,
+                  applies_checkpoint, predicts, run_folder, set_by_user, trained, task, raw, min_score, pictures, count)
 };
 
 }  // namespace flowrun::contract

@@ -24,14 +24,15 @@ struct StepResult {
   std::optional<double> perplexity;     // The exponential of the cross entropy, which the progress bar shows.
   std::optional<std::int64_t> tokens;   // The tokens of all replicas, from which the run's tokens/s come.
   std::optional<bool> skipped;          // True if the step has changed no weight.
+  std::optional<double> loss_scale;     // In fp16, what the loss was multiplied by for the backward pass.
 
   // `metrics.jsonl` leaves out:
   std::optional<std::int64_t> gradient_bytes;  // The bytes that a replica has exchanged.
   std::optional<double> exchange_seconds;      // How long a device has waited for the exchange.
   std::optional<ByName<Norms>> layers;         // The norms of each layer, if the batch has `norms` set.
 
-  FLOWRUN_MEMBERS(pending, loss, learning_rate, gradient_norm, accuracy, perplexity, tokens, skipped, gradient_bytes,
-                  exchange_seconds, layers)
+  FLOWRUN_MEMBERS(pending, loss, learning_rate, gradient_norm, accuracy, perplexity, tokens, skipped, loss_scale,
+                  gradient_bytes, exchange_seconds, layers)
 };
 
 }  // namespace flowrun::contract

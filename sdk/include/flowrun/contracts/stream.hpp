@@ -59,13 +59,14 @@ struct LeftOut {
 
 // This says how a trainer rounds.
 struct Numerics {
-  std::optional<std::string> precision;  // The type that it computes in, `float32` or `bf16`.
+  std::optional<std::string> precision;  // The type that it computes in, `float32`, `bf16` or `fp16`.
   double rounding = 0;                   // The relative error of one operation.
-  std::optional<bool> tf32;              // True if a GPU rounds the inputs of float32 products.
+  std::optional<bool> tf32;              // True if a GPU rounds the inputs of float32 convolutions.
+  std::optional<bool> tf32_matmul;       // True if it rounds those of float32 matrix products.
   std::optional<bool> autotune;          // True if cuDNN chooses its algorithms by timing them.
   std::optional<bool> deterministic;     // True if a GPU gives the same bits every time.
 
-  FLOWRUN_MEMBERS(precision, rounding, tf32, autotune, deterministic)
+  FLOWRUN_MEMBERS(precision, rounding, tf32, tf32_matmul, autotune, deterministic)
 };
 
 // A stage gets this description of its samples in `setup.stream`, and may change it for the stages after it.
@@ -120,6 +121,7 @@ struct Stream {
   // A trainer may set:
   bool simulated = false;  // True if it takes no cores.
   int accumulate = 1;      // The parts that it computes a batch in.
+  int group = 1;           // The neighbours in a batch that no cut between replicas or parts may separate.
   Numerics numerics;       // How it rounds.
   Value pretrained;        // What it has loaded of pretrained weights, for `summary.json`.
 
@@ -138,7 +140,7 @@ struct Stream {
                   input_reader, inputs, decoding, kept_by, mixed_by, bucket, batch_tokens, task, architecture,
                   sparse_parameters, host_fields, smallest_prior, skips_search, without_batch_norm, own_statistics,
                   row_major, interpreter, sources, usual_weights, added_layers, wrapper, programs, simulated,
-                  accumulate, numerics, pretrained, exchange, metrics, own_normalization, logged_by)
+                  accumulate, group, numerics, pretrained, exchange, metrics, own_normalization, logged_by)
 };
 
 // That of the field "image", and blank if there is none.
