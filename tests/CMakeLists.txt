@@ -13,7 +13,7 @@ add_custom_target(fixtures)
 compile_together(fixture_objects
   STAGES fixtures/culprit.cpp fixtures/negative.cpp fixtures/numbers.cpp fixtures/oddities.cpp fixtures/probe.cpp
          fixtures/replay.cpp fixtures/sluggard.cpp fixtures/step_counter.cpp fixtures/table_watch.cpp
-         fixtures/tally.cpp)
+         fixtures/tallied_sums.cpp fixtures/tally.cpp)
 foreach(name ${fixture_objects_stages})
   flowrun_add_stage(${name} LIBRARIES fixture_objects DIRECTORY "${fixture_folder}")
   add_dependencies(fixtures ${name}_stage)
@@ -90,13 +90,14 @@ add_tests(input_tests
 
 if(FLOWRUN_WITH_LIBTORCH)
   add_tests(torch_tests
-    SOURCES plugins/train_test.cpp plugins/translator_test.cpp
+    SOURCES gpu/test_device/gpu_kernels.cpp plugins/batch_norm_test.cpp plugins/train_test.cpp
+            plugins/translator_test.cpp
     # A wheel's headers must come before those of the environment's own LibTorch.
     LIBRARIES torch flowrun_models flowrun_training)
 
   flowrun_add_stage(branches SOURCES fixtures/branches.cpp LIBRARIES torch DIRECTORY "${fixture_folder}")
   add_tests(training_tests
-    SOURCES cli/exchange_test.cpp cli/models_test.cpp cli/parity_test.cpp cli/training_test.cpp
+    SOURCES cli/exchange_test.cpp cli/groups_test.cpp cli/models_test.cpp cli/parity_test.cpp cli/training_test.cpp
             cli/monitor_test.cpp cli/translation_test.cpp cli/use_test.cpp
             cli/model_fit_test.cpp cli/torchscript_test.cpp cli/weights_test.cpp
     LIBRARIES flowrun_pack_formats opencv_imgcodecs opencv_imgproc)

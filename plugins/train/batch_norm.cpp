@@ -22,9 +22,14 @@ at::Tensor SharedNorm::batch_norm(const at::Tensor& input, const BatchNormState&
     record.before("flowrun::batch_norm", c10::ArrayRef<const c10::IValue>(inputs.data(), inputs.size()));
   }
 
-  const NormCall call{
-      apart_ ? &alone_ : &partners_, state, training && !frozen_ && state.weight.requires_grad(), masked_, relu,
-      before_backward_exchange};
+  NormCall call{apart_ ? &alone_ : &partners_,
+                state,
+                {{0, input.size(0), state.momentum}},
+                training && !frozen_ && state.weight.requires_grad(),
+                masked_,
+                relu,
+                before_backward_exchange};
+  if (statistics && call.uses_batch && !apart_) statistics->divide(call, input, groups_);
   const auto [output, root] = is_queued(alone_) ? norm_on_device(input, call) : norm_on_cpu(input, call);
   if (exchanges() && call.uses_batch && root.defined() && root.requires_grad()) roots_.push_back(root);
   if (record.isActive()) record.setOutputs(std::vector<c10::IValue>{output});

@@ -1,16 +1,19 @@
-// BatchNorm whose statistics cover the slices of all replicas.
+// BatchNorm whose statistics do not depend on how a batch is divided among the replicas.
 #pragma once
 
 #include <flowrun/replica.hpp>
 #include <flowrun/torch/model.hpp>
 #include <functional>
+#include <optional>
 #include <string>
+
+#include "plugins/train/group_statistics.hpp"
 
 namespace flowrun::train {
 
 class SharedNorm {
  public:
-  // `mode` is "sync", "local" or "frozen".
+  // `mode` is "sync", "groups", "local" or "frozen".
   SharedNorm(const Replica& replica, const std::string& mode);
 
   // While set, the input is a dummy: it takes part in each exchange, adds nothing to it, and gets no gradient.
@@ -18,6 +21,9 @@ class SharedNorm {
 
   // While set, statistics cover this replica's input alone, and nothing is exchanged.
   void set_apart(bool apart) { apart_ = apart; }
+
+  // The samples of each group of the coming inputs. It needs `statistics`.
+  void set_groups(std::vector<std::int64_t> groups) { groups_ = std::move(groups); }
 
   bool exchanges() const { return partners_.count > 1; }
 
@@ -32,12 +38,15 @@ class SharedNorm {
   // On a device, it is called before each exchange of a backward pass.
   std::function<void()> before_backward_exchange;
 
+  std::optional<GroupStatistics> statistics;
+
  private:
   Replica alone_;
   Replica partners_;
   bool frozen_;
   bool masked_ = false;
   bool apart_ = false;
+  std::vector<std::int64_t> groups_;
   std::vector<at::Tensor> roots_;
 };
 

@@ -4,13 +4,24 @@
 #include <flowrun/replica.hpp>
 #include <flowrun/torch/model.hpp>
 #include <functional>
+#include <vector>
 
 namespace flowrun::train {
 
+// Rows of the input that share their statistics.
+struct NormGroup {
+  std::int64_t first = 0;
+  std::int64_t rows = 0;
+  double momentum = 0;  // with which these move the running statistics
+
+  at::Tensor of(const at::Tensor& tensor) const { return tensor.narrow(0, first, rows); }
+};
+
 struct NormCall {
   const Replica* partners = nullptr;
-  BatchNormState state;
-  bool uses_batch = false;  // rather than the running statistics
+  BatchNormState state;           // without `num_batches_tracked` if its statistics are those of GroupStatistics
+  std::vector<NormGroup> groups;  // only one if there are partners
+  bool uses_batch = false;        // rather than the running statistics
   bool masked = false;
   bool relu = false;
   std::function<void()> before_backward_exchange;  // on a device

@@ -1,4 +1,4 @@
-// BatchNorm that never asks its device for a number. All but two calls are the same on a CPU, where they are tested.
+// BatchNorm on the fused kernels that LibTorch has for GPUs. It never asks its device for a number.
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "plugins/train/batch_norm_call.hpp"
@@ -13,83 +13,135 @@ using torch::autograd::variable_list;
 struct DevicePass : torch::CustomClassHolder, NormCall {
   explicit DevicePass(const NormCall& call) : NormCall(call) {}
 
-  at::Tensor count;  // [1]: pixels, over all partners, and at least 1
-  at::Tensor mean;
+  at::Tensor counts;  // each partner's values in a channel
+  at::Tensor mean;    // with a row for each group, if it is in groups
   at::Tensor inverse_deviation;
+
+  static const DevicePass& in(AutogradContext* context) {
+    return static_cast<const DevicePass&>(*context->saved_data["pass"].toCapsule());
+  }
 };
 
-// The sums of the values, of their squares, and their number. LibTorch's GPU kernel keeps float32 exact enough by
-// Welford's method; its CPU kernel does not.
-at::Tensor moments_of(const at::Tensor& input, bool masked) {
+// A row for each partner: the means, the inverse deviations, and the count. They travel as a sum with zeros.
+at::Tensor gather_moments(const at::Tensor& input, const DevicePass& pass) {
   const std::int64_t channels = input.size(1);
-  const at::TensorOptions doubles = input.options().dtype(at::kDouble);
-  if (masked) return at::zeros({2 * channels + 1}, doubles);
-  const auto [mean, variance] = at::batch_norm_update_stats(input.is_cuda() ? input : input.to(at::kDouble), {}, {}, 0);
-  const at::Tensor exact = mean.to(at::kDouble);
-  return at::cat({exact, at::addcmul(variance, exact, exact), at::ones({1}, doubles)}).mul_(input.numel() / channels);
-}
-
-// Returns the variance, and moves the running statistics as PyTorch does, unless no partner has a sample.
-at::Tensor measure_batch(const at::Tensor& input, DevicePass& pass) {
-  const std::int64_t channels = input.size(1);
-  const at::Tensor sums = moments_of(input, pass.masked);
-  pass.partners->sum(lend(*pass.partners, sums));
-  const at::Tensor any = sums[2 * channels] > 0;
-  pass.count = sums.narrow(0, 2 * channels, 1).clamp_min(1);
-  const at::Tensor means = sums / pass.count;
-  const at::Tensor mean = means.narrow(0, 0, channels);
-  at::Tensor variance = at::addcmul(means.narrow(0, channels, channels), mean, mean, -1).clamp_min_(0).to(at::kFloat);
-  pass.mean = mean.to(at::kFloat);
-  pass.inverse_deviation = (variance + pass.state.epsilon).rsqrt_();
-
-  const at::Tensor rate = any * pass.state.momentum;
-  pass.state.running_mean.lerp_(pass.mean, rate);
-  pass.state.running_var.lerp_(variance * (pass.count / (pass.count - 1).clamp_min_(1)).squeeze(), rate);
-  pass.state.num_batches_tracked.add_(any);
-  return variance;
-}
-
-// `sums` has those of the gradient, and of that times (input - mean), over all partners.
-at::Tensor input_gradient(const at::Tensor& gradient, const at::Tensor& input, const DevicePass& pass,
-                          const at::Tensor& sums) {
-  const at::Tensor& weight = pass.state.weight;
-  if (input.is_cuda()) {
-    return at::batch_norm_backward_elemt(gradient, input, pass.mean, pass.inverse_deviation, weight, sums[0], sums[1],
-                                         pass.count.to(at::kInt));
+  at::Tensor rows = at::zeros({pass.partners->count, 2 * channels + 1}, pass.state.weight.options());
+  at::Tensor own = rows[pass.partners->rank];
+  if (pass.masked) {
+    // The kernel that merges them divides by the deviations and by the counts so far, so neither may be 0.
+    own.narrow(0, channels, channels).fill_(1);
+    own[2 * channels].fill_(1e-30);
+  } else {
+    const auto [mean, inverse_deviation] = at::batch_norm_stats(input, pass.state.epsilon);
+    at::cat_out(own, {mean, inverse_deviation, at::full({1}, input.numel() / channels, own.options())});
   }
-  const at::Tensor means = sums / pass.count;
-  const at::Tensor slope = means[1] * pass.inverse_deviation.square();
-  const at::Tensor unscaled = gradient.movedim(1, -1) - means[0] - (input.movedim(1, -1) - pass.mean) * slope;
-  return (unscaled * weight * pass.inverse_deviation).movedim(-1, 1).to(input.scalar_type());
+  pass.partners->sum(lend(*pass.partners, rows));
+  return rows;
+}
+
+// Moves the running statistics as PyTorch does, unless no partner has a sample.
+void measure_batch(const at::Tensor& input, DevicePass& pass) {
+  const BatchNormState& state = pass.state;
+  const std::int64_t channels = input.size(1);
+  const at::Tensor rows = gather_moments(input, pass);
+  pass.counts = rows.select(1, 2 * channels);
+  const auto merge = [&](const at::Tensor& running_mean, const at::Tensor& running_var) {
+    std::tie(pass.mean, pass.inverse_deviation) =
+        at::batch_norm_gather_stats_with_counts(input, rows.narrow(1, 0, channels), rows.narrow(1, channels, channels),
+                                                running_mean, running_var, state.momentum, state.epsilon, pass.counts);
+  };
+  if (!pass.masked && input.numel() > channels) {
+    merge(state.running_mean, state.running_var);
+    state.num_batches_tracked.add_(1);
+    return;
+  }
+  // All partners together may have no value, or only one, whose variance the kernel would make NaN.
+  const at::Tensor mean = state.running_mean.clone();
+  const at::Tensor variance = state.running_var.clone();
+  merge(mean, variance);
+  const at::Tensor count = pass.counts.sum();
+  const at::Tensor any = count > 0.5;
+  const at::Tensor moved = at::where(count > 1.5, variance, state.running_var * (1 - state.momentum));
+  state.running_mean.copy_(at::where(any, mean, state.running_mean));
+  state.running_var.copy_(at::where(any, moved, state.running_var));
+  state.num_batches_tracked.add_(any);
 }
 
 // The second result is only a handle for the backward pass.
 struct SharedFunction : torch::autograd::Function<SharedFunction> {
   static variable_list forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
                                const at::Tensor& bias, const c10::intrusive_ptr<DevicePass>& pass) {
-    const at::Tensor variance = measure_batch(input, *pass);
+    measure_batch(input, *pass);
     context->save_for_backward({input});
     context->saved_data["pass"] = c10::IValue::make_capsule(pass);
     context->set_materialize_grads(false);
-    return {
-        std::get<0>(at::native_batch_norm(input, weight, bias, pass->mean, variance, false, 0, pass->state.epsilon)),
-        at::zeros({}, weight.options())};
+    return {at::batch_norm_elemt(input, weight, bias, pass->mean, pass->inverse_deviation, pass->state.epsilon),
+            at::empty({}, weight.options())};
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {
-    const auto& pass = static_cast<const DevicePass&>(*context->saved_data["pass"].toCapsule());
+    const DevicePass& pass = DevicePass::in(context);
+    const at::Tensor& weight = pass.state.weight;
     const at::Tensor input = context->get_saved_variables()[0];
-    const at::Tensor gradient = gradients[0].defined() && !pass.masked
-                                    ? gradients[0].contiguous(input.suggest_memory_format())
-                                    : at::zeros_like(input);
-    // These stay this replica's own: they are added up later, with all the other gradients.
-    const auto [none, weight_gradient, bias_gradient] =
-        at::native_batch_norm_backward(gradient, input, pass.state.weight, {}, {}, pass.mean, pass.inverse_deviation,
-                                       true, pass.state.epsilon, {false, true, true});
-    const at::Tensor sums = at::stack({bias_gradient, weight_gradient / pass.inverse_deviation});
-    if (pass.before_backward_exchange) pass.before_backward_exchange();
-    pass.partners->sum(lend(*pass.partners, sums));
-    return {pass.masked ? gradient : input_gradient(gradient, input, pass, sums), weight_gradient, bias_gradient, {}};
+    const auto exchange = [&](const at::Tensor& sums) {
+      if (pass.before_backward_exchange) pass.before_backward_exchange();
+      pass.partners->sum(lend(*pass.partners, sums));
+      return sums;
+    };
+    if (pass.masked) {
+      const at::Tensor zeros = at::zeros_like(weight);
+      exchange(at::stack({zeros, zeros}));
+      return {at::zeros_like(input), zeros, zeros, {}};
+    }
+    const at::Tensor gradient =
+        gradients[0].defined() ? gradients[0].contiguous(input.suggest_memory_format()) : at::zeros_like(input);
+    // The last two stay this replica's own: they are added up later, with all the other gradients.
+    const auto [plain, centred, weight_gradient, bias_gradient] =
+        at::batch_norm_backward_reduce(gradient, input, pass.mean, pass.inverse_deviation, weight, true, true, true);
+    const at::Tensor sums = exchange(at::stack({plain, centred}));
+    return {at::batch_norm_backward_elemt(gradient, input, pass.mean, pass.inverse_deviation, weight, sums[0], sums[1],
+                                          pass.counts.to(at::kInt)),
+            weight_gradient,
+            bias_gradient,
+            {}};
+  }
+};
+
+// Each group is written straight into its rows of the output.
+struct GroupsFunction : torch::autograd::Function<GroupsFunction> {
+  static at::Tensor forward(AutogradContext* context, const at::Tensor& input, const at::Tensor& weight,
+                            const at::Tensor& bias, const c10::intrusive_ptr<DevicePass>& pass) {
+    at::Tensor output = at::empty_like(input);
+    pass->mean = at::empty({std::ssize(pass->groups), input.size(1)}, weight.options());
+    pass->inverse_deviation = at::empty_like(pass->mean);
+    for (std::int64_t number = 0; const NormGroup& group : pass->groups) {
+      std::array results{group.of(output), pass->mean[number], pass->inverse_deviation[number]};
+      const BatchNormState running = group.momentum > 0 ? pass->state : BatchNormState{};
+      at::native_batch_norm_out(results[0], results[1], results[2], group.of(input), weight, bias, running.running_mean,
+                                running.running_var, /*training=*/true, group.momentum, pass->state.epsilon);
+      ++number;
+    }
+    context->save_for_backward({input});
+    context->saved_data["pass"] = c10::IValue::make_capsule(pass);
+    return output;
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& gradients) {
+    const DevicePass& pass = DevicePass::in(context);
+    const at::Tensor input = context->get_saved_variables()[0];
+    const at::Tensor gradient = gradients[0].contiguous(input.suggest_memory_format());
+    variable_list of_input;
+    variable_list of_parameters;
+    for (const NormGroup& group : pass.groups) {
+      const std::int64_t number = std::ssize(of_input);
+      const auto [rows, weight, bias] = at::native_batch_norm_backward(
+          group.of(gradient), group.of(input), pass.state.weight, {}, {}, pass.mean[number],
+          pass.inverse_deviation[number], /*train=*/true, pass.state.epsilon, {true, true, true});
+      of_input.push_back(rows);
+      of_parameters.insert(of_parameters.end(), {weight, bias});
+    }
+    const at::Tensor sums = at::stack(of_parameters).view({-1, 2, input.size(1)}).sum(0);
+    return {at::cat(of_input), sums[0], sums[1], {}};
   }
 };
 
@@ -97,16 +149,20 @@ struct SharedFunction : torch::autograd::Function<SharedFunction> {
 
 NormResult norm_on_device(const at::Tensor& input, const NormCall& call) {
   const BatchNormState& state = call.state;
+  const bool is_in_groups = !state.num_batches_tracked.defined();
+  const bool is_single_value = input.numel() == input.size(1);
+  const auto dense = [&] { return input.contiguous(input.suggest_memory_format()); };
   NormResult result;
-  // LibTorch's own would make the running variance of a single pixel NaN.
-  if (call.uses_batch && (call.partners->count > 1 || input.numel() == input.size(1))) {
-    const variable_list results = SharedFunction::apply(input.contiguous(input.suggest_memory_format()), state.weight,
-                                                        state.bias, c10::make_intrusive<DevicePass>(call));
+  if (is_in_groups && (call.groups.size() > 1 || is_single_value)) {
+    result.output = GroupsFunction::apply(dense(), state.weight, state.bias, c10::make_intrusive<DevicePass>(call));
+  } else if (call.uses_batch && (call.partners->count > 1 || is_single_value)) {
+    const variable_list results =
+        SharedFunction::apply(dense(), state.weight, state.bias, c10::make_intrusive<DevicePass>(call));
     result = {results[0], results[1]};
   } else {
-    if (call.uses_batch) state.num_batches_tracked.add_(1);
+    if (call.uses_batch && !is_in_groups) state.num_batches_tracked.add_(1);
     result.output = at::batch_norm(input, state.weight, state.bias, state.running_mean, state.running_var,
-                                   call.uses_batch, state.momentum, state.epsilon, /*cudnn_enabled=*/true);
+                                   call.uses_batch, call.groups[0].momentum, state.epsilon, /*cudnn_enabled=*/true);
   }
   if (call.relu) result.output.relu_();
   return result;

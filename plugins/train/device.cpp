@@ -1,7 +1,6 @@
 #include "plugins/train/device.hpp"
 
 #include <ATen/DeviceAccelerator.h>
-#include <ATen/autocast_mode.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <c10/core/impl/alloc_cpu.h>
@@ -9,7 +8,6 @@
 #include <unistd.h>
 
 #include <filesystem>
-#include <mutex>
 #include <thread>
 
 #include "formats/formatted.hpp"
@@ -18,8 +16,6 @@
 
 namespace flowrun::train {
 namespace {
-
-constexpr std::string_view simulated = "simulated_gpu";
 
 // LibTorch keeps it, and may free tensors, until the process ends.
 class ArenaAllocator final : public c10::Allocator {
@@ -59,7 +55,7 @@ void preload_nvrtc() {
 }  // namespace
 
 void check_reaches(const std::string& kind) {
-  if (kind == "cpu" || kind == simulated) return;
+  if (kind == "cpu" || kind == c10::get_privateuse1_backend()) return;
   if (kind == "cuda" && at::hasCUDA()) return preload_nvrtc();
   throw Refusal(formatted("its LibTorch cannot reach the device \"{}\"\n  use one with CUDA, or --devices cpu", kind));
 }
@@ -67,10 +63,6 @@ void check_reaches(const std::string& kind) {
 void keep_large_cpu_tensors() {
   static auto* const allocator = new ArenaAllocator;
   c10::SetCPUAllocator(allocator);
-}
-
-at::Device torch_device(const Replica& replica) {
-  return replica.device.starts_with(simulated) ? at::Device(at::kCPU) : at::Device(replica.device);
 }
 
 Tensor lend(const Replica& replica, const at::Tensor& tensor) {
@@ -81,36 +73,8 @@ Tensor lend(const Replica& replica, const at::Tensor& tensor) {
   return lent;
 }
 
-// Only what has changed is written, since other replicas may be computing.
-void apply_numerics(const Settings& settings) {
-  if (settings.run.device == "cpu") return;
-  static std::mutex turn;
-  static std::optional<std::array<bool, 3>> applied;
-  const std::array wanted{settings.tf32, settings.autotunes(), settings.deterministic};
-  const std::scoped_lock lock(turn);
-  if (std::exchange(applied, wanted) == wanted) return;
-  at::Context& context = at::globalContext();
-  context.setAllowTF32CuDNN(settings.tf32);
-  context.setAllowTF32CuBLAS(settings.tf32);
-  context.setBenchmarkCuDNN(settings.autotunes());
-  context.setDeterministicCuDNN(settings.deterministic);
-  context.setDeterministicAlgorithms(settings.deterministic, /*warn_only=*/false);
-  context.setDeterministicFillUninitializedMemory(false);
-}
-
 void release_cached_memory(at::Device device) {
   if (!device.is_cpu()) at::accelerator::emptyCache();
-}
-
-Autocast::Autocast(const Settings& settings, at::Device device) : type_(device.type()) {
-  at::autocast::set_autocast_dtype(type_, at::kBFloat16);
-  at::autocast::set_autocast_enabled(type_, settings.precision == "bf16");
-}
-
-// The cache holds the rounded weights, which the next update outdates.
-Autocast::~Autocast() {
-  at::autocast::set_autocast_enabled(type_, false);
-  at::autocast::clear_cache();
 }
 
 at::Tensor send_to_host(const at::Tensor& tensor) {

@@ -1,5 +1,5 @@
-// Where a replica computes, and how it rounds there. It goes through LibTorch's interfaces for any device, so the same
-// code serves a CPU, a GPU, and a simulated GPU whose memory is the CPU's.
+// Where a replica computes. It goes through LibTorch's interfaces for any device, so the same
+// code serves a CPU, a GPU, and a device that a plugin has registered with LibTorch.
 #pragma once
 
 #include <ATen/ATen.h>
@@ -7,8 +7,7 @@
 
 #include <flowrun/replica.hpp>
 #include <optional>
-
-#include "plugins/train/settings.hpp"
+#include <string>
 
 namespace flowrun::train {
 
@@ -18,7 +17,7 @@ void check_reaches(const std::string& kind);
 // From now on, LibTorch takes them from an Arena.
 void keep_large_cpu_tensors();
 
-at::Device torch_device(const Replica& replica);
+inline at::Device torch_device(const Replica& replica) { return {replica.device}; }
 
 // Whether work is queued, so that asking for a number costs a wait.
 inline bool is_queued(const Replica& replica) { return replica.device != "cpu"; }
@@ -26,23 +25,8 @@ inline bool is_queued(const Replica& replica) { return replica.device != "cpu"; 
 // A tensor on the replica's device, for the collective. It shares the memory, and must be dense.
 Tensor lend(const Replica& replica, const at::Tensor& tensor);
 
-// LibTorch keeps these for the whole process, where `flowrun parity` has two trainers.
-void apply_numerics(const Settings& settings);
-
 // What LibTorch keeps for later, no one else can have. It waits for the device.
 void release_cached_memory(at::Device device);
-
-// While it lives, LibTorch's operations on this thread take the settings' precision.
-class Autocast {
- public:
-  Autocast(const Settings& settings, at::Device device);
-  ~Autocast();
-  Autocast(const Autocast&) = delete;
-  Autocast& operator=(const Autocast&) = delete;
-
- private:
-  at::DeviceType type_;
-};
 
 // Without a wait.
 at::Tensor send_to_host(const at::Tensor& tensor);

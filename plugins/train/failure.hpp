@@ -15,7 +15,15 @@ inline std::string memory_advice(const Settings& settings, const Replica& replic
   const std::int64_t at_once = (settings.run.batch_size + parts - 1) / parts;
   if (evaluates) return "\n  lower the `size` of the validation chain's batcher";
   const std::string precision =
-      settings.precision == "bf16" ? "" : formatted("; --set {}.precision=bf16 needs less too", settings.run.node);
+      settings.precision != "float32"
+          ? ""
+          : formatted("; --set {}.precision={} needs less too", settings.run.node, settings.suitable_mixed_precision());
+  if (const int group = settings.batch_norm_group; settings.batch_norm == "groups" && group > 1 && at_once <= group) {
+    return formatted(
+        " with one group of BatchNorm at a time\n  --set {0}.batch_norm_group={1} --set {0}.accumulate={2} halves "
+        "that, in a new run{3}",
+        settings.run.node, group / 2, 2 * settings.accumulate, precision);
+  }
   if (at_once == 1) return " with one sample at a time\n  use smaller images or a smaller model" + precision;
   return formatted(
       " with {} samples at once\n  --set {}.accumulate={} halves that and keeps the batch of {}; --set {}.size={} "

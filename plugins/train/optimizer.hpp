@@ -18,8 +18,10 @@ namespace flowrun::train {
 struct TrainerState {
   std::string optimizer;  // its type
   std::int64_t skipped_in_a_row = 0;
+  std::optional<double> loss_scale;  // in fp16
+  std::int64_t steps_at_loss_scale = 0;
 
-  FLOWRUN_MEMBERS(optimizer, skipped_in_a_row)
+  FLOWRUN_MEMBERS(optimizer, skipped_in_a_row, loss_scale, steps_at_loss_scale)
 };
 
 class Optimizer {
@@ -33,6 +35,9 @@ class Optimizer {
   // The learning rates are multiplied by `factor`. It changes no weight if `faulty`, a float32 on the device, is 1.
   void step(double factor, std::span<const TableRows> rows = {},
             const std::optional<at::Tensor>& faulty = std::nullopt);
+
+  // The last step has turned out to be faulty, so Adam must not count it.
+  void forget_step() { steps_ -= 1; }
 
   // Under "optimizer/". It starts afresh after another type of optimizer, and Adam also once a parameter has thawed.
   void save(Sample& snapshot, bool lends = false) const;

@@ -26,6 +26,7 @@ std::vector<Part> parts_of(const Sample& batch, at::Device device, const Setting
   const Tensors tensors = tensors_of(batch, device, settings);
   const int count = settings.accumulate;
   std::vector<Part> parts(static_cast<std::size_t>(count));
+  auto group = attributes.groups.begin();
   for (std::int64_t i = 0, first = 0; first < std::ssize(keys); ++i) {
     const std::int64_t rows = count > 1 ? attributes.parts.at(std::size_t(i)) : std::ssize(keys);
     if (rows == 0) continue;
@@ -33,6 +34,9 @@ std::vector<Part> parts_of(const Sample& batch, at::Device device, const Setting
     part.first_row = first;
     part.keys.assign(keys.begin() + first, keys.begin() + first + rows);
     for (const auto& [name, tensor] : tensors) part.tensors[name] = count > 1 ? tensor.narrow(0, first, rows) : tensor;
+    for (std::int64_t left = rows; left > 0 && group != attributes.groups.end(); ++group) {
+      left -= part.groups.emplace_back(*group);
+    }
     first += rows;
   }
   return parts;

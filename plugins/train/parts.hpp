@@ -14,6 +14,7 @@ struct Part {
   Tensors tensors;
   std::vector<std::string> keys;
   std::int64_t first_row = 0;
+  std::vector<std::int64_t> groups;  // the rows of each, if the batch has any
 };
 
 // Channels-last, unless the model objects. Convolutions run faster so: about 1.4 times on the CPU, and without a

@@ -58,16 +58,22 @@ struct Settings {
   std::optional<double> clip_norm;
   std::optional<double> clip_value;
   std::string batch_norm = "sync";
+  int batch_norm_group = 32;
   bool sparse = true;
   int accumulate = 1;
   std::int64_t skip_non_finite = 0;
   std::string precision = "float32";
   bool tf32 = true;
+  bool tf32_matmul = false;
   bool autotune = true;
   bool deterministic = false;
 
   // Which algorithm wins depends on timing.
   bool autotunes() const { return autotune && !deterministic; }
+
+  // Tensor cores for bf16 and TF32 came with compute capability 8.0.
+  bool is_before_ampere() const { return run.capability.value_or(8) < 8; }
+  const char* suitable_mixed_precision() const { return is_before_ampere() ? "fp16" : "bf16"; }
 
   // From the run.
   Node node;

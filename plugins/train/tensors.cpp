@@ -23,8 +23,12 @@ NamedTensors state_of(const torch::nn::Module& network) {
 }
 
 at::Tensor borrow(const Tensor& tensor, at::Device device) {
-  return at::from_blob(tensor.data, at::IntArrayRef(tensor.shape.begin(), tensor.shape.end()),
-                       at::dtype(at::toScalarType(DLDataType{tensor.dtype.code, tensor.dtype.bits, 1})).device(device));
+  const at::ScalarType type = at::toScalarType(DLDataType{tensor.dtype.code, tensor.dtype.bits, 1});
+  // Without a target, LibTorch would ask the driver where the memory lies.
+  return at::for_blob(tensor.data, at::IntArrayRef(tensor.shape.begin(), tensor.shape.end()))
+      .options(at::dtype(type).device(device))
+      .target_device(device)
+      .make_tensor();
 }
 
 Tensor borrow(const at::Tensor& tensor) { return {tensor.data_ptr(), dtype_of(tensor), shape_of(tensor)}; }

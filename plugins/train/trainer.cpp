@@ -1,13 +1,12 @@
-#include <cstdlib>
 #include <flowrun/contracts/run.hpp>
 #include <flowrun/torch/model.hpp>
 
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
+#include "plugins/train/numerics.hpp"
 #include "plugins/train/patterns.hpp"
 #include "plugins/train/pretrained.hpp"
 #include "plugins/train/same_meaning.hpp"
-#include "plugins/train/weights/download.hpp"
 #include "plugins/train/weights/hub.hpp"
 #include "plugins/train/worker.hpp"
 
@@ -15,14 +14,6 @@ namespace flowrun::train {
 namespace {
 
 using contract::Stream;
-
-// oneDNN's variable hides them from LibTorch too.
-bool cpu_has_bf16() {
-  const std::string limit = lower(weights::variable("ONEDNN_MAX_CPU_ISA"));
-  const bool hidden = limit.starts_with("sse") || limit == "avx" || limit.starts_with("avx2") ||
-                      limit == "avx512_core" || limit == "avx512_core_vnni";
-  return __builtin_cpu_supports("avx512bf16") != 0 && !hidden;
-}
 
 class Trainer {
  public:
@@ -57,8 +48,12 @@ class Trainer {
     schema.param("clip_value", settings_.clip_value, "Clamp each gradient to plus or minus this.").above(0);
     schema
         .param("batch_norm", settings_.batch_norm,
-               "Statistics over all replicas, over each one's slice, or the stored ones, which then never change.")
-        .one_of({"sync", "local", "frozen"});
+               "Statistics over all replicas, over fixed groups of the batch, over each replica's slice, or the stored "
+               "ones, which then never change.")
+        .one_of({"sync", "groups", "local", "frozen"});
+    schema
+        .param("batch_norm_group", settings_.batch_norm_group, "The samples of a group, with batch_norm = \"groups\".")
+        .between(2, 1e6);
     schema.param("sparse", settings_.sparse,
                  "Exchange and update only the rows that a step has used of embeddings, and of a sampled output layer. "
                  "Momentum, Adam and weight decay then leave the other rows alone.");
@@ -75,14 +70,14 @@ class Trainer {
         .operational();
     schema
         .param("precision", settings_.precision,
-               "With `bf16`, convolutions and matrix products keep 3 digits, as under PyTorch's autocast. Weights stay "
-               "float32.")
-        .one_of({"float32", "bf16"});
+               "With `bf16` or `fp16`, convolutions and matrix products keep 3 digits, as under PyTorch's autocast. "
+               "Weights stay float32. `fp16` scales the loss, and is for GPUs before compute capability 8.0.")
+        .one_of({"float32", "bf16", "fp16"});
     schema
         .param("tf32", settings_.tf32,
-               "On a GPU, float32 convolutions and matrix products round their inputs to 3 digits, and run several "
-               "times as fast.")
+               "On a GPU, float32 convolutions round their inputs to 3 digits, and run several times as fast.")
         .operational();
+    schema.param("tf32_matmul", settings_.tf32_matmul, "The same for float32 matrix products.").operational();
     schema
         .param("autotune", settings_.autotune,
                "On a GPU, cuDNN times its algorithms for each new shape, and keeps the fastest.")
@@ -101,7 +96,7 @@ class Trainer {
     settings_.node = setup.node;
     check_reaches(settings_.run.device);
     if (settings_.run.device == "cpu") keep_large_cpu_tensors();
-    record_numerics(setup);
+    announce_numerics(settings_, setup);
     set_key(setup.stream, &Stream::accumulate, settings_.accumulate);
     settings_.channels_last = !stream.row_major;
     settings_.host_fields = stream.host_fields;
@@ -113,20 +108,7 @@ class Trainer {
     choose_sparse_parameters(stream, setup);
     suggest_remedies(stream, setup);
     prepare_weights(stream, setup);
-    if (stream.own_statistics) {
-      if (settings_.batch_norm == "frozen") {
-        throw Refusal("batch_norm = \"frozen\" does not reach this model's own BatchNorm\n  remove it");
-      }
-      settings_.batch_norm = settings_.run.replicas > 1 ? "local" : "sync";
-    }
-    if (stream.without_batch_norm) return;
-    if (settings_.accumulate > 1 && settings_.batch_norm != "frozen") {
-      setup.warn(
-          "BatchNorm takes its statistics from one part of a batch, so a model that has it depends on `accumulate`");
-    }
-    if (settings_.batch_norm == "local") {
-      setup.warn("with batch_norm = \"local\", the result depends on the number of replicas");
-    }
+    prepare_batch_norm(stream, setup);
   }
 
   std::unique_ptr<Worker> open_replica(const Replica& replica) const {
@@ -149,6 +131,43 @@ class Trainer {
     return network;
   }
 
+  void prepare_batch_norm(const Stream& stream, Setup& setup) {
+    if (stream.own_statistics) {
+      if (settings_.batch_norm == "frozen") {
+        throw Refusal("batch_norm = \"frozen\" does not reach this model's own BatchNorm\n  remove it");
+      }
+      if (settings_.batch_norm == "groups")
+        setup.warn("batch_norm = \"groups\" does not reach this model's own BatchNorm");
+      settings_.batch_norm = settings_.run.replicas > 1 ? "local" : "sync";
+    }
+    if (stream.without_batch_norm) {
+      if (settings_.batch_norm == "groups") settings_.batch_norm = "sync";
+      return;
+    }
+    if (settings_.batch_norm == "groups") return prepare_groups(setup);
+    if (settings_.accumulate > 1 && settings_.batch_norm != "frozen") {
+      setup.warn(
+          "BatchNorm takes its statistics from one part of a batch, so a model that has it depends on `accumulate`");
+    }
+    if (settings_.batch_norm == "local") {
+      setup.warn("with batch_norm = \"local\", the result depends on the number of replicas");
+    }
+  }
+
+  void prepare_groups(Setup& setup) const {
+    const int group = settings_.batch_norm_group;
+    set_key(setup.stream, &Stream::group, group);
+    const contract::Run& run = settings_.run;
+    const std::int64_t groups = (run.batch_size + group - 1) / group;
+    const std::int64_t pieces = std::int64_t{run.replicas} * settings_.accumulate;
+    if (groups >= pieces) return;
+    setup.warn(formatted(
+        "a batch of {} has {} for BatchNorm, which cannot be cut into {} for {}\n  lower {}.batch_norm_group, "
+        "or raise {}.size",
+        run.batch_size, counted(groups, "group"), counted(pieces, "piece"),
+        groups < run.replicas ? "the replicas, so some idle" : "`accumulate`", run.node, run.batcher));
+  }
+
   void choose_sparse_parameters(const Stream& stream, Setup& setup) {
     if (settings_.sparse) settings_.sparse_parameters = stream.sparse_parameters;
     if (!settings_.sparse && !stream.sparse_parameters.empty()) {
@@ -167,16 +186,23 @@ class Trainer {
 
   void suggest_remedies(const Stream& stream, Setup& setup) const {
     const bool on_gpu = settings_.run.device != "cpu";
-    const auto suggest = [&](bool applies, const char* kind, const char* advice, const char* assignment) {
+    const auto suggest = [&](bool applies, const char* kind, const std::string& advice, const std::string& assignment) {
       if (applies) setup.suggest({{kind}, advice, {settings_.run.node + assignment}});
     };
-    suggest(settings_.precision == "float32" && (on_gpu || cpu_has_bf16()), "model", "compute in bf16, in a new run",
-            ".precision=bf16");
+    const std::string mixed = settings_.suitable_mixed_precision();
+    suggest(
+        settings_.precision == "float32" ? on_gpu || cpu_has_bf16() : settings_.precision == "bf16" && mixed != "bf16",
+        "model", formatted("compute in {}, in a new run", mixed), ".precision=" + mixed);
     suggest(on_gpu && settings_.deterministic, "model", "let cuDNN take its fastest algorithms",
             ".deterministic=false");
     suggest(settings_.accumulate > 1, "model", "compute each batch at once, if it fits", ".accumulate=1");
-    suggest(settings_.batch_norm == "sync" && !stream.without_batch_norm, "exchange",
-            "keep BatchNorm's statistics apart, in a new run", ".batch_norm=local");
+    if (settings_.batch_norm != "sync" || stream.without_batch_norm) return;
+    const bool has_groups_for_all =
+        !stream.own_statistics &&
+        settings_.run.batch_size >= std::int64_t{settings_.batch_norm_group} * settings_.run.replicas;
+    suggest(has_groups_for_all, "exchange", "take BatchNorm's statistics over groups of samples, in a new run",
+            ".batch_norm=groups");
+    suggest(!has_groups_for_all, "exchange", "keep BatchNorm's statistics apart, in a new run", ".batch_norm=local");
   }
 
   // A network is built for this alone, so that all is refused before the run has a folder.
@@ -222,33 +248,6 @@ class Trainer {
                            settings_.run.node));
     }
     if (frozen > 0) setup.note(formatted("{} of {} are frozen", frozen, counted(std::ssize(names), "parameter")));
-  }
-
-  void record_numerics(Setup& setup) const {
-    const bool on_gpu = settings_.run.device != "cpu";
-    const double float32_rounding = on_gpu && settings_.tf32 ? 0x1p-11 : 0x1p-24;
-    contract::Numerics numerics{settings_.precision, settings_.precision == "bf16" ? 0x1p-8 : float32_rounding};
-    if (on_gpu) {
-      numerics.tf32 = settings_.tf32;
-      numerics.autotune = settings_.autotunes();
-      numerics.deterministic = settings_.deterministic;
-    }
-    set_key(setup.stream, &Stream::numerics, numerics);
-    if (!on_gpu && settings_.precision == "bf16" && !cpu_has_bf16()) {
-      setup.warn(
-          formatted("this CPU has no bf16 instructions, so bf16 runs about 12 times slower than float32\n  --set "
-                    "{}.precision=float32",
-                    settings_.run.node));
-    }
-    if (!on_gpu) return;
-    // cuBLAS reads this when it starts, and is not repeatable without it.
-    if (settings_.deterministic) ::setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", 0);
-    std::vector<std::string> remarks;
-    if (settings_.tf32 && settings_.precision == "float32") {
-      remarks.emplace_back("products keep 3 digits unless tf32 = false");
-    }
-    if (!settings_.deterministic) remarks.emplace_back("two runs differ by rounding unless deterministic = true");
-    if (!remarks.empty()) setup.warn("on a GPU, " + join(remarks, ", and "));
   }
 
   Settings settings_;

@@ -1,6 +1,7 @@
 #include "plugins/train/worker.hpp"
 
 #include <ATen/Parallel.h>
+#include <ATen/record_function.h>
 #include <c10/core/AutogradState.h>
 #include <torch/csrc/autograd/autograd.h>
 
@@ -12,6 +13,7 @@
 #include "plugins/train/clipping.hpp"
 #include "plugins/train/failure.hpp"
 #include "plugins/train/model_probes.hpp"
+#include "plugins/train/numerics.hpp"
 #include "plugins/train/tensors.hpp"
 
 namespace flowrun::train {
@@ -74,10 +76,13 @@ Worker::Worker(const Settings& settings, const Replica& replica, const Builder& 
       buckets_(partners_, trainable(*network_, settings, false), optimizer_.gradients()) {
   for (const auto& [name, table] : trainable(*network_, settings, true)) services_.row_gradients.add_table(name, table);
   if (partners_.count != replica.count) averaging_.emplace(replica, trainable(*network_), network_->buffers());
+  if (settings.precision == "fp16") loss_scale_ = LossScale::first_for(settings.run.batch_size);
+  if (settings.batch_norm == "groups") services_.norm.statistics.emplace(network_->buffers(), device_);
   services_.norm.before_backward_exchange = [this] { buckets_.send_agreed(); };
 }
 
 Value Worker::train(Sample& batch, std::int64_t step) {
+  RECORD_USER_SCOPE("train");
   return in_plain_words(settings_, replica_, false, [&] { return take_step(batch, step); });
 }
 
@@ -116,16 +121,23 @@ Value Worker::take_step(Sample& batch, std::int64_t number) {
   buckets_.finish();
   RowGradients& rows = services_.row_gradients;
   rows.exchange();
-  partners_.sum(lend(partners_, totals));
+  exchange_totals(totals);
   Mark exchanged(device_, /*timed=*/true);
-  const at::Tensor count = totals[0][1].clamp_min(1);
-  std::optional<LayerNorms> norms;
-  if (attributes.norms) norms.emplace(trainable(*network_), rows.tables(), count);
-  if (trace) trace->write(batch, trainable(*network_), rows.tables(), count);
-
   std::vector<at::Tensor> gradients{optimizer_.gradients()};
   if (!rows.tables().empty()) gradients.push_back(rows.gradients());
-  const at::Tensor figures = at::stack({totals[0][0] / count, average_and_clip(gradients, count, settings_)});
+  // A step that is skipped would leave `flowrun parity` nothing to compare.
+  if (trace && loss_scale_ && loss_scale_->can_shrink() && !at::cat(gradients).isfinite().all().item<bool>()) {
+    loss_scale_->shrink();
+    return take_step(batch, number);
+  }
+
+  const double scale = loss_scale_ ? loss_scale_->factor : 1;
+  const at::Tensor count = totals[0][1].clamp_min(1);
+  const at::Tensor divisor = loss_scale_ ? count * scale : count;
+  std::optional<LayerNorms> norms;
+  if (attributes.norms) norms.emplace(trainable(*network_), rows.tables(), divisor);
+  if (trace) trace->write(batch, trainable(*network_), rows.tables(), divisor);
+  const at::Tensor figures = at::stack({totals[0][0] / count, average_and_clip(gradients, divisor, settings_)});
   const double factor = settings_.schedule.factor_at(number, settings_.run.steps, settings_.run.steps_per_epoch);
   Step step{number,
             settings_.optimizer.learning_rate * factor,
@@ -134,15 +146,18 @@ Value Worker::take_step(Sample& batch, std::int64_t number) {
             send_to_host(figures),
             send_to_host(totals),
             Mark(device_),
-            {std::move(backward_done), std::move(exchanged)}};
+            {std::move(backward_done), std::move(exchanged)},
+            scale};
   Value result = pending;
   if (is_queued(replica_) && !may_skip) {
     optimizer_.step(factor, rows.tables(), figures.isfinite().all().logical_not_().to(at::kFloat));
     if (norms) norms->finish();
     step.norms = std::move(norms);
+    step.has_stepped = true;
     queued_.emplace(std::move(step));
   } else if (result = result_of(step); get_key(result, &StepResult::skipped).value_or(false)) {
-    for (std::size_t i = 0; i < buffers.size(); ++i) buffers[i].copy_(buffers_before[i]);
+    // Before an overflow, the forward pass was sound.
+    for (std::size_t i = 0; i < buffers.size() && !overflowed(step); ++i) buffers[i].copy_(buffers_before[i]);
   } else {
     optimizer_.step(factor, rows.tables());
     if (norms) norms->finish();
@@ -173,6 +188,7 @@ Worker::Forward Worker::forward(const Part& part, std::int64_t step, Trace* trac
     if (std::ranges::count(settings_.host_fields, name) == 0) tensor = tensor.to(device_);
   }
   services_.begin(step, part.keys);
+  services_.norm.set_groups(part.groups);
   const Autocast autocast(settings_, device_);
   const std::unique_ptr<LayerWatch> watch = trace != nullptr && !masked ? trace->watch(*network_, part) : nullptr;
   services_.norm.set_masked(masked);
@@ -180,20 +196,36 @@ Worker::Forward Worker::forward(const Part& part, std::int64_t step, Trace* trac
   services_.norm.set_masked(false);
   Forward pass{masked ? Loss{} : loss, services_.norm.take_roots()};
   pass.makes_exchanges = !pass.roots.empty();
-  if (!masked && loss.sum.requires_grad()) pass.roots.push_back(loss.sum);
   return pass;
 }
 
 void Worker::backward(const Forward& pass, const at::Tensor& totals) {
-  if (pass.loss.sum.defined()) {
-    if (!pass.roots.empty()) torch::autograd::backward(pass.roots);
+  std::vector<at::Tensor> roots = pass.roots;
+  // Nothing reads the gradients of BatchNorm's roots, and LibTorch would launch a kernel to make each.
+  std::vector<at::Tensor> gradients(roots.size(), roots.empty() ? at::Tensor() : at::zeros_like(roots[0]));
+  if (const at::Tensor& loss = pass.loss.sum; loss.defined()) {
+    if (loss.requires_grad()) {
+      roots.push_back(loss);
+      gradients.push_back(at::full_like(loss, loss_scale_ ? loss_scale_->factor : 1));
+    }
+    if (!roots.empty()) torch::autograd::backward(roots, gradients);
     totals.add_(tally(pass.loss));
-  } else if (!pass.roots.empty()) {
+  } else if (!roots.empty()) {
     // Unlike backward, this leaves the parameters' gradients as they are.
     std::vector<at::Tensor> parameters;
     for (const auto& [name, parameter] : trainable(*network_)) parameters.push_back(parameter);
-    torch::autograd::grad(pass.roots, parameters, {}, false, false, /*allow_unused=*/true);
+    torch::autograd::grad(roots, parameters, gradients, false, false, /*allow_unused=*/true);
   }
+}
+
+// The statistics of BatchNorm's groups travel along, and so cost no exchange of their own.
+void Worker::exchange_totals(const at::Tensor& totals) {
+  std::optional<GroupStatistics>& statistics = services_.norm.statistics;
+  if (!statistics) return partners_.sum(lend(partners_, totals));
+  const at::Tensor all = at::cat({totals.flatten(), statistics->take_sums()});
+  partners_.sum(lend(partners_, all));
+  totals.copy_(all.narrow(0, 0, totals.numel()).view_as(totals));
+  statistics->update_buffers(all.slice(0, totals.numel()));
 }
 
 at::Tensor Worker::tally(const Loss& loss) const {
@@ -209,17 +241,33 @@ at::Tensor Worker::tally(const Loss& loss) const {
   return at::stack(numbers).view({-1, 2});
 }
 
-Value Worker::result_of(const Step& step) {
+// Whether the loss's scale was too large for the step. The first call waits for the figures, and adjusts the scale.
+bool Worker::overflowed(Step& step) {
+  if (!loss_scale_ || step.overflowed) return step.overflowed.value_or(false);
+  step.ready.wait();
+  const bool has_loss = std::isfinite(step.figures.const_data_ptr<double>()[0]);
+  const bool has_norm = std::isfinite(step.figures.const_data_ptr<double>()[1]);
+  const bool result = has_loss && !has_norm && loss_scale_->can_shrink();
+  if (result) loss_scale_->shrink();
+  if (result && step.has_stepped) optimizer_.forget_step();
+  if (has_loss && has_norm) loss_scale_->count_sound_step();
+  step.overflowed = result;
+  return result;
+}
+
+Value Worker::result_of(Step& step) {
   step.ready.wait();
   partners_.finish_sums();  // fails if an exchange was broken off
   const double loss = step.figures.const_data_ptr<double>()[0];
   const double norm = step.figures.const_data_ptr<double>()[1];
   const bool finite = std::isfinite(loss) && std::isfinite(norm);
+  const bool overflow = overflowed(step);
   // Key by key, since their order is that of the columns of metrics.csv, and a figure without a value stays as null.
   Value result;
-  set_key(result, &StepResult::loss, finite ? std::optional(loss) : std::nullopt);
+  set_key(result, &StepResult::loss, finite || overflow ? std::optional(loss) : std::nullopt);
   set_key(result, &StepResult::learning_rate, step.rate);
   set_key(result, &StepResult::gradient_norm, finite ? std::optional(norm) : std::nullopt);
+  if (loss_scale_) set_key(result, &StepResult::loss_scale, step.loss_scale);
   set_key(result, &StepResult::gradient_bytes, std::int64_t(step.bytes));
   for (const double* pair = step.totals.const_data_ptr<double>(); const std::string& name : figure_names_) {
     pair += 2;
@@ -228,14 +276,14 @@ Value Worker::result_of(const Step& step) {
     set_key(result, &StepResult::perplexity, pair[1] > 0 ? std::optional(std::exp(pair[0] / pair[1])) : std::nullopt);
     set_key(result, &StepResult::tokens, std::llround(pair[1]));
   }
-  if (step.norms) set_key(result, &StepResult::layers, step.norms->table());
+  if (step.norms && !overflow) set_key(result, &StepResult::layers, step.norms->table());
   if (!device_.is_cpu() && partners_.count > 1) {
     set_key(result, &StepResult::exchange_seconds, step.exchange[0].seconds_until(step.exchange[1]));
   }
   if (finite) {
     skipped_in_a_row_ = 0;
   } else {
-    skip_or_stop(step, std::isfinite(loss) ? "gradient" : "loss");
+    if (!overflow) skip_or_stop(step, std::isfinite(loss) ? "gradient" : "loss");
     set_key(result, &StepResult::skipped, true);
   }
   return result;
@@ -243,7 +291,7 @@ Value Worker::result_of(const Step& step) {
 
 // False if it has failed. `collect` throws that, so that the host names the right step.
 bool Worker::conclude_queued_step() {
-  if (const std::optional<Step> step = std::exchange(queued_, std::nullopt)) {
+  if (std::optional<Step> step = std::exchange(queued_, std::nullopt)) {
     try {
       results_.push_back(in_plain_words(settings_, replica_, false, [&] { return result_of(*step); }));
     } catch (const std::exception&) {
@@ -271,8 +319,9 @@ void Worker::skip_or_stop(const Step& step, const char* what) {
   if (++skipped_in_a_row_ > settings_.skip_non_finite) {
     throw Error(formatted(
         "{}\n  no update is made{}, and a run resumes from its last checkpoint. Check those samples, lower "
-        "optimizer.learning_rate, lengthen schedule.warmup, or set clip_norm; skip_non_finite skips such steps",
-        fault, skipped_in_a_row_ > 1 ? formatted(", as in the {} steps before", skipped_in_a_row_ - 1) : ""));
+        "optimizer.learning_rate, lengthen schedule.warmup, or set clip_norm; skip_non_finite skips such steps{}",
+        fault, skipped_in_a_row_ > 1 ? formatted(", as in the {} steps before", skipped_in_a_row_ - 1) : "",
+        loss_scale_ ? "\n  fp16 holds no number above 65,504, which float32 and bf16 do" : ""));
   }
   if (partners_.rank == 0) {
     settings_.node.report({"step_not_finite", Action::skipped, "", 0, formatted("at step {}, {}", step.number, fault)});
@@ -289,6 +338,7 @@ void Worker::settle() {
 }
 
 void Worker::evaluate(Sample& batch) {
+  RECORD_USER_SCOPE("evaluate");
   in_plain_words(settings_, replica_, true, [&] {
     apply_numerics(settings_);
     const at::NoGradGuard no_gradients;
@@ -309,13 +359,14 @@ void Worker::evaluate(Sample& batch) {
       set_key(batch, &Batch::figures, figures);
     }
     for (const auto& [name, output] : prediction.outputs) {
-      add_field(batch, name, output.scalar_type() == at::kBFloat16 ? output.to(at::kFloat) : output);
+      add_field(batch, name, at::isReducedFloatingType(output.scalar_type()) ? output.to(at::kFloat) : output);
     }
     Mark(device_).wait();
   });
 }
 
-void Worker::save(Sample& snapshot) const {
+void Worker::save(Sample& snapshot) {
+  if (queued_) overflowed(*queued_);  // which changes the scale and the optimizer
   // A copy lets training go on while it is written, which is not worth that much memory.
   constexpr std::size_t most_copied = std::size_t{1} << 30U;
   const NamedTensors state = state_of(*network_);
@@ -324,6 +375,9 @@ void Worker::save(Sample& snapshot) const {
   for (const auto& [name, tensor] : state) add_field(snapshot, "model/" + name, tensor, lends);
   optimizer_.save(snapshot, lends);
   set_key(snapshot, &TrainerState::skipped_in_a_row, skipped_in_a_row_);
+  if (!loss_scale_) return;
+  set_key(snapshot, &TrainerState::loss_scale, loss_scale_->factor);
+  set_key(snapshot, &TrainerState::steps_at_loss_scale, loss_scale_->sound_steps);
 }
 
 void Worker::load(const Sample& snapshot) {
@@ -341,6 +395,9 @@ void Worker::load(const Sample& snapshot) {
   if (settings_.run.applies_checkpoint) return;
   optimizer_.load(snapshot);
   skipped_in_a_row_ = get_key(snapshot, &TrainerState::skipped_in_a_row);
+  if (const std::optional<double> factor = get_key(snapshot, &TrainerState::loss_scale); factor && loss_scale_) {
+    loss_scale_ = LossScale{*factor, get_key(snapshot, &TrainerState::steps_at_loss_scale)};
+  }
 }
 
 }  // namespace flowrun::train

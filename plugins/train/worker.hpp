@@ -16,6 +16,7 @@
 #include "plugins/train/buckets.hpp"
 #include "plugins/train/device.hpp"
 #include "plugins/train/layer_norms.hpp"
+#include "plugins/train/loss_scale.hpp"
 #include "plugins/train/non_finite.hpp"
 #include "plugins/train/optimizer.hpp"
 #include "plugins/train/services.hpp"
@@ -35,7 +36,7 @@ class Worker {
   Value collect();
   void settle();
   void evaluate(Sample& batch);
-  void save(Sample& snapshot) const;
+  void save(Sample& snapshot);
   void load(const Sample& snapshot);
 
  private:
@@ -56,7 +57,10 @@ class Worker {
     at::Tensor totals;   // likewise; see `tally`
     Mark ready;
     std::array<Mark, 2> exchange;  // around the part of it that the backward pass has not hidden
+    double loss_scale = 1;
     std::optional<LayerNorms> norms;
+    bool has_stepped = false;        // the optimizer, before the figures were known
+    std::optional<bool> overflowed;  // once they are
   };
 
   Value take_step(Sample& batch, std::int64_t number);
@@ -64,7 +68,9 @@ class Worker {
   Forward forward(const Part& part, std::int64_t step, Trace* trace);
   void backward(const Forward& pass, const at::Tensor& totals);
   at::Tensor tally(const Loss& loss) const;  // a row of sum and count for the loss, and for each of its figures
-  Value result_of(const Step& step);
+  void exchange_totals(const at::Tensor& totals);
+  bool overflowed(Step& step);
+  Value result_of(Step& step);
   bool conclude_queued_step();
   void skip_or_stop(const Step& step, const char* what);
 
@@ -79,6 +85,7 @@ class Worker {
   Optimizer optimizer_;
   Buckets buckets_;
   std::optional<Averaging> averaging_;
+  std::optional<LossScale> loss_scale_;
   std::int64_t skipped_in_a_row_ = 0;
   bool has_probed_ = false;
   bool has_settled_ = false;

@@ -32,6 +32,7 @@ struct Planned {
 struct Slice {
   Position position;
   std::vector<Stretch> parts;    // the places in the epoch that fill its slots
+  int group = 1;                 // each part starts with a group of that many places
   std::vector<Planned> planned;  // by slot
   Record batch;
 

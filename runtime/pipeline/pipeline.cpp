@@ -10,11 +10,11 @@
 
 namespace flowrun::runtime {
 
-Pipeline::Pipeline(Engine& engine, const DataPath& path, const Budget& budget, int parts)
+Pipeline::Pipeline(Engine& engine, const DataPath& path, const Budget& budget, Cuts cuts)
     : engine_(engine),
       path_(path),
       budget_(budget),
-      parts_(parts),
+      cuts_(cuts),
       pool_(std::make_shared<BufferPool>()),
       work_(path),
       slices_(std::size_t(budget.local_replicas())),
@@ -103,7 +103,8 @@ bool Pipeline::admit_slice() {
   if (batches_left_ == 0 || queue.size() >= depth()) return false;
   Slice& slice = queue.emplace_back();
   slice.position = next_position_;
-  slice.parts = path_.sampler.places(next_position_, first_replica_ + next_replica_, budget_.replicas, parts_);
+  slice.parts = path_.sampler.places(next_position_, first_replica_ + next_replica_, budget_.replicas, cuts_);
+  slice.group = cuts_.group;
   std::size_t samples = 0;
   for (const Stretch& part : slice.parts) samples += std::size_t(part.end - part.begin);
   slice.planned.resize(samples);

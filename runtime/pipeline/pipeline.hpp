@@ -21,8 +21,8 @@ struct Delivery {
 
 class Pipeline {
  public:
-  // Makes the slices of this process's replicas, which it counts from 0. With several `parts`, each has that attribute.
-  Pipeline(Engine& engine, const DataPath& path, const Budget& budget, int parts = 1);
+  // Makes the slices of this process's replicas, which it counts from 0. Their attributes tell of the `cuts`.
+  Pipeline(Engine& engine, const DataPath& path, const Budget& budget, Cuts cuts = {});
   ~Pipeline();
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
@@ -79,7 +79,7 @@ class Pipeline {
   Engine& engine_;
   const DataPath& path_;
   Budget budget_;
-  int parts_;
+  Cuts cuts_;
   std::shared_ptr<BufferPool> pool_;
   std::deque<DeviceFeed> feeds_;  // by replica, unless on the CPU
   Work work_;

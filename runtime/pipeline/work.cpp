@@ -61,6 +61,20 @@ Value map_to_original(const Record& sample) {
   return Value::list({map.xx, map.xy, map.dx, map.yx, map.yy, map.dy});
 }
 
+// A skipped sample makes its own group smaller, so that the others keep their members on any number of replicas.
+std::vector<std::int64_t> group_rows(const Slice& slice) {
+  std::vector<std::int64_t> rows;
+  auto slot = slice.planned.begin();
+  for (const Stretch& part : slice.parts) {
+    for (std::int64_t place = part.begin; place < part.end; ++place, ++slot) {
+      if ((place - part.begin) % slice.group == 0) rows.push_back(0);
+      rows.back() += slot->arrived ? 1 : 0;
+    }
+  }
+  std::erase(rows, 0);
+  return rows;
+}
+
 }  // namespace
 
 Work::Work(const DataPath& path) : path_(path), maps_back_(ends_in_scored_boxes(path)), skipped_(path.readers.size()) {
@@ -294,6 +308,7 @@ void Work::finish(Slice& slice) const {
   }
   slice.batch.attributes.entry(&contract::Batch::keys) = std::move(keys);
   if (maps_back_) slice.batch.attributes.entry(&contract::Batch::to_original) = std::move(maps);
+  if (slice.group > 1) slice.batch.attributes.entry(&contract::Batch::groups) = Value::list(group_rows(slice));
   if (rows.size() > 1) slice.batch.attributes.entry(&contract::Batch::parts) = Value::list(rows);
   slice.placed.clear();
 }

@@ -1,6 +1,7 @@
 #include "runtime/sampler/sampler.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "runtime/sampler/permutation.hpp"
 
@@ -44,9 +45,9 @@ Stretch Sampler::places_of(Position position) const {
   return by_length_->batch(shuffle_ ? permute(position.batch, batches_per_epoch(), order) : position.batch);
 }
 
-Stretch Sampler::piece(Stretch whole, std::int64_t number, std::int64_t pieces) const {
-  const std::int64_t units = (whole.end - whole.begin + unit_ - 1) / unit_;
-  const auto place_of = [&](std::int64_t unit) { return std::min(whole.begin + unit * unit_, whole.end); };
+Stretch Sampler::piece(Stretch whole, std::int64_t number, std::int64_t pieces, std::int64_t together) const {
+  const std::int64_t units = (whole.end - whole.begin + together - 1) / together;
+  const auto place_of = [&](std::int64_t unit) { return std::min(whole.begin + unit * together, whole.end); };
   if (!by_length_ || pieces == 1) {
     const auto boundary = [&](std::int64_t i) { return place_of(i * (units / pieces) + std::min(i, units % pieces)); };
     return {boundary(number), boundary(number + 1)};
@@ -65,11 +66,14 @@ Stretch Sampler::piece(Stretch whole, std::int64_t number, std::int64_t pieces) 
   return {boundary(number), boundary(number + 1)};
 }
 
-std::vector<Stretch> Sampler::places(Position position, int replica, int replicas, int parts) const {
+std::vector<Stretch> Sampler::places(Position position, int replica, int replicas, Cuts cuts) const {
+  const std::int64_t together = std::lcm(unit_, cuts.group);
+  const Stretch whole = places_of(position);
   std::vector<Stretch> own;
-  own.reserve(std::size_t(parts));
-  for (int part = 0; part < parts; ++part) {
-    own.push_back(piece(piece(places_of(position), part, parts), replica, replicas));
+  own.reserve(std::size_t(cuts.parts));
+  for (int part = 0; part < cuts.parts; ++part) {
+    own.push_back(cuts.group > 1 ? piece(piece(whole, replica, replicas, together), part, cuts.parts, together)
+                                 : piece(piece(whole, part, cuts.parts, together), replica, replicas, together));
   }
   return own;
 }

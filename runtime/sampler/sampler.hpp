@@ -16,6 +16,12 @@ struct Position {
   bool operator==(const Position&) const = default;
 };
 
+// How a trainer wants its batches divided, beyond a slice for each replica.
+struct Cuts {
+  int parts = 1;  // that are computed one after another
+  int group = 1;  // neighbours that stay together
+};
+
 class Sampler {
  public:
   Sampler() = default;
@@ -39,17 +45,18 @@ class Sampler {
   std::int64_t consumed_by(Position position) const;
   Position after_consuming(std::int64_t epoch, std::int64_t samples) const;
 
-  // The batch is cut into `parts`, and each of those among the replicas, so that a part does not depend on their
-  // number. All cuts are as even as can be: by the sum of the lengths in a bucketed batch, and otherwise by count, with
-  // one more sample or pair for the first pieces. A piece may be empty.
-  std::vector<Stretch> places(Position position, int replica, int replicas, int parts = 1) const;
+  // The batch is cut into parts, and each of those among the replicas, so that a part does not depend on their number.
+  // Nothing depends on the parts if there are groups, so then each replica's share is cut into parts, and none idles.
+  // All cuts are as even as can be: by the sum of the lengths in a bucketed batch, and otherwise by count, with one
+  // more sample, pair or group for the first pieces. A piece may be empty.
+  std::vector<Stretch> places(Position position, int replica, int replicas, Cuts cuts = {}) const;
 
   // The sample at that place of an epoch.
   Draw draw(std::int64_t epoch, std::int64_t place) const;
 
  private:
   Stretch places_of(Position position) const;
-  Stretch piece(Stretch whole, std::int64_t number, std::int64_t pieces) const;
+  Stretch piece(Stretch whole, std::int64_t number, std::int64_t pieces, std::int64_t together) const;
 
   Mixture mixture_;
   std::shared_ptr<const LengthOrder> by_length_;  // in its place

@@ -81,9 +81,10 @@ Stage& ReplicaPlan::add_evaluator(const GraphNode& evaluator, const DataPath& pa
   return stage;
 }
 
-int ReplicaPlan::parts() const {
-  const Value& parts = assembly_.stream(*trainer_)["accumulate"];
-  return parts.is_null() ? 1 : std::max(1, int(parts.integer()));
+Cuts ReplicaPlan::cuts() const {
+  const Value& stream = assembly_.stream(*trainer_);
+  return {std::max(1, get_key(stream, &contract::Stream::accumulate)),
+          std::max(1, get_key(stream, &contract::Stream::group))};
 }
 
 void ReplicaPlan::abort_exchanges() const {

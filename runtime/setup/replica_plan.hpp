@@ -21,7 +21,7 @@ class ReplicaPlan {
   Stage* collective() const { return collective_; }
 
   // As the trainer and the collective have set them in their streams.
-  int parts() const;
+  Cuts cuts() const;
   const Value& numerics() const { return assembly_.stream(*trainer_)[&contract::Stream::numerics]; }
   const Value& exchange() const { return exchange_; }
 

@@ -40,7 +40,7 @@ Training::Training(TrainingPlan& plan, const Cluster& cluster, const std::filesy
       cluster_(cluster),
       exchange_(from_value<contract::Exchange>(plan.exchange())),
       engine_(plan.graph().budget().threads),
-      pipeline_(engine_, plan.data(), plan.graph().budget(), plan.parts()),
+      pipeline_(engine_, plan.data(), plan.graph().budget(), plan.cuts()),
       observers_(engine_, cluster.leads() ? open_observers(plan, folder) : std::vector<ObserverNode>()) {
   for (const auto& [evaluator, path] : plan.validations()) {
     evaluations_.emplace_back(engine_, *path, plan.graph().budget(), plan.assembly().stage(*evaluator), cluster);

@@ -1,4 +1,4 @@
-add_library(gpu_test_objects OBJECT images_test.cpp nccl_test.cpp training_test.cpp)
+add_library(gpu_test_objects OBJECT fp16_test.cpp images_test.cpp nccl_test.cpp training_test.cpp)
 target_link_libraries(gpu_test_objects
                       PUBLIC test_support flowrun_runtime flowrun_cuda_headers opencv_imgcodecs opencv_imgproc)
 
@@ -12,11 +12,16 @@ add_library(cuda_simulation SHARED simulation/nccl.cpp simulation/nvjpeg.cpp sim
 target_link_libraries(cuda_simulation PRIVATE flowrun_baseline_jpeg flowrun_cuda_headers JPEG::JPEG)
 set_target_properties(cuda_simulation PROPERTIES UNITY_BUILD OFF CXX_VISIBILITY_PRESET default
                       LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
-flowrun_add_stage(simulated_gpu SOURCES simulation/simulated_gpu.cpp LIBRARIES flowrun_cuda_objects cuda_simulation
-                  DIRECTORY "${simulation_folder}")
+add_library(test_device OBJECT test_device/autocast.cpp test_device/backend.cpp test_device/gpu_kernels.cpp
+            test_device/operations.cpp)
+target_include_directories(test_device PRIVATE "${PROJECT_SOURCE_DIR}")
+target_link_libraries(test_device PUBLIC torch)
+flowrun_add_stage(simulated_gpu SOURCES simulation/simulated_gpu.cpp
+                  LIBRARIES flowrun_cuda_objects cuda_simulation test_device DIRECTORY "${simulation_folder}")
+target_link_options(simulated_gpu_stage PRIVATE LINKER:-z,nodelete)  # LibTorch keeps what it has registered
 flowrun_add_stage(simulated_nccl LIBRARIES flowrun_nccl_objects cuda_simulation DIRECTORY "${simulation_folder}")
 set_target_properties(simulated_nccl_stage PROPERTIES OUTPUT_NAME nccl)
 
-add_tests(simulated_gpu_tests SOURCES faults_test.cpp simulated.cpp
+add_tests(simulated_gpu_tests SOURCES faults_test.cpp models_test.cpp simulated.cpp
           LIBRARIES gpu_test_objects cuda_simulation ON_GPU SimulatedGpu.)
 add_dependencies(simulated_gpu_tests branches_stage simulated_gpu_stage simulated_nccl_stage)

@@ -57,6 +57,11 @@ TEST_F(Training, SeveralGpusTakeTheCpusSteps) {
   expect_parity(detector(4) + exact + sets({"train.trainer.batch_norm=frozen"}), 2);
 }
 
+TEST_F(Training, BatchNormInGroupsTakesTheCpusSteps) {
+  const Arguments groups = exact + sets({"train.trainer.batch_norm=groups", "train.trainer.batch_norm_group=4"});
+  expect_parity(detector(4) + groups, std::min(gpus(), 3));
+}
+
 // Its replicas finish their buckets at different times, or never, and all must still exchange in one order.
 TEST_F(Training, BucketsAndBatchNormShareOneOrderWhateverTheData) {
   REQUIRE_GPUS(2);

@@ -1,4 +1,4 @@
-// Our BatchNorm, optimizer and loss against LibTorch's own, and the schedule against arithmetic.
+// Our optimizer and loss against LibTorch's own, and the schedule against arithmetic.
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/optim/adam.h>
 #include <torch/optim/adamw.h>
@@ -6,7 +6,7 @@
 
 #include "plugins/models/ssd/multibox_loss.hpp"
 #include "plugins/models/ssd/priors.hpp"
-#include "plugins/train/batch_norm.hpp"
+#include "plugins/train/loss_scale.hpp"
 #include "plugins/train/optimizer.hpp"
 #include "tests/support/files.hpp"
 
@@ -15,69 +15,6 @@ namespace {
 
 double distance(const at::Tensor& a, const at::Tensor& b) {
   return ((a - b).abs().max() / b.abs().max()).item<double>();
-}
-
-void expect_norm_matches(const std::vector<std::int64_t>& shape, const std::string& mode, bool relu,
-                         const Replica& replica) {
-  const std::int64_t channels = shape[1];
-  const auto leaf = [](const at::Tensor& tensor, at::ScalarType type) {
-    return tensor.detach().to(type, false, true).requires_grad_();
-  };
-  const at::Tensor input = leaf(at::randn(shape) * 3 + 2, at::kFloat);
-  const BatchNormState state{leaf(at::randn({channels}), at::kFloat), leaf(at::randn({channels}), at::kFloat),
-                             at::randn({channels}), at::rand({channels}) + 1, at::zeros({}, at::kLong)};
-  const std::array exact{leaf(input, at::kDouble), leaf(state.weight, at::kDouble), leaf(state.bias, at::kDouble)};
-  const std::array running{state.running_mean.to(at::kDouble), state.running_var.to(at::kDouble)};
-  const at::Tensor upstream = at::randn(shape);
-
-  at::Tensor expected =
-      at::batch_norm(exact[0], exact[1], exact[2], running[0], running[1], mode != "frozen", 0.1, 1e-5, false);
-  if (relu) expected = expected.relu();
-  expected.backward(upstream.to(at::kDouble));
-  SharedNorm norm(replica, mode);
-  const at::Tensor output = norm.batch_norm(input, state, true, relu);
-  output.backward(upstream);
-
-  EXPECT_LT(distance(output, expected), 1e-5);
-  EXPECT_LT(distance(input.grad(), exact[0].grad()), 1e-5);
-  EXPECT_LT(distance(state.weight.grad(), exact[1].grad()), 1e-5);
-  EXPECT_LT(distance(state.bias.grad(), exact[2].grad()), 1e-5);
-  EXPECT_LT(distance(state.running_mean, running[0]), 1e-6);
-  EXPECT_LT(distance(state.running_var, running[1]), 1e-6);
-}
-
-TEST(BatchNorm, MatchesLibTorchInDouble) {
-  at::manual_seed(1);
-  for (const std::vector<std::int64_t>& shape :
-       {std::vector<std::int64_t>{4, 16, 33, 31}, {3, 7, 5, 5}, {2, 200, 3, 3}, {9, 5}}) {
-    for (const char* mode : {"sync", "frozen"}) {
-      for (const bool relu : {false, true}) {
-        SCOPED_TRACE(c10::str(at::IntArrayRef(shape), " ", mode, " ", relu));
-        expect_norm_matches(shape, mode, relu, {});
-        expect_norm_matches(shape, mode, relu, {.device = "simulated_gpu:0"});
-        // With partners that add nothing.
-        expect_norm_matches(shape, mode, relu, {.count = 2, .device = "simulated_gpu:0"});
-      }
-    }
-  }
-}
-
-TEST(BatchNorm, InBfloat16OnlyRoundsItsResults) {
-  at::manual_seed(1);
-  const at::Tensor values = at::randn({4, 24, 9, 9}, at::kBFloat16);
-  const at::Tensor upstream = at::randn_like(values);
-  const auto run = [&](at::ScalarType type) {
-    const at::Tensor input = values.to(type, false, true).requires_grad_();
-    const Replica alone;
-    SharedNorm norm(alone, "sync");
-    const at::Tensor output = norm.batch_norm(
-        input,
-        {at::ones({24}).requires_grad_(), at::zeros({24}), at::zeros({24}), at::ones({24}), at::zeros({}, at::kLong)},
-        true, true);
-    output.backward(upstream.to(type));
-    return at::stack({output, input.grad()});
-  };
-  EXPECT_TRUE(run(at::kBFloat16).equal(run(at::kFloat).to(at::kBFloat16)));
 }
 
 template <class Reference, class Options>
@@ -122,6 +59,17 @@ TEST(Optimizer, AFaultyStepChangesNoWeight) {
   }
 }
 
+TEST(LossScale, DoublesAfter2000SoundStepsInARow) {
+  LossScale scale = LossScale::first_for(24);
+  EXPECT_EQ(scale.factor, 2048);
+  for (int step = 0; step < 1999; ++step) scale.count_sound_step();
+  scale.shrink();
+  for (int step = 0; step < 1999; ++step) scale.count_sound_step();
+  EXPECT_EQ(scale.factor, 1024);
+  scale.count_sound_step();
+  EXPECT_EQ(scale.factor, 2048);
+}
+
 TEST(Schedule, WarmsUpThenFalls) {
   const Schedule cosine{.type = "cosine", .warmup = {1, Interval::Unit::epochs}, .final_factor = 0.2};
   EXPECT_DOUBLE_EQ(cosine.factor_at(1, 110, 10), 0.1);
@@ -152,7 +100,6 @@ TEST(MultiboxLoss, SumsOverMatchesAndHardNegativesOfEachImage) {
 TEST(MultiboxLoss, BatchedMakesTheSameChoicesAndGradients) {
   const std::vector<Box> priors = models::make_priors(
       std::array{models::PriorMap{{8, 8}, {8, 8}, 12, 24, {2}}, models::PriorMap{{2, 2}, {32, 32}, 30, 60, {2, 3}}});
-  const at::Tensor prior_tensor = at::from_blob(const_cast<Box*>(priors.data()), {std::ssize(priors), 4});
   at::manual_seed(3);
   for (const std::int64_t slots : {0, 1, 2, 5, 9, 30, 90}) {
     const at::Tensor corners = at::randint(0, 20, {6, slots, 2}) * 4.0F;
@@ -162,7 +109,7 @@ TEST(MultiboxLoss, BatchedMakesTheSameChoicesAndGradients) {
     const at::Tensor outputs = at::randn({6, std::ssize(priors), 8}).requires_grad_();
     const Loss plain = models::multibox_loss(outputs.slice(2, 0, 4), outputs.slice(2, 4), priors, boxes, labels);
     const Loss batched =
-        models::batched_multibox_loss(outputs.slice(2, 0, 4), outputs.slice(2, 4), prior_tensor, boxes, labels);
+        models::batched_multibox_loss(outputs.slice(2, 0, 4), outputs.slice(2, 4), priors, boxes, labels);
     EXPECT_EQ(batched.count.item<int>(), plain.count.item<int>()) << slots;
     EXPECT_NEAR(batched.sum.item<double>(), plain.sum.item<double>(), 1e-5 * plain.sum.item<double>()) << slots;
     const auto gradient = [&](const Loss& loss) { return torch::autograd::grad({loss.sum}, {outputs})[0]; };

@@ -16,7 +16,7 @@ struct PartDraw : Draw {
 
 std::vector<PartDraw> slice_of(const Sampler& sampler, Position position, int replica, int replicas, int parts = 1) {
   std::vector<PartDraw> draws;
-  for (int part = 0; const auto [begin, end] : sampler.places(position, replica, replicas, parts)) {
+  for (int part = 0; const auto [begin, end] : sampler.places(position, replica, replicas, {parts})) {
     for (std::int64_t place = begin; place < end; ++place) draws.push_back({sampler.draw(position.epoch, place), part});
     ++part;
   }
@@ -52,6 +52,29 @@ TEST(Sampler, EachEpochHoldsEverySampleOnceWhateverTheReplicas) {
     for (std::int64_t i = 0; i < first + second; ++i) all.emplace_back(i < first ? 0 : 1, i < first ? i : i - first);
     std::ranges::sort(picks);
     ASSERT_EQ(picks, all);
+  }
+}
+
+TEST(Sampler, CutsFallBetweenGroupsAndLeaveNoReplicaIdleThatCouldHaveOne) {
+  Random random(2);
+  for (int trial = 0; trial < 300; ++trial) {
+    const std::int64_t size = random.integer(1, 99);
+    const int replicas = random.integer(1, 9);
+    const Cuts cuts{random.integer(1, 4), random.integer(2, 9)};
+    const bool in_pairs = random.chance(0.5);
+    const Sampler sampler(Mixture::of({{0, 1000}}), true, Random(1), size, in_pairs);
+    const std::int64_t unit = in_pairs && cuts.group % 2 == 1 ? 2 * cuts.group : cuts.group;
+    std::int64_t next = 0;
+    for (int replica = 0; replica < replicas; ++replica) {
+      const std::int64_t first = next;
+      for (const Stretch& part : sampler.places({0, 1}, replica, replicas, cuts)) {
+        ASSERT_EQ(part.begin, size + next);
+        next = part.end - size;
+        ASSERT_TRUE(next % unit == 0 || next == size);
+      }
+      ASSERT_EQ(next > first, replica * unit < size);
+    }
+    ASSERT_EQ(next, size);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <flowrun/torch/model.hpp>
 #include <span>
+#include <vector>
 
 namespace flowrun::models {
 
@@ -29,11 +30,18 @@ inline Loss multibox_sum(const at::Tensor& class_loss, const at::Tensor& box_los
            {(right & negative).sum(), negative.sum()}}};
 }
 
-// The same for a GPU, where `priors` is [P, 4].
-Loss batched_multibox_loss(const at::Tensor& offsets, const at::Tensor& logits, const at::Tensor& priors,
+// The same for outputs on a GPU, with `boxes` and `labels` still in main memory.
+Loss batched_multibox_loss(const at::Tensor& offsets, const at::Tensor& logits, std::span<const Box> priors,
                            const at::Tensor& boxes, const at::Tensor& labels);
 
-// [B, P]: what match_priors gives for each image.
-at::Tensor match_batch(const at::Tensor& priors, const at::Tensor& boxes, const at::Tensor& labels);
+// The priors that a batch's boxes match. All is in main memory.
+struct MatchedPriors {
+  std::vector<std::vector<std::int32_t>> by_image;  // what match_priors gives
+  at::Tensor rows;                                  // of the outputs, flattened to [B * P, ...]
+  at::Tensor classes;                               // of those rows, from 1
+  at::Tensor offsets;                               // likewise
+};
+
+MatchedPriors match_batch(std::span<const Box> priors, const at::Tensor& boxes, const at::Tensor& labels);
 
 }  // namespace flowrun::models

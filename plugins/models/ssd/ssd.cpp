@@ -90,9 +90,8 @@ class SsdNetwork final : public Network {
 
   Loss loss_of(const Outputs& outputs, const Tensors& batch) const {
     const auto& [offsets, logits] = outputs;
-    return logits.is_cpu()
-               ? multibox_loss(offsets, logits, priors_, batch.at("boxes"), batch.at("labels"))
-               : batched_multibox_loss(offsets, logits, priors_on_device_, batch.at("boxes"), batch.at("labels"));
+    return (logits.is_cpu() ? multibox_loss : batched_multibox_loss)(offsets, logits, priors_, batch.at("boxes"),
+                                                                     batch.at("labels"));
   }
 
   // They follow from the size of the images, so they are made again only when that changes.
@@ -102,7 +101,6 @@ class SsdNetwork final : public Network {
     cells.reserve(features.size());
     for (const at::Tensor& map : features) cells.push_back({int(map.size(3)), int(map.size(2))});
     priors_ = plan_.place(cells, size, settings_.image);
-    priors_on_device_ = at::from_blob(priors_.data(), {std::ssize(priors_), 4}).to(features[0].device());
   }
 
   SsdSettings settings_;
@@ -111,7 +109,6 @@ class SsdNetwork final : public Network {
   Heads heads_;
   Size size_;
   std::vector<Box> priors_;
-  at::Tensor priors_on_device_;
 };
 
 class Ssd {
@@ -148,6 +145,7 @@ class Ssd {
     if (settings_.classes == 0) throw Refusal("the data has no labelled box\n  `flowrun preview` shows what is read");
     settings_.image = image_size(setup.stream[&Stream::fields]["image"][&contract::FieldDescription::size]);
     setup.stream.entry(&Stream::task) = "detection";
+    setup.stream.entry(&Stream::host_fields) = Value::list({"boxes", "labels"});
     static const std::map<std::string, const char*> usual{{"vgg16", "hf:timm/vgg16.tv_in1k"},
                                                           {"resnet18", "hf:timm/resnet18.a1_in1k"},
                                                           {"resnet50", "hf:timm/resnet50.a1_in1k"},

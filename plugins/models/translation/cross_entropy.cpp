@@ -53,6 +53,16 @@ struct ChunkedLoss : torch::autograd::Function<ChunkedLoss> {
         scores.select(1, 0).zero_();
       }
       gradients[2].add_(scores.sum(0));
+      if (type == at::kHalf) {
+        // Most probabilities are too small for float16. A product is summed in float32, and shrunk before it is
+        // rounded.
+        constexpr double gain = 0x1p14;
+        scores = scores.mul_(gain).to(type);
+        const at::Tensor zero = at::zeros({}, scores.options());
+        part(gradients[0]).copy_(at::addmm(zero, scores, words, 0, 1 / gain));
+        gradients[1].add_(at::addmm(zero, scores.t(), input, 0, 1 / gain));
+        continue;
+      }
       scores = scores.to(type);
       part(gradients[0]).copy_(product(scores, words.t()));
       type == at::kFloat ? gradients[1].addmm_(scores.t(), input) : gradients[1].add_(scores.t().mm(input));

@@ -26,7 +26,9 @@ struct State {
   at::Tensor cell;
 
   void advance(const at::Tensor& from_input, const at::Tensor& from_hidden) {
-    if (cell.is_cuda()) {
+    if (!cell.is_cpu()) {
+      // Autocast would round the cell's state to 3 digits at each token.
+      const c10::impl::ExcludeDispatchKeyGuard no_autocast(c10::autocast_dispatch_keyset);
       std::tie(hidden, cell, std::ignore) =
           at::_thnn_fused_lstm_cell(from_input.to(at::kFloat), from_hidden.to(at::kFloat), cell);
       return;

@@ -6,7 +6,7 @@
 
 namespace flowrun::models {
 
-// bfloat16 under autocast.
+// That of autocast, while it is on.
 at::ScalarType product_type(const at::Tensor& tensor);
 
 // input * weight' + bias, of two matrices of one type, without a gradient.

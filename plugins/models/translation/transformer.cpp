@@ -80,6 +80,8 @@ class TransformerNetwork final : public Translator {
       : Translator(services, settings.common, std::sqrt(3 / double(settings.common.width))),
         width_(settings.common.width),
         heads_(settings.heads) {
+    // cuDNN's attention plans anew for each shape, for about a second, and nearly every batch has a shape of its own.
+    at::globalContext().setSDPUseCuDNN(false);
     const std::int64_t wide = settings.feedforward.value_or(4 * width_);
     for (const bool decodes : {false, true}) {
       const std::string stack = decodes ? "decoder" : "encoder";

@@ -22,8 +22,8 @@ DataPath with_affordable_batches(DataPath path) {
 
 class FirstBatch {
  public:
-  FirstBatch(Engine& engine, const DataPath& path, const Budget& budget, int parts)
-      : path_(with_affordable_batches(path)), pipeline_(engine, path_, budget, parts) {
+  FirstBatch(Engine& engine, const DataPath& path, const Budget& budget, Cuts cuts)
+      : path_(with_affordable_batches(path)), pipeline_(engine, path_, budget, cuts) {
     pipeline_.start({}, 1);
     for (int replica = 0; replica < budget.local_replicas(); ++replica) {
       slices_.push_back(std::make_shared<Record>(pipeline_.take(replica).batch));
@@ -76,7 +76,7 @@ Value dry_run(TrainingPlan& plan, const std::set<const DataPath*>& paths) {
   ReplicaPool replica_pool(engine, plan);
   Value chains = Value::table();
   if (paths.contains(&plan.data())) {
-    const FirstBatch& batch = batches.emplace_back(engine, plan.data(), budget, plan.parts());
+    const FirstBatch& batch = batches.emplace_back(engine, plan.data(), budget, plan.cuts());
     chains.entry(plan.data().batcher().chain) = try_step(replica_pool, batch);
   }
   for (const auto& [evaluator, path] : plan.validations()) {

@@ -96,7 +96,7 @@ Value measure_training(TrainingPlan& plan, const Span& span, bool same_batch) {
   const Budget& budget = plan.graph().budget();
   announce(plan.assembly(), plan.data());
   Engine engine(budget.threads);
-  Pipeline pipeline(engine, plan.data(), budget, plan.parts());
+  Pipeline pipeline(engine, plan.data(), budget, plan.cuts());
   pipeline.start({}, same_batch ? 1 : span.batches);
   std::vector<std::shared_ptr<Record>> slices(std::size_t(budget.replicas));
   ReplicaPool replica_pool(engine, plan);

@@ -188,7 +188,7 @@ Value with_common_settings(const Options& options, const TrainingPlan& plan) {
   table.entry("flowrun's version") = FLOWRUN_VERSION;
   table.entry("run.replicas") = plan.graph().budget().replicas;
   table.entry("--stop-after") = to_value(options.stop_after);
-  table.entry(plan.trainer().id + " (parts)") = plan.parts();
+  table.entry(plan.trainer().id + " (parts)") = plan.cuts().parts;
   table.entry("the exchange") = plan.exchange();
   table.entry("run.images") = plan.graph().images();
   table.entry(plan.trainer().id + " (numerics)") = plan.numerics();

@@ -73,7 +73,7 @@ Side::Side(Document document)
     : graph_(std::move(document)),
       plan_(graph_),
       engine_(graph_.budget().threads),
-      pipeline_(engine_, plan_.data(), graph_.budget(), plan_.parts()),
+      pipeline_(engine_, plan_.data(), graph_.budget(), plan_.cuts()),
       replica_pool_(engine_, plan_) {
   pipeline_.start({}, plan_.steps());
 }
@@ -83,7 +83,7 @@ std::string Side::text() const {
   std::vector<std::string> parts{graph_.devices().on_cpu() ? "the CPU" : graph_.devices().text(),
                                  counted(graph_.budget().replicas, "replica")};
   if (numerics.precision) parts.push_back(*numerics.precision);
-  if (numerics.tf32.value_or(false)) parts.emplace_back("TF32");
+  if (numerics.tf32.value_or(false) || numerics.tf32_matmul.value_or(false)) parts.emplace_back("TF32");
   if (!graph_.devices().on_cpu()) parts.push_back("images as " + graph_.images());
   return join(parts);
 }

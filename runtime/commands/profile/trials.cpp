@@ -32,7 +32,7 @@ Trials::Steps Trials::repeated(const ReplicaPlan& plan, const std::optional<Repl
   // Batches by length differ, so several stand for them.
   const std::int64_t batches = sampler.is_bucketed() ? std::min<std::int64_t>(4, sampler.batches_per_epoch()) : 1;
   Engine engine(budget.threads);
-  Pipeline pipeline(engine, plan.data(), budget, plan.parts());
+  Pipeline pipeline(engine, plan.data(), budget, plan.cuts());
   pipeline.start({}, batches);
   std::vector<std::vector<std::shared_ptr<Record>>> slices(std::size_t(budget.local_replicas()));
   double samples = 0;
