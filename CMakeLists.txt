@@ -6,7 +6,8 @@ option(FLOWRUN_BUILD_BENCHMARKS "Build the benchmarks' programs and stages" ${FL
 option(FLOWRUN_WITH_LIBTORCH "Build the trainer and the models" ON)
 option(FLOWRUN_WITH_PYTHON "Build the Python module" OFF)
 option(FLOWRUN_WITH_CUDA "Build the stages for NVIDIA GPUs" OFF)
-set(FLOWRUN_TORCH_PACKAGE "" CACHE PATH "The folder of a pip-installed torch, to use in place of find_package(Torch)")
+set(FLOWRUN_TORCH_PACKAGE "" CACHE PATH
+    "The folder of a pip-installed torch, or a conda environment with LibTorch, to use in place of find_package(Torch)")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -73,6 +74,6 @@ if(FLOWRUN_BUILD_BENCHMARKS)
   add_subdirectory(tools/benchmarks)
 endif()
 include(cmake/Install.cmake)
-if(TARGET trainer_stage AND FLOWRUN_TORCH_PACKAGE AND NOT SKBUILD)
+if(TARGET trainer_stage AND torch_wheel_version AND NOT SKBUILD)
   include(cmake/Archive.cmake)
 endif()

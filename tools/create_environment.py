@@ -27,7 +27,7 @@ async def create(prefix: Path, cache: Path, packages: list[str]) -> None:
         ["conda-forge"],
         [match_spec(package) for package in packages],
         gateway=rattler.Gateway(cache_dir=cache / "repodata"),
-        virtual_packages=rattler.VirtualPackage.detect(),
+        virtual_packages=rattler.VirtualPackage.detect(rattler.VirtualPackageOverrides.from_env()),
     )
     await rattler.install(records, prefix, cache_dir=cache / "packages", show_progress=sys.stderr.isatty())
 

@@ -4,21 +4,43 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${FLOWRUN_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/flowrun}
-# has_gpu succeeds if the driver is for CUDA 13 or later, and a GPU is recent enough for that.
-has_gpu() {
-  local gpus
-  gpus=$(nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null) || return 1
-  awk -F', ' '$1 + 0 >= 580 && $2 + 0 >= 7.5 { found = 1 } END { exit !found }' <<<"$gpus" && return
-  echo "flowrun: building for the CPU, since GPUs need driver 580 and compute capability 7.5; found ${gpus%%$'\n'*}" >&2
-  return 1
+
+# cuda_preset prints the CUDA set-up that serves the most GPUs here, the newer one if both do. It prints nothing if
+# neither serves any. The driver is asked about first, since an old nvidia-smi does not know compute_cap.
+cuda_preset() {
+  local driver capabilities
+  driver=$(nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null || true)
+  driver=$(awk '/^[0-9]+[.]/ { print int($1); exit }' <<<"$driver")
+  if [[ -z $driver ]]; then return 0; fi
+  if ((driver < 525)); then
+    echo "flowrun: no CUDA build serves this host, whose driver is $driver; they need 525 or later" >&2
+    return 0
+  fi
+  # It fails if one GPU does not answer, and may still list the others.
+  capabilities=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null || true)
+  awk -v driver="$driver" '
+    /^[0-9]+[.][0-9]+/ {
+      split($1, digits, ".")
+      capability = 10 * digits[1] + digits[2]
+      if (capability >= 60) served_by_12++
+      if (capability >= 75 && driver >= 580) served_by_13++
+    }
+    END {
+      if (served_by_12 == 0) exit 1
+      print (served_by_12 > served_by_13 ? "cuda12" : "cuda")
+    }' <<<"$capabilities" ||
+    echo "flowrun: no CUDA build serves this host, where no GPU reports compute capability 6.0 or more" >&2
 }
 
 case ${FLOWRUN_CUDA:-} in
-  1) preset=cuda ;;
+  "") preset=$(cuda_preset) && preset=${preset:-default} ;;
   0) preset=default ;;
-  "") if has_gpu; then preset=cuda; else preset=default; fi ;;
+  1) preset=$(cuda_preset) && preset=${preset:-cuda} ;;
+  12) preset=cuda12 ;;
+  13) preset=cuda ;;
   *)
-    echo "FLOWRUN_CUDA is \"$FLOWRUN_CUDA\"; expected 1, 0, or nothing to go by the driver" >&2
+    echo "FLOWRUN_CUDA is \"$FLOWRUN_CUDA\"; expected 0 for the CPU, 12 or 13 for that CUDA, 1 for the CUDA that" \
+      "suits the host, or nothing to go by its GPUs" >&2
     exit 2
     ;;
 esac
@@ -85,7 +107,11 @@ environment() {
 # build [TARGET...] configures $preset in $folder when needed, and builds. It is silent when there is nothing to do.
 build() {
   FLOWRUN_CUDA_ENV=
-  if [[ $preset == cuda ]]; then FLOWRUN_CUDA_ENV=$(environment "$root/environment-cuda.yml") || return 1; fi
+  case $preset in
+    cuda) FLOWRUN_CUDA_ENV=$(environment "$root/environment-cuda.yml") || return 1 ;;
+    # The solver would hold the packages to this host's driver, which may be older than they are, or missing.
+    cuda12) FLOWRUN_CUDA_ENV=$(CONDA_OVERRIDE_CUDA=12.9 environment "$root/environment-cuda12.yml") || return 1 ;;
+  esac
   FLOWRUN_ENV=$(environment "$root/environment.yml") || return 1
   export FLOWRUN_ENV FLOWRUN_CUDA_ENV PATH=$FLOWRUN_ENV/bin:$PATH
   export CCACHE_DIR=${CCACHE_DIR:-$cache/ccache} CCACHE_BASEDIR=$root CCACHE_NOHASHDIR=1
