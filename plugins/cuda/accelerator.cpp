@@ -12,13 +12,21 @@
 namespace flowrun::cuda {
 namespace {
 
+constexpr int cuda_major = CUDART_VERSION / 1000;
+// Compute capabilities, times ten. cmake/Cuda.cmake compiles for the same.
+constexpr int least_for_cuda_12 = 60;
+constexpr int least_capability = cuda_major == 12 ? least_for_cuda_12 : 75;
+constexpr const char* take_cuda_12 = "take the CUDA 12 build, with FLOWRUN_CUDA=12 tools/run in a checkout";
+
+// Any driver of the build's major version will do, or a later one.
 int count_devices() {
   int driver = 0;
   check(cudaDriverGetVersion(&driver));
   if (driver == 0) throw Error("there is no NVIDIA driver\n  install one, or start the container with its GPUs");
-  if (driver / 1000 < CUDART_VERSION / 1000) {
-    throw Error(formatted("the NVIDIA driver is for CUDA {}.{}, and this build needs {}\n  upgrade the driver",
-                          driver / 1000, driver % 1000 / 10, CUDART_VERSION / 1000));
+  if (driver / 1000 < cuda_major) {
+    throw Error(formatted("the NVIDIA driver is for CUDA {}.{}, and this build needs {}\n  {}", driver / 1000,
+                          driver % 1000 / 10, cuda_major,
+                          driver / 1000 == 12 ? take_cuda_12 : "upgrade the driver to version 525 or later"));
   }
   int count = 0;
   const cudaError_t code = cudaGetDeviceCount(&count);
@@ -30,6 +38,30 @@ int count_devices() {
   throw Error(formatted("CUDA says: {}\n  see whether nvidia-smi finds the GPU", cudaGetErrorString(code)));
 }
 
+Value entry_of(int device) {
+  Value entry = Value::table({{"name", "GPU"}, {"identity", ""}, {"type", int{FLOWRUN_DEVICE_CUDA}}});
+  cudaDeviceProp properties{};
+  if (const cudaError_t code = cudaGetDeviceProperties(&properties, device); code != cudaSuccess) {
+    entry.entry("unusable") = formatted("CUDA says: {}\n  see what nvidia-smi says of it", cudaGetErrorString(code));
+    return entry;
+  }
+  std::string identity;
+  for (const char byte : properties.uuid.bytes) identity += formatted("{:02x}", std::uint8_t(byte));
+  const int capability = 10 * properties.major + properties.minor;
+  entry.entry("name") = &properties.name[0];
+  entry.entry("identity") = identity;
+  entry.entry("capability") = capability / 10.0;
+  if (capability < least_for_cuda_12) {
+    entry.entry("unusable") =
+        formatted("its compute capability is {:.1f}, and flowrun needs {:.1f}\n  no build or driver changes that",
+                  capability / 10.0, least_for_cuda_12 / 10.0);
+  } else if (capability < least_capability) {
+    entry.entry("unusable") = formatted("its compute capability is {:.1f}, and CUDA {} needs {:.1f}\n  {}",
+                                        capability / 10.0, cuda_major, least_capability / 10.0, take_cuda_12);
+  }
+  return entry;
+}
+
 }  // namespace
 
 void Accelerator::describe(Schema& schema) {
@@ -39,19 +71,7 @@ void Accelerator::describe(Schema& schema) {
 
 Value Accelerator::list() {
   Value devices = Value::list();
-  for (int device = 0, count = count_devices(); device < count; ++device) {
-    cudaDeviceProp properties{};
-    check(cudaGetDeviceProperties(&properties, device));
-    if (10 * properties.major + properties.minor < 75) {
-      throw Error(formatted(
-          "cuda:{} [{}] has compute capability {}.{}, below CUDA 13's 7.5\n  hide it with CUDA_VISIBLE_DEVICES", device,
-          &properties.name[0], properties.major, properties.minor));
-    }
-    std::string identity;
-    for (const char byte : properties.uuid.bytes) identity += formatted("{:02x}", std::uint8_t(byte));
-    devices.append(
-        Value::table({{"name", &properties.name[0]}, {"identity", identity}, {"type", int{FLOWRUN_DEVICE_CUDA}}}));
-  }
+  for (int device = 0, count = count_devices(); device < count; ++device) devices.append(entry_of(device));
   return devices;
 }
 

@@ -28,7 +28,7 @@ struct RunKeys {
     schema.param("epochs", epochs, "Passes over the training data. Clears `steps`.").between(1, 1e6);
     schema
         .param("devices", devices,
-               "`cpu`, `cuda`, a list such as `cuda:0,cuda:2`, or `auto`: all GPUs, if any is usable.")
+               "`cpu`, `cuda`, a list such as `cuda:0,cuda:2`, or `auto`: as many usable GPUs as suit the batch.")
         .operational();
     schema
         .param("images", images,

@@ -12,6 +12,12 @@
 namespace flowrun::runtime {
 namespace {
 
+// The least that a GPU should get. With less, launching the kernels takes as long as running them, so a further GPU
+// adds only its exchange. These are reasoned from the shares of published recipes, and not measured.
+constexpr std::int64_t least_samples = 16;
+constexpr std::int64_t least_tokens = 2048;
+constexpr std::int64_t least_sentences = 64;  // of about 32 tokens
+
 std::size_t most_for_each(std::span<const Offer> offers) {
   std::size_t most = std::numeric_limits<std::size_t>::max();
   for (std::size_t rank = 0; rank < offers.size(); ++rank) {
@@ -54,6 +60,27 @@ std::vector<std::size_t> divide_devices(std::span<const Offer> offers, std::size
     }
   }
   return own;
+}
+
+Spread widest_spread(const BatchShape& batch) {
+  Spread spread;
+  const auto limit_to = [&](std::int64_t gpus, const std::string& reason) {
+    const auto most = std::size_t(std::max<std::int64_t>(1, gpus));
+    if (most < spread.gpus) spread = {most, reason};
+  };
+  const auto share_out = [&](std::int64_t count, const char* noun, std::int64_t least) {
+    limit_to(count / least, formatted("a batch has {}, and a GPU with fewer than {} is likely to slow the step down",
+                                      counted(count, noun), with_commas(least)));
+  };
+  if (batch.samples && batch.group > 1) {
+    const std::int64_t groups = (*batch.samples + batch.group - 1) / batch.group;
+    limit_to(groups, formatted("a batch has {} for BatchNorm, and a group of {} stays on one GPU",
+                               counted(groups, "group"), batch.group));
+  }
+  if (batch.tokens) share_out(*batch.tokens, "token", least_tokens);
+  if (batch.samples && batch.has_sentences) share_out(*batch.samples, "sentence", least_sentences);
+  if (batch.samples && !batch.has_sentences) share_out(*batch.samples, "sample", least_samples);
+  return spread;
 }
 
 }  // namespace flowrun::runtime

@@ -1,6 +1,8 @@
-// Which process takes which devices.
+// How many devices a run takes, and which process takes which.
 #pragma once
 
+#include <cstdint>
+#include <limits>
 #include <optional>
 #include <span>
 #include <string>
@@ -16,5 +18,21 @@ using Offer = std::vector<std::string>;
 // `replicas` in all calls for, or else as many as they can.
 std::vector<std::size_t> divide_devices(std::span<const Offer> offers, std::size_t process,
                                         std::optional<int> replicas);
+
+// A batch over all replicas, as far as the graph tells before any data is read.
+struct BatchShape {
+  std::optional<std::int64_t> samples;
+  std::optional<std::int64_t> tokens;
+  bool has_sentences = false;  // as its samples
+  std::int64_t group = 1;      // samples that must stay on one device
+};
+
+struct Spread {
+  std::size_t gpus = std::numeric_limits<std::size_t>::max();
+  std::string reason;  // why no more
+};
+
+// The most GPUs that still get a share of the batch that is worth a step. At least 1.
+Spread widest_spread(const BatchShape& batch);
 
 }  // namespace flowrun::runtime

@@ -7,6 +7,7 @@
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
 #include "runtime/base/storage/retry.hpp"
+#include "runtime/graph/batch_shape.hpp"
 #include "runtime/graph/node_builder.hpp"
 #include "runtime/graph/wiring.hpp"
 #include "runtime/plugin/parameters/binder.hpp"
@@ -79,6 +80,9 @@ Graph::Graph(Document document, bool data_only, const Placement& placement) : do
   sorted_ = build_nodes(document_, binder, data_only, nodes_);
   if (!data_only) variables.warn_of_unused();
   variables.pin_paths();
+  // The budget had to come before the nodes, whose libraries read it as they load, and only they tell the batch.
+  devices_->fit_to(batch_shape_of(*this));
+  if (devices_->spare() > 0) budget_.replicas = budget_.processes * int(devices_->own().size());
   check_wiring(*this);
 }
 

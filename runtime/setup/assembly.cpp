@@ -125,6 +125,7 @@ Stage& Assembly::add(const GraphNode& node, const Value& run, const Value& strea
   settings.entry("replicas") = graph_.budget().replicas;
   settings.entry("processes") = graph_.budget().processes;
   settings.entry("device") = graph_.devices().kind();
+  if (const auto capability = graph_.devices().capability()) settings.entry("capability") = *capability;
   settings.entry("images") = graph_.images();
   settings.entry("checks") = findings_.keeps_refusals;
   if (has_cache_folder()) settings.entry("cache") = cache_folder().string();

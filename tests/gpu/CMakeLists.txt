@@ -16,7 +16,11 @@ flowrun_add_stage(simulated_gpu SOURCES simulation/simulated_gpu.cpp LIBRARIES f
                   DIRECTORY "${simulation_folder}")
 flowrun_add_stage(simulated_nccl LIBRARIES flowrun_nccl_objects cuda_simulation DIRECTORY "${simulation_folder}")
 set_target_properties(simulated_nccl_stage PROPERTIES OUTPUT_NAME nccl)
+# Under the name that `--devices auto` loads, and so in a folder that only the tests of that search.
+flowrun_add_stage(simulated_cuda SOURCES ../../plugins/cuda/cuda.cpp LIBRARIES flowrun_cuda_objects cuda_simulation
+                  DIRECTORY "${PROJECT_BINARY_DIR}/tests/simulation_for_auto")
+set_target_properties(simulated_cuda_stage PROPERTIES OUTPUT_NAME cuda)
 
-add_tests(simulated_gpu_tests SOURCES faults_test.cpp simulated.cpp
+add_tests(simulated_gpu_tests SOURCES choice_test.cpp faults_test.cpp simulated.cpp
           LIBRARIES gpu_test_objects cuda_simulation ON_GPU SimulatedGpu.)
-add_dependencies(simulated_gpu_tests branches_stage simulated_gpu_stage simulated_nccl_stage)
+add_dependencies(simulated_gpu_tests branches_stage simulated_cuda_stage simulated_gpu_stage simulated_nccl_stage)

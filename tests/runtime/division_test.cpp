@@ -39,5 +39,30 @@ TEST(DeviceDivision, NoGpuIsTakenTwiceAndNoRankFallsBackToTheCpu) {
   EXPECT_THAT(refusal({{"a", "b"}, {"a"}}), mentions("ranks 0 and 1", "the same GPU"));
 }
 
+TEST(DeviceSpread, EachGpuGetsSixteenSamplesOrMore) {
+  EXPECT_EQ(widest_spread({.samples = 1}).gpus, 1);
+  EXPECT_EQ(widest_spread({.samples = 16}).gpus, 1);
+  EXPECT_EQ(widest_spread({.samples = 47}).gpus, 2);
+  EXPECT_EQ(widest_spread({.samples = 256}).gpus, 16);
+  EXPECT_THAT(widest_spread({.samples = 47}).reason, mentions("47 samples", "fewer than 16"));
+}
+
+TEST(DeviceSpread, TextGoesByTokensOrSentencesWhicheverAllowsFewer) {
+  EXPECT_EQ(widest_spread({.tokens = 2048, .has_sentences = true}).gpus, 1);
+  EXPECT_EQ(widest_spread({.tokens = 25000, .has_sentences = true}).gpus, 12);
+  EXPECT_EQ(widest_spread({.samples = 128, .has_sentences = true}).gpus, 2);
+  EXPECT_THAT(widest_spread({.samples = 128, .tokens = 8192, .has_sentences = true}).reason, mentions("128 sentences"));
+  EXPECT_THAT(widest_spread({.samples = 999, .tokens = 4096, .has_sentences = true}).reason, mentions("4,096 tokens"));
+}
+
+TEST(DeviceSpread, ThereAreNeverMoreGpusThanGroups) {
+  EXPECT_EQ(widest_spread({.samples = 256, .group = 32}).gpus, 8);
+  EXPECT_EQ(widest_spread({.samples = 80, .group = 32}).gpus, 3);
+  EXPECT_EQ(widest_spread({.samples = 32, .group = 4}).gpus, 2);
+  EXPECT_THAT(widest_spread({.samples = 256, .group = 32}).reason, mentions("8 groups", "group of 32"));
+}
+
+TEST(DeviceSpread, ABatchOfUnknownSizeSetsNoLimit) { EXPECT_GT(widest_spread({.group = 32}).gpus, 1024); }
+
 }  // namespace
 }  // namespace flowrun::runtime

@@ -68,6 +68,7 @@ void announce(const TrainingPlan& plan, const RunFolder& folder, std::int64_t re
                  resumed_at > 0 ? formatted("resuming after step {} in", with_commas(resumed_at)) : "training in",
                  folder.path().string(), plan.graph().devices().text(), counted(budget.replicas, "replica"),
                  budget.text()));
+  plan.graph().devices().tell();
   if (plan.store() == nullptr) warn("the graph has no checkpointer, so this run saves nothing");
   if (const auto advice = advice_on_stopping(); advice && plan.store() != nullptr) note(*advice);
 }

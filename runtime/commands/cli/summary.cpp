@@ -71,6 +71,7 @@ Value summarize(const char* status, const Options& options, TrainingPlan& plan, 
         times.tokens > 0 ? Value(double(times.tokens) / (times.waiting + times.training)) : Value()},
        {"peak_memory_bytes", peak_memory_bytes()},
        {"devices", plan.graph().devices().list()},
+       {"unusable_devices", Value::list(plan.graph().devices().unusable())},
        {"generated_data", plan.data().is_generated()},
        {"images", plan.graph().images()},
        {"task", plan.assembly().stream(plan.trainer())[&contract::Stream::task]},
@@ -116,6 +117,7 @@ std::vector<std::string> summary_lines(const Value& summary, const TrainingPlan&
     lines.push_back("time: " + time_text(summary["time"]));
     lines.push_back(verdict_text(bottleneck));
   }
+  for (const std::string& problem : summary["unusable_devices"].texts()) lines.push_back(problem);
   return lines;
 }
 

@@ -39,6 +39,7 @@ Value fields_of_reader(Document document, const Setting& reader) {
   Setting chain{.kind = Setting::Kind::list, .key = "train", .origin = document.origin};
   chain.items = {reader, Setting::of(Value::table({{"stage", "batcher"}, {"size", 1}}), document.origin)};
   document.chains.put(chain);
+  apply_assignment(document, "run.devices=cpu", "flowrun init");
   const Graph graph(std::move(document), true);
   Findings findings;
   findings.keeps_refusals = true;

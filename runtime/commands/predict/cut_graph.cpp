@@ -52,7 +52,8 @@ bool is_needed(const Setting& chain, const Setting& node, const Value& stored, c
          has_role(stored, id, Role::collective) || is_idle_reader;
 }
 
-// A graph's trainer must read from a batcher, so it gets one, which is never set up.
+// A graph's trainer must read from a batcher, so it gets one, which is never set up. Its size is the largest, so that
+// `auto` takes every GPU: a model that is only applied has no gradients to exchange.
 void keep_only(Document& document, const Value& stored, const Ids& kept) {
   for (Setting& chain : document.chains.items) {
     std::erase_if(chain.items, [&](const Setting& node) { return !is_needed(chain, node, stored, kept); });
@@ -60,9 +61,9 @@ void keep_only(Document& document, const Value& stored, const Ids& kept) {
         chain.items, [&](const Setting& node) { return stored["layout"]["trainer"] == Value(id_of(chain, node)); });
     if (trainer == chain.items.end()) continue;
     trainer->erase("from");
-    chain.items.insert(trainer,
-                       {node_of(Value::table({{"stage", "image_files"}, {"name", "no data"}}), document),
-                        node_of(Value::table({{"stage", "batcher"}, {"name", "no batches"}, {"size", 1}}), document)});
+    const Value reader = Value::table({{"stage", "image_files"}, {"name", "no data"}});
+    const Value batcher = Value::table({{"stage", "batcher"}, {"name", "no batches"}, {"size", 10'000'000}});
+    chain.items.insert(trainer, {node_of(reader, document), node_of(batcher, document)});
   }
   document.drop_unused_variables();
 }

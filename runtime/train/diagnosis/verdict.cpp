@@ -82,7 +82,12 @@ class Judge {
     const bool on_cpu = assembly_.graph().devices().on_cpu();
     if (on_cpu && measures_.cores.own > 0.5 * budget_.threads * measures_.seconds) advise_on_threads(verdict);
     add_suggestions(verdict, &trainer);
-    verdict.remedies.push_back({{}, "add devices; `flowrun profile` predicts the speed on more"});
+    const auto spare = std::int64_t(assembly_.graph().devices().spare());
+    verdict.remedies.push_back(
+        {{},
+         spare > 0 ? formatted("give the {} work, with a larger batch at {} and a rate to match",
+                               counted(spare, "idle GPU"), path_.batcher().id)
+                   : "add devices; `flowrun profile` predicts the speed on more"});
     return verdict;
   }
 

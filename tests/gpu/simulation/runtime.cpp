@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <map>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -86,8 +88,10 @@ cudaError_t flowrun::cuda::start_kernel(const Launch& launch, cudaStream_t strea
 const char* cudaGetErrorString(cudaError_t /*error*/) { return "a simulated error"; }
 const char* cudaGetErrorName(cudaError_t /*error*/) { return "simulated"; }
 
+// SIMULATED_DRIVER may give another, as 12020 for CUDA 12.2.
 cudaError_t cudaDriverGetVersion(int* version) {
-  *version = CUDART_VERSION;
+  const char* other = std::getenv("SIMULATED_DRIVER");
+  *version = other != nullptr ? std::stoi(other) : CUDART_VERSION;
   return cudaSuccess;
 }
 
@@ -96,9 +100,14 @@ cudaError_t cudaGetDeviceCount(int* count) {
   return cudaSuccess;
 }
 
+// SIMULATED_CAPABILITY_1=37 gives device 1 compute capability 3.7. With 0, it does not answer.
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
+  const char* other = std::getenv(("SIMULATED_CAPABILITY_" + std::to_string(device)).c_str());
+  const int capability = other != nullptr ? std::stoi(other) : 80;
+  if (capability == 0) return cudaErrorUnknown;
   std::ranges::copy(std::string_view("simulated GPU"), properties->name);
-  properties->major = 8;
+  properties->major = capability / 10;
+  properties->minor = capability % 10;
   properties->uuid.bytes[0] = char(device);
   return cudaSuccess;
 }
