@@ -2,10 +2,11 @@
 #include <flowrun/contracts/run.hpp>
 #include <flowrun/stage.hpp>
 #include <optional>
+#include <vector>
 
-#include "plugins/reduce/barrier.hpp"
 #include "plugins/reduce/mismatch.hpp"
 #include "plugins/reduce/nccl_links.hpp"
+#include "plugins/reduce/nccl_rendezvous.hpp"
 
 namespace flowrun::reduce {
 namespace {
@@ -24,6 +25,7 @@ class Nccl {
     std::tie(host_, host_instance_) = setup.node.child<flowrun_collective>("host");
     const Processes processes = setup.node.processes();
     tensors_.resize(std::size_t(contract::run_of(setup).replicas / processes.count()));
+    operations_.resize(tensors_.size());
     links_ = std::make_unique<NcclLinks>(processes, tensors_.size());
   }
 
@@ -55,8 +57,8 @@ class Nccl {
   }
 
   void abort() {
-    barrier_.abort();
     host_->abort(host_instance_);
+    rendezvous_.abort();
     links_->abort();
   }
 
@@ -65,32 +67,28 @@ class Nccl {
   Replica on_host(int rank) const { return {.rank = rank, .collective = host_, .collective_instance = host_instance_}; }
 
   // The kernels of an exchange wait for each other. A replica that went on before all were started could allocate or
-  // load a kernel, which waits for its device and can keep the others from starting theirs. So all wait, and one
-  // starts all.
+  // load a kernel, which waits for its device and can keep the others from starting theirs. LibTorch does both without
+  // the host's lock. So the last replica to arrive starts all kernels, and the others wait for that.
   void start(Operation operation, std::size_t replica, const Tensor& tensor) {
     if (tensor.device_type != FLOWRUN_DEVICE_CUDA) throw Error("NCCL reaches only NVIDIA GPUs");
     links_->follow_default_stream(replica, tensor.device_id);
     tensors_[replica] = tensor;
-    const auto replicas = std::uint32_t(tensors_.size());
-    barrier_.wait(replicas);
-    if (replica == 0) {
-      try {
-        if (const std::optional<Error> mismatch = find_mismatch(tensors_, tensor)) throw Error(*mismatch);
-        links_->start(operation, tensors_);
-      } catch (...) {
-        error_ = std::current_exception();
+    operations_[replica] = operation;
+    rendezvous_.meet(tensors_.size(), [&] {
+      if (const std::optional<Error> mismatch = find_mismatch(tensors_, tensor)) throw Error(*mismatch);
+      if (std::ranges::count(operations_, operation) != std::ssize(operations_)) {
+        throw Error("the replicas are out of step: one adds a tensor up, another broadcasts it");
       }
-    }
-    barrier_.wait(replicas);
-    if (error_) std::rethrow_exception(error_);
+      links_->start(replica, operation, tensors_);
+    });
   }
 
   const flowrun_collective* host_ = nullptr;
   void* host_instance_ = nullptr;
   std::unique_ptr<NcclLinks> links_;
   std::vector<Tensor> tensors_;  // by replica of this process
-  Barrier barrier_;
-  std::exception_ptr error_;
+  std::vector<Operation> operations_;
+  Rendezvous rendezvous_;
 };
 
 }  // namespace

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <flowrun/accelerator.hpp>
+#include <string_view>
+#include <utility>
 
 #include "formats/formatted.hpp"
 
@@ -13,7 +16,11 @@ using namespace std::chrono_literals;
 using cuda::check;
 
 void check(ncclResult_t result) {
-  if (result == ncclSuccess || result == ncclInProgress) return;
+  if (result == ncclSuccess) return;
+  // The kernels might then reach their streams after the event that is meant to follow them.
+  if (result == ncclInProgress) {
+    throw Error("NCCL returns before it has started its work\n  unset NCCL_COMM_BLOCKING, in nccl.conf too");
+  }
   throw Error(formatted("NCCL fails with \"{}\": {}\n  NCCL_DEBUG=WARN says more; the same command resumes",
                         ncclGetErrorString(result), ncclGetLastError(nullptr)));
 }
@@ -26,17 +33,38 @@ ncclDataType_t type_of(const Tensor& tensor) {
   throw Error("NCCL cannot add tensors of " + tensor.dtype.name());
 }
 
-std::string silence(double seconds) {
+std::string silence(std::string_view verb, double seconds) {
   return formatted(
-      "an exchange between the GPUs has not ended in {:g} s\n  if one is only slow, raise the all_reduce node's "
+      "an exchange between the GPUs has not {} in {:g} s\n  if one is only slow, raise the all_reduce node's "
       "`timeout`; NCCL_DEBUG=INFO shows how they are connected; the same command resumes",
-      seconds);
+      verb, seconds);
+}
+
+// How long a counter has kept its value. It counts ticks, so time for which the process was suspended is left out.
+class Standstill {
+ public:
+  static constexpr std::chrono::milliseconds tick{100};
+
+  // Once for each tick.
+  std::chrono::milliseconds at(std::int64_t counter) {
+    ticks_ = std::exchange(counter_, counter) == counter ? ticks_ + 1 : 0;
+    return ticks_ * tick;
+  }
+
+ private:
+  std::int64_t counter_ = 0;
+  std::int64_t ticks_ = 0;
+};
+
+[[noreturn]] void end_process(const std::string& reason) {
+  std::fprintf(stderr, "%s\n", reason.c_str());
+  std::_Exit(1);
 }
 
 }  // namespace
 
 NcclLinks::NcclLinks(const Processes& processes, std::size_t replicas) : processes_(processes), links_(replicas) {
-  settings_.blocking = 0;  // so that a communicator can be aborted while it waits for another
+  settings_.blocking = 1;
 }
 
 // All have agreed on the last step by now, so nothing is under way, and unlike ncclCommDestroy this waits for no one.
@@ -70,7 +98,7 @@ void NcclLinks::lead_default_stream(std::size_t replica) {
   check(cudaStreamWaitEvent(cudaStreamLegacy, link.results_ready.get(), cudaEventWaitDefault));
 }
 
-void NcclLinks::start(Operation operation, std::span<const Tensor> tensors) {
+void NcclLinks::start(std::size_t caller, Operation operation, std::span<const Tensor> tensors) {
   const ncclDataType_t type = operation == Operation::sum ? type_of(tensors[0]) : ncclUint8;
   const std::size_t count = tensors[0].shape.elements() * (operation == Operation::sum ? 1 : tensors[0].dtype.bytes());
   // In this order, since whoever allocates may be waiting for an exchange that only the watcher can end.
@@ -79,7 +107,7 @@ void NcclLinks::start(Operation operation, std::span<const Tensor> tensors) {
   check_sound();
   if (aborted_) throw Error("another replica has failed");
   try {
-    if (!connected_) connect();
+    if (!connected_) connect(caller);
     for_all_at_once([&](Link& link, std::size_t replica) {
       void* data = tensors[replica].data;
       return operation == Operation::sum
@@ -92,7 +120,7 @@ void NcclLinks::start(Operation operation, std::span<const Tensor> tensors) {
   }
 }
 
-void NcclLinks::connect() {
+void NcclLinks::connect(std::size_t caller) {
   ncclUniqueId id{};
   const bool first = processes_.rank() == 0;
   if (first) check(ncclGetUniqueId(&id));
@@ -102,60 +130,48 @@ void NcclLinks::connect() {
   incoming[0] = whole;
   processes_.trade(FLOWRUN_LANE_URGENT, outgoing, incoming);
 
+  last_resort_ = std::jthread([this](const std::stop_token& closing) { end_if_stuck(closing); });
   const auto own = int(links_.size());
   for_all_at_once([&](Link& link, std::size_t replica) {
+    if (cudaSetDevice(link.device) != cudaSuccess) return ncclUnhandledCudaError;
     return ncclCommInitRankConfig(&link.communicator, own * processes_.count(), id,
                                   own * processes_.rank() + int(replica), &settings_);
   });
+  check(cudaSetDevice(links_[caller].device));
   for (Link& link : links_) link.probed = Clock::now();
   connected_ = true;
+  looks_ = 1;
   watcher_ = std::jthread([this](const std::stop_token& closing) { watch(closing); });
-  last_resort_ = std::jthread([this](const std::stop_token& closing) { watch_the_watcher(closing); });
 }
 
-// Returns once NCCL has put all of it on the streams. The links go backwards, so that the first replica, whose thread
-// this is, ends with its own device current.
+// Returns once NCCL has put all of it on the streams. That waits for the other processes when it makes the
+// communicators, and again at the first exchange by each of its algorithms, for which it connects only then.
 template <class Call>
 void NcclLinks::for_all_at_once(const Call& call) {
   check(ncclGroupStart());
-  try {
-    for (std::size_t replica = links_.size(); replica-- > 0;) {
-      check(cudaSetDevice(links_[replica].device));
-      check(call(links_[replica], replica));
-    }
-  } catch (const Error&) {
-    ncclGroupEnd();
-    throw;
+  ++calls_;
+  ncclResult_t result = ncclSuccess;
+  for (std::size_t replica = 0; replica < links_.size() && result == ncclSuccess; ++replica) {
+    result = call(links_[replica], replica);
   }
-  check(ncclGroupEnd());
-  for (const Clock::time_point began = Clock::now(); !all_are_ready();) {
-    if (aborted_) throw Error("another replica has failed");
-    const Clock::duration waited = Clock::now() - began;
-    if (waited > timeout_) throw Error(silence(timeout_.count()));
-    if (waited > 2ms) std::this_thread::sleep_for(1ms);
-    std::this_thread::yield();
-  }
-}
-
-bool NcclLinks::all_are_ready() const {
-  bool ready = true;
-  for (const Link& link : links_) {
-    ncclResult_t state = ncclSuccess;
-    check(ncclCommGetAsyncError(link.communicator, &state));
-    check(state);
-    ready = ready && state == ncclSuccess;
-  }
-  return ready;
+  const ncclResult_t result_of_group = ncclGroupEnd();
+  ++calls_;
+  check(result);
+  check(result_of_group);
 }
 
 // An exchange that never ends holds up the probe behind it.
 void NcclLinks::look_for_faults() {
-  all_are_ready();
+  for (const Link& link : links_) {
+    ncclResult_t state = ncclSuccess;
+    check(ncclCommGetAsyncError(link.communicator, &state));
+    check(state);
+  }
   for (Link& link : links_) {
     check(cudaSetDevice(link.device));
     const cudaError_t state = cudaEventQuery(link.probe.get());
     if (state == cudaErrorNotReady) {
-      if (Clock::now() - link.probed > timeout_) throw Error(silence(timeout_.count()));
+      if (Clock::now() - link.probed > timeout_) throw Error(silence("ended", timeout_.count()));
       continue;
     }
     check(state);
@@ -175,20 +191,22 @@ void NcclLinks::watch(const std::stop_token& closing) {
     }
     ++looks_;
   }
-  looks_ = -1;
+  looks_ = 0;
 }
 
-// Any call to CUDA may wait behind another thread's, which in turn waits for an exchange that hangs. This makes none.
-void NcclLinks::watch_the_watcher(const std::stop_token& closing) const {
+// For what no abort can mend: a thread that is stuck in NCCL, and a watcher whose call to CUDA waits behind another
+// thread's, which in turn waits for an exchange that hangs. So this calls neither, and takes no lock of theirs.
+void NcclLinks::end_if_stuck(const std::stop_token& closing) const {
   std::mutex unshared;
   std::condition_variable_any pause;
   std::unique_lock lock(unshared);
-  for (std::int64_t before = 0;
-       !pause.wait_for(lock, closing, 2 * timeout_ + 60s, [&] { return closing.stop_requested(); });) {
-    if (looks_ < 0) return;
-    if (const std::int64_t now = looks_; std::exchange(before, now) != now) continue;
-    std::fprintf(stderr, "%s\n", silence(timeout_.count()).c_str());
-    std::_Exit(1);
+  Standstill caller;
+  Standstill watcher;
+  while (!pause.wait_for(lock, closing, Standstill::tick, [&] { return closing.stop_requested(); })) {
+    const std::int64_t calls = calls_;
+    const std::int64_t looks = looks_;
+    if (caller.at(calls) > timeout_ && calls % 2 == 1) end_process(silence("started", timeout_.count()));
+    if (watcher.at(looks) > 2 * timeout_ + 60s && looks > 0) end_process(silence("ended", timeout_.count()));
   }
 }
 

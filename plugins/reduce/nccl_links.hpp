@@ -1,4 +1,8 @@
 // The NCCL communicators of this process: one for each GPU, with a stream of its own. A thread watches over them.
+//
+// They are blocking ones, since NCCL starts a thread for every group of calls on the other kind. A call returns once
+// its kernels are on the streams. An abort frees the communicator, so it must not fall into a call: both take one lock,
+// and a call that never returns ends the process.
 #pragma once
 
 #include <nccl.h>
@@ -34,8 +38,9 @@ class NcclLinks {
   void follow_default_stream(std::size_t replica, int device);
   void lead_default_stream(std::size_t replica);
 
-  // One thread starts an exchange for all, with a tensor of each. The first one connects to the other processes.
-  void start(Operation operation, std::span<const Tensor> tensors);
+  // One replica starts an exchange for all, with a tensor of each, and its device stays current. The first exchange
+  // connects to the other processes.
+  void start(std::size_t caller, Operation operation, std::span<const Tensor> tensors);
 
   // Throws if an exchange has been broken off, so that its result is unsound.
   void check_sound() const;
@@ -58,15 +63,14 @@ class NcclLinks {
   };
 
   // These run under the lock.
-  void connect();
+  void connect(std::size_t caller);
   template <class Call>
   void for_all_at_once(const Call& call);
-  bool all_are_ready() const;
   void look_for_faults();
   void break_off(const std::string& failure);
 
   void watch(const std::stop_token& closing);
-  void watch_the_watcher(const std::stop_token& closing) const;
+  void end_if_stuck(const std::stop_token& closing) const;
 
   Processes processes_;
   Seconds timeout_{600};
@@ -78,7 +82,8 @@ class NcclLinks {
   std::atomic<bool> aborted_ = false;
   std::atomic<bool> failed_ = false;
   std::string failure_;                  // never changes once `failed_` is set
-  std::atomic<std::int64_t> looks_ = 0;  // by the watcher, or -1 once it has ended
+  std::atomic<std::int64_t> looks_ = 0;  // by the watcher, or 0 while there is none
+  std::atomic<std::int64_t> calls_ = 0;  // their beginnings and ends, so it is odd while a thread is in NCCL
   std::jthread watcher_;
   std::jthread last_resort_;
 };

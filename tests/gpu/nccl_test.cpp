@@ -1,7 +1,9 @@
+#include <atomic>
 #include <flowrun/replica.hpp>
 #include <thread>
 
 #include "plugins/cuda/handles.hpp"
+#include "plugins/reduce/nccl_rendezvous.hpp"
 #include "runtime/device/port.hpp"
 #include "runtime/plugin/host.hpp"
 #include "tests/gpu/gpu_test.hpp"
@@ -108,6 +110,17 @@ TEST_F(Nccl, ReplicasThatAreOutOfStepAllFail) {
   });
 }
 
+TEST_F(Nccl, ASumThatMeetsABroadcastFailsInBoth) {
+  REQUIRE_GPUS(2);
+  with_replicas(2, [](const Replica& replica, runtime::Port& port) {
+    const OnDevice<float> values(port, 2, 1);
+    const Tensor tensor = values.send();
+    EXPECT_THAT(message_of<Error>([&] { replica.rank == 0 ? replica.sum(tensor) : replica.broadcast(tensor); }),
+                mentions("out of step", "broadcasts"));
+    EXPECT_TRUE(values.holds(1));
+  });
+}
+
 TEST_F(Nccl, AbortReleasesThoseWhoWaitAndLeavesEarlierSumsSound) {
   REQUIRE_GPUS(2);
   with_replicas(2, [](const Replica& replica, runtime::Port& port) {
@@ -122,6 +135,30 @@ TEST_F(Nccl, AbortReleasesThoseWhoWaitAndLeavesEarlierSumsSound) {
     replica.finish_sums();
     EXPECT_TRUE(values.holds(2));
   });
+}
+
+// That is what keeps a replica from allocating between the starts of two kernels.
+TEST_F(Nccl, AtARendezvousOneActsOnceAllHaveArrivedAndNoneLeavesBefore) {
+  constexpr int parties = 4;
+  constexpr int meetings = 200;
+  reduce::Rendezvous rendezvous;
+  std::atomic<int> arrivals = 0;
+  std::atomic<int> actions = 0;
+  const auto attend = [&] {
+    for (int meeting = 1; meeting <= meetings; ++meeting) {
+      ++arrivals;
+      rendezvous.meet(parties, [&] {
+        std::this_thread::yield();
+        EXPECT_EQ(arrivals.load(), meeting * parties);
+        ++actions;
+      });
+      EXPECT_EQ(actions.load(), meeting);
+    }
+  };
+  std::vector<std::jthread> threads(parties);
+  for (std::jthread& thread : threads) thread = std::jthread(attend);
+  threads.clear();
+  EXPECT_EQ(actions.load(), meetings);
 }
 
 }  // namespace
