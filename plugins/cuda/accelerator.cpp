@@ -95,9 +95,19 @@ void Port::copy(void* to, const void* from, std::size_t bytes) const {
   check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_.get()));
 }
 
-void Port::decode(std::span<flowrun_jpeg> files) {
+JpegDecoder& Port::decoder() {
   check(cudaSetDevice(device_));
-  (decoder_ ? *decoder_ : decoder_.emplace()).decode(files, stream_.get());
+  return decoder_ ? *decoder_ : decoder_.emplace();
+}
+
+void Port::decode(std::span<flowrun_jpeg> files) { decoder().decode(files, stream_.get()); }
+
+void Port::widen(std::span<const flowrun_jpeg> files, std::span<flowrun_rect> regions) {
+  decoder().widen(files, regions);
+}
+
+void Port::decode(std::span<flowrun_jpeg> files, std::span<const flowrun_rect> regions) {
+  decoder().decode(files, regions, stream_.get());
 }
 
 void Port::render(const flowrun_image_job* jobs, const Tensor& target) const {

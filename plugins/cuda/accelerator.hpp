@@ -22,10 +22,14 @@ class Port {
   void release(bool pinned, void* memory) const;
   void copy(void* to, const void* from, std::size_t bytes) const;
   void decode(std::span<flowrun_jpeg> files);
+  void widen(std::span<const flowrun_jpeg> files, std::span<flowrun_rect> regions);
+  void decode(std::span<flowrun_jpeg> files, std::span<const flowrun_rect> regions);
   void render(const flowrun_image_job* jobs, const Tensor& target) const;
   void wait() const;
 
  private:
+  JpegDecoder& decoder();
+
   int device_;
   Stream stream_;
   std::optional<JpegDecoder> decoder_;

@@ -1,5 +1,7 @@
 #include "runtime/device/port.hpp"
 
+#include <flowrun/jpeg_regions.h>
+
 namespace flowrun::runtime {
 
 Port::Port(const Devices& devices, const Device& device)
@@ -26,6 +28,21 @@ void Port::copy(void* to, const void* from, std::size_t bytes) const {
 
 void Port::decode(std::span<flowrun_jpeg> files) const {
   if (!files.empty()) stage_.check(accelerator_.decode(port_, files.data(), files.size()), device_.id);
+}
+
+void Port::widen(std::span<const flowrun_jpeg> files, std::span<flowrun_rect> regions) const {
+  if (!stage_.plugin().has(FLOWRUN_JPEG_REGIONS)) {
+    for (std::size_t i = 0; i < files.size(); ++i) regions[i] = {0, 0, files[i].width, files[i].height};
+    return;
+  }
+  const auto& ability = stage_.ability<flowrun_jpeg_regions>(FLOWRUN_JPEG_REGIONS);
+  stage_.check(ability.widen(port_, files.data(), regions.data(), files.size()), device_.id);
+}
+
+void Port::decode(std::span<flowrun_jpeg> files, std::span<const flowrun_rect> regions) const {
+  if (!stage_.plugin().has(FLOWRUN_JPEG_REGIONS)) return decode(files);
+  const auto& ability = stage_.ability<flowrun_jpeg_regions>(FLOWRUN_JPEG_REGIONS);
+  stage_.check(ability.decode(port_, files.data(), regions.data(), files.size()), device_.id);
 }
 
 void Port::render(const flowrun_image_job* jobs, const Tensor& target) const {

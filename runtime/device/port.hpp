@@ -20,6 +20,7 @@ class Port : public std::enable_shared_from_this<Port> {
 
   const Device& device() const { return device_; }
 
+  Buffer allocate(bool pinned, std::size_t bytes);
   std::shared_ptr<BufferPool> make_pool(bool pinned);
 
   void copy(void* to, const void* from, std::size_t bytes) const;
@@ -27,9 +28,11 @@ class Port : public std::enable_shared_from_this<Port> {
   void render(const flowrun_image_job* jobs, const Tensor& target) const;
   void wait() const;
 
- private:
-  Buffer allocate(bool pinned, std::size_t bytes);
+  // As flowrun_jpeg_regions has them. An accelerator without that ability gets whole images.
+  void widen(std::span<const flowrun_jpeg> files, std::span<flowrun_rect> regions) const;
+  void decode(std::span<flowrun_jpeg> files, std::span<const flowrun_rect> regions) const;
 
+ private:
   const Stage& stage_;
   const flowrun_accelerator& accelerator_;
   Device device_;

@@ -23,7 +23,9 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   // Of memory that stalls a device when it is freed, so none is until the pool goes.
   explicit BufferPool(std::function<Buffer(std::size_t)> allocate) : allocate_(std::move(allocate)) {}
 
-  Buffer acquire(std::size_t bytes);
+  virtual ~BufferPool() = default;
+
+  virtual Buffer acquire(std::size_t bytes);
 
  private:
   Buffer grow(std::size_t bytes);

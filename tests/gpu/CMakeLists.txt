@@ -17,6 +17,6 @@ flowrun_add_stage(simulated_gpu SOURCES simulation/simulated_gpu.cpp LIBRARIES f
 flowrun_add_stage(simulated_nccl LIBRARIES flowrun_nccl_objects cuda_simulation DIRECTORY "${simulation_folder}")
 set_target_properties(simulated_nccl_stage PROPERTIES OUTPUT_NAME nccl)
 
-add_tests(simulated_gpu_tests SOURCES faults_test.cpp nccl_faults_test.cpp simulated.cpp
+add_tests(simulated_gpu_tests SOURCES faults_test.cpp nccl_faults_test.cpp simulated.cpp transfers_test.cpp
           LIBRARIES gpu_test_objects cuda_simulation ON_GPU SimulatedGpu.)
 add_dependencies(simulated_gpu_tests branches_stage simulated_gpu_stage simulated_nccl_stage)

@@ -1,7 +1,10 @@
 // For a plugin that stands for a kind of device: a stage with `Value list()`, `open(int device)`, which returns a
 // std::unique_ptr to a port, and static `begin_range` and `end_range`, followed by
 // FLOWRUN_ACCELERATOR_STAGE("name", Struct). A port has the other functions of flowrun_accelerator as its methods.
+// It may have those of flowrun_jpeg_regions too: `widen(files, regions)` and `decode(files, regions)`, with spans.
 #pragma once
+
+#include <flowrun/jpeg_regions.h>
 
 #include <flowrun/stage.hpp>
 #include <span>
@@ -47,8 +50,22 @@ inline constexpr flowrun_accelerator accelerator_of{
     T::begin_range,
     T::end_range};
 
+template <class Port>
+inline constexpr flowrun_jpeg_regions jpeg_regions_of{
+    sizeof(flowrun_jpeg_regions),
+    [](void* port, const flowrun_jpeg* files, flowrun_rect* regions, std::size_t count) {
+      return guard([&] { static_cast<Port*>(port)->widen(std::span(files, count), std::span(regions, count)); });
+    },
+    [](void* port, flowrun_jpeg* files, const flowrun_rect* regions, std::size_t count) {
+      return guard([&] { static_cast<Port*>(port)->decode(std::span(files, count), std::span(regions, count)); });
+    }};
+
 template <class T>
 const void* find_accelerator(const char* id) {
+  using Port = typename decltype(std::declval<T>().open(0))::element_type;
+  if constexpr (requires(Port& port) { port.widen(std::span<const flowrun_jpeg>(), std::span<flowrun_rect>()); }) {
+    if (std::string_view(id) == FLOWRUN_JPEG_REGIONS) return &jpeg_regions_of<Port>;
+  }
   return std::string_view(id) == FLOWRUN_ACCELERATOR ? &accelerator_of<T> : nullptr;
 }
 

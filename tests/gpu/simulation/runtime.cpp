@@ -33,6 +33,8 @@ cudaError_t allocate(void** memory, std::size_t bytes, int device) {
   Allocation allocation{device, std::vector<char>(bytes, char(-1))};
   const char* start = allocation.bytes.data();
   *memory = allocation.bytes.data();
+  ++flowrun::simulation::counts().allocations;
+  if (device == pinned) flowrun::simulation::counts().pinned_bytes += std::int64_t(bytes);
   const std::scoped_lock lock(allocating);
   allocations.emplace(start, std::move(allocation));
   return cudaSuccess;
@@ -40,7 +42,11 @@ cudaError_t allocate(void** memory, std::size_t bytes, int device) {
 
 cudaError_t release(void* memory) {
   const std::scoped_lock lock(allocating);
-  return allocations.erase(static_cast<const char*>(memory)) == 1 ? cudaSuccess : cudaErrorInvalidValue;
+  const auto found = allocations.find(static_cast<const char*>(memory));
+  if (found == allocations.end()) return cudaErrorInvalidValue;
+  if (found->second.device == pinned) flowrun::simulation::counts().pinned_bytes -= std::ssize(found->second.bytes);
+  allocations.erase(found);
+  return cudaSuccess;
 }
 
 bool is_default(cudaStream_t stream) { return stream == nullptr || stream == cudaStreamLegacy; }
@@ -61,6 +67,15 @@ bool flowrun::simulation::is_on_device(const void* memory, std::size_t bytes, in
   const auto found = allocations.lower_bound(start);
   return found != allocations.end() && found->second.device == device &&
          start + bytes <= found->first + found->second.bytes.size();
+}
+
+bool flowrun::simulation::is_pinned(const void* memory, std::size_t bytes) {
+  return is_on_device(memory, bytes, pinned);
+}
+
+flowrun::simulation::Counts& flowrun::simulation::counts() {
+  static Counts all;
+  return all;
 }
 
 cudaError_t flowrun::cuda::start_kernel(const Launch& launch, cudaStream_t stream) {
@@ -114,11 +129,22 @@ cudaError_t cudaFree(void* memory) { return release(memory); }
 cudaError_t cudaFreeHost(void* memory) { return release(memory); }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind /*kind*/, cudaStream_t stream) {
-  using flowrun::simulation::is_on_device;
-  if (!is_on_device(to, bytes, device_of(stream)) && !is_on_device(from, bytes, device_of(stream))) {
+  using namespace flowrun::simulation;
+  if (is_on_device(from, bytes, device_of(stream))) {
+    ++counts().downloads;
+    if (!is_pinned(to, bytes)) ++counts().pageable_downloads;
+  } else if (is_on_device(to, bytes, device_of(stream)) && is_pinned(from, bytes)) {
+    ++counts().uploads;
+  } else {
     return cudaErrorInvalidValue;
   }
   return run(stream, [=] { std::memcpy(to, from, bytes); });
+}
+
+cudaError_t cudaMemsetAsync(void* memory, int value, size_t bytes, cudaStream_t stream) {
+  if (!flowrun::simulation::is_on_device(memory, bytes, device_of(stream))) return cudaErrorInvalidValue;
+  ++flowrun::simulation::counts().fills;
+  return run(stream, [=] { std::memset(memory, value, bytes); });
 }
 
 cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest) {
@@ -139,6 +165,7 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 cudaError_t cudaStreamQuery(cudaStream_t stream) { return stream->is_idle() ? cudaSuccess : cudaErrorNotReady; }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  ++flowrun::simulation::counts().waits;
   if (!is_default(stream) && !stream->is_idle()) stream->mark().wait();
   return cudaSuccess;
 }
@@ -169,5 +196,8 @@ cudaError_t cudaEventQuery(cudaEvent_t event) {
   return waits ? cudaErrorNotReady : cudaSuccess;
 }
 
-cudaError_t cudaEventSynchronize(cudaEvent_t event) { return cudaStreamWaitEvent(nullptr, event, 0); }
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  ++flowrun::simulation::counts().waits;
+  return cudaStreamWaitEvent(nullptr, event, 0);
+}
 // NOLINTEND(readability-identifier-naming)

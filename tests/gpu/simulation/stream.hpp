@@ -8,7 +8,9 @@
 
 #include <cuda_runtime_api.h>
 
+#include <atomic>
 #include <condition_variable>
+#include <cstdint>
 #include <deque>
 #include <functional>
 #include <future>
@@ -66,5 +68,20 @@ int current_device();
 
 // Whether all those bytes lie in one allocation on that device.
 bool is_on_device(const void* memory, std::size_t bytes, int device);
+bool is_pinned(const void* memory, std::size_t bytes);
+
+// What this process has asked of all devices. A test sets to 0 what it is about to count.
+struct Counts {
+  std::atomic<int> uploads;                  // one from pageable memory is refused
+  std::atomic<int> downloads;                // to pinned memory or not
+  std::atomic<int> pageable_downloads;       // each of which would make the host wait
+  std::atomic<int> fills;                    // by cudaMemsetAsync
+  std::atomic<int> waits;                    // of the host, for a stream or an event
+  std::atomic<int> allocations;              // pinned or on a device
+  std::atomic<std::int64_t> pinned_bytes;    // that are allocated now
+  std::atomic<std::int64_t> decoded_pixels;  // by nvJPEG
+};
+
+Counts& counts();
 
 }  // namespace flowrun::simulation
