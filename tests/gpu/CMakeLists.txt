@@ -26,6 +26,7 @@ flowrun_add_stage(simulated_cuda SOURCES ../../plugins/cuda/cuda.cpp LIBRARIES f
                   DIRECTORY "${PROJECT_BINARY_DIR}/tests/simulation_for_auto")
 set_target_properties(simulated_cuda_stage PROPERTIES OUTPUT_NAME cuda)
 
-add_tests(simulated_gpu_tests SOURCES choice_test.cpp faults_test.cpp models_test.cpp simulated.cpp
+add_tests(simulated_gpu_tests SOURCES choice_test.cpp faults_test.cpp models_test.cpp nccl_faults_test.cpp
+          simulated.cpp transfers_test.cpp
           LIBRARIES gpu_test_objects cuda_simulation ON_GPU SimulatedGpu.)
 add_dependencies(simulated_gpu_tests branches_stage simulated_cuda_stage simulated_gpu_stage simulated_nccl_stage)
