@@ -1,56 +1,104 @@
-"""Runs the GPU tests for the report."""
+"""Runs the GPU tests, plainly and under compute-sanitizer. After a test that hangs or crashes, the rest still run."""
 
-import json
 import os
+import re
 import shutil
-import signal
-import subprocess
-import time
+import sys
 from collections import Counter
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field
 
+from gpu_host import Host
+from gpu_processes import Failure, Program
+from gpu_report import Section, table
+from turns import Command
+
+SANITIZER_FLAGS = ["--target-processes", "all", "--report-api-errors", "no", "--error-exitcode", "1"]
 # LibTorch's own kernels would take hours under it, so it gets the tests of ours, and one short training.
-SANITIZER = ["compute-sanitizer", "--target-processes", "all", "--report-api-errors", "no", "--error-exitcode", "1"]
-SANITIZED = "--gtest_filter=Kernel.*:Streams.*:Nvjpeg.*:Nccl.*:Training.OneGpuTakesTheCpusSteps"
+SANITIZED = "Kernel.*:Streams.*:Nvjpeg.*:Nccl.*:Training.OneGpuTakesTheCpusSteps"
+FINDING = "========= "  # how the sanitizer begins its lines
+
+# GoogleTest writes its JSON only at its end, so its lines are all that a crash leaves.
+EVENT = re.compile(r"\[ +(RUN|OK|FAILED|SKIPPED) +\] ([^\s,]+)")
+RESULTS = {"OK": "passed", "FAILED": "FAILED", "SKIPPED": "skipped"}
 
 
-def outcome(test: dict[str, Any]) -> tuple[str, str]:
-    if "failures" in test:
-        return "FAILED", test["failures"][0]["failure"]
-    if test["result"] == "SKIPPED":
-        return "skipped", "".join(entry["message"] for entry in test.get("skipped", [])).partition("\n")[2]
-    return "passed", ""
+@dataclass
+class Test:
+    result: str = "unfinished"
+    output: list[str] = field(default_factory=list)
 
 
-def run(program: Path, scratch: Path, sanitized: bool, deadline: float) -> tuple[bool, list[str]]:
-    """Whether some passed and none failed, and the report's section."""
-    lines = ["## Tests" + (" under compute-sanitizer" if sanitized else ""), ""]
-    if sanitized and shutil.which(SANITIZER[0]) is None:
-        return False, [*lines, "Not run: compute-sanitizer is not on the PATH.", ""]
-    results = scratch / "tests.json"
-    command = [str(program), f"--gtest_output=json:{results}"]
-    tests = subprocess.Popen(
-        [*SANITIZER, *command, SANITIZED] if sanitized else command, stdout=2, start_new_session=True
-    )
+def record(host: Host, program: Program, tests: dict[str, Test]) -> None:
+    running = ""
+    for line in host.supervisor.follow(program):
+        event = EVENT.search(line)
+        if event and event[1] == "RUN":
+            running = event[2]
+            tests[running] = Test()
+        elif event and event[2] == running:
+            tests[running].result = RESULTS[event[1]]
+            print(line, file=sys.stderr, flush=True)
+            running = ""
+        elif running:
+            tests[running].output.append(line)
+
+
+def run_until_done(host: Host, section: Section, command: Command, pattern: str, tests: dict[str, Test]) -> None:
+    while True:
+        done = list(tests)
+        program = host.supervisor.start([*command, "--gtest_color=no", f"--gtest_filter={pattern}-{':'.join(done)}"])
+        try:
+            record(host, program, tests)
+            results = {test.result for name, test in tests.items() if name not in done}
+            if "unfinished" in results or program.process.returncode != int("FAILED" in results):
+                raise program.failure(program.ending())
+            return
+        except Failure as failure:
+            culprit = next((name for name, test in tests.items() if test.result == "unfinished"), None)
+            section.fail(culprit or "The tests", failure)
+            if culprit is None:
+                return
+            tests[culprit] = Test("FAILED")
+            host.supervisor.end_all()
+
+
+def run_tests(host: Host, section: Section, wrapper: Command, pattern: str) -> None:
+    tests: dict[str, Test] = {}
     try:
-        status = tests.wait(deadline - time.monotonic())
-    except subprocess.TimeoutExpired:
-        return False, [*lines, "They did not end in time.", ""]
+        run_until_done(host, section, [*wrapper, host.programs / "gpu_tests"], pattern, tests)
     finally:
-        if tests.returncode is None:
-            os.killpg(tests.pid, signal.SIGKILL)
-    if not results.exists():
-        return False, [*lines, f"They crashed, with status {status}.", ""]
+        counts = Counter(test.result for test in tests.values())
+        tally = ", ".join(f"{counts[result]} {result.lower()}" for result in RESULTS.values())
+        # The first line of a skipped test says only where it was skipped.
+        rows = [
+            (name, test.result, " ".join(test.output[1:2]) if test.result == "skipped" else "")
+            for name, test in tests.items()
+        ]
+        section.add(f"{tally}. The target is that none fails.", table(("test", "result", ""), rows))
+        for name, test in tests.items():
+            if test.output and (test.result == "FAILED" or any(line.startswith(FINDING) for line in test.output)):
+                section.add(f"The output of {name} begins:")
+                section.quote("\n".join(test.output[:60]))
+        section.failed |= counts["FAILED"] > 0
+        section.skipped = counts["passed"] == 0
+    if not tests or (counts["passed"] == 0 and not host.is_rehearsal):
+        raise Failure("no test has passed")
 
-    counts: Counter[str] = Counter()
-    table = ["| test | result | |", "|---|---|---|"]
-    for suite in json.loads(results.read_text())["testsuites"]:
-        for test in suite["testsuite"]:
-            result, reason = outcome(test)
-            counts[result] += 1
-            table.append(
-                f"| {suite['name']}.{test['name']} | {result} | {' '.join(reason.replace('|', '/').split())[:300]} |"
-            )
-    tally = ", ".join(f"{counts[result]} {result.lower()}" for result in ("passed", "FAILED", "skipped"))
-    return status == 0 and counts["passed"] > 0, [*lines, f"{tally}; exit status {status}.", "", *table, ""]
+
+def run(host: Host, section: Section) -> None:
+    run_tests(host, section, [], "*")
+
+
+def run_sanitized(host: Host, section: Section) -> None:
+    toolkit = os.path.join(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")
+    sanitizer = shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=toolkit)
+    if host.is_rehearsal:
+        section.add("compute-sanitizer needs a GPU, so the rehearsal starts these tests without it.")
+        run_tests(host, section, [], SANITIZED)
+    elif sanitizer:
+        run_tests(host, section, [sanitizer, *SANITIZER_FLAGS], SANITIZED)
+    elif host.requires_sanitizer:
+        raise Failure(f"compute-sanitizer is neither on the PATH nor in {toolkit}; it comes with the CUDA toolkit")
+    else:
+        section.skipped = True
+        section.add(f"Skipped: compute-sanitizer is neither on the PATH nor in {toolkit}.")

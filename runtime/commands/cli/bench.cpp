@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "formats/formatted.hpp"
+#include "formats/json.hpp"
 #include "formats/text.hpp"
 #include "runtime/base/console.hpp"
 #include "runtime/base/memory.hpp"
@@ -27,6 +28,7 @@ struct Span {
   std::int64_t warm_up_batches = 0;
   std::int64_t batches = endless;
   double seconds = std::numeric_limits<double>::infinity();
+  bool prints_progress = false;
 };
 
 double cpu_seconds(clockid_t clock = CLOCK_PROCESS_CPUTIME_ID) {
@@ -56,8 +58,13 @@ Value measure(Assembly& assembly, const DataPath& path, const Span& span,
   const double serial_start = cpu_seconds(CLOCK_THREAD_CPUTIME_ID);
   std::int64_t samples = 0;
   std::int64_t batches = 0;
+  double printed_at = 0;
   do {
     samples += take_batch();
+    if (span.prints_progress && seconds_since(start) >= printed_at + 0.1) {
+      printed_at = seconds_since(start);
+      print_line(to_json(Value::table({{"samples", samples}, {"seconds", printed_at}})));
+    }
   } while (++batches < span.batches && seconds_since(start) < span.seconds && stop_signal() == 0);
   const double seconds = seconds_since(start);
   const auto count = double(std::max<std::int64_t>(samples, 1));
@@ -164,7 +171,7 @@ std::vector<std::string> result_lines(const Value& result, Assembly& assembly) {
 int bench_command(const Options& options) {
   const Graph graph(options.document(), !options.trainer);
   // The first batches pay for their buffers' page faults and, on a GPU, for pinning them and for cuDNN's trials.
-  Span span{.warm_up_batches = 4, .seconds = options.seconds.value_or(5)};
+  Span span{.warm_up_batches = 4, .seconds = options.seconds.value_or(5), .prints_progress = options.progress};
   const std::unique_ptr<Tracer> tracer = options.open_tracer(0);
   if (options.trainer) {
     TrainingPlan plan(graph);

@@ -173,6 +173,7 @@ void add_commands(CLI::App& app, Options& options) {
 
   CLI::App& bench = add_data_command(app, options, "bench", "Time the data path alone, up to finished batches");
   bench.add_option("--seconds", options.seconds, "For how long; 5 by default")->check(above_zero());
+  bench.add_flag("--progress", options.progress, "Print the samples and seconds so far, as lines of JSON");
   add_trace(bench, options);
 
   CLI::Option* trainer =

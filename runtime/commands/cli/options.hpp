@@ -48,6 +48,7 @@ struct Options {
   std::vector<std::filesystem::path> runs;
   bool trainer = false;
   bool same_batch = false;
+  bool progress = false;
   std::vector<std::string> against;
   std::int64_t steps = 3;
   double tolerance = 1;
