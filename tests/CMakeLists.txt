@@ -131,6 +131,9 @@ add_tests(contract_tests SOURCES runtime/progress_test.cpp sdk/contract_test.cpp
 add_test(NAME Contracts.TheirPageIsUpToDate WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
          COMMAND "${CMAKE_COMMAND}" -P tests/sdk/contracts_page_test.cmake)
 
+add_test(NAME CheckGpu.SurvivesHangsAndJudgesFigures
+         COMMAND python -BEs "${CMAKE_CURRENT_SOURCE_DIR}/tools/check_gpu_test.py")
+
 add_tests(author_tests SOURCES cli/completion_test.cpp cli/new_stage_test.cpp cli/verify_test.cpp)
 
 # The SDK's examples, whose find_package finds this build's own targets.

@@ -19,12 +19,10 @@ class Hosts : public CommandTest {
   // `visible` is CUDA_VISIBLE_DEVICES, or null to unset it.
   Outcome run_on(const std::string& gpus, const std::string& driver, const char* visible = nullptr,
                  const Arguments& flags = {}) const {
-    Arguments command{"/usr/bin/env",
-                      "-u",
-                      "CUDA_VISIBLE_DEVICES",
-                      "PATH=" + (project_folder() / "tests/hosts/mock").string() + ":/usr/bin:/bin",
-                      "MOCK_GPUS=" + gpus,
-                      "MOCK_DRIVER=" + driver};
+    Arguments command{
+        "/usr/bin/env",         "-u",
+        "CUDA_VISIBLE_DEVICES", "PATH=" + (project_folder() / "tests/hosts/mock").string() + ":/usr/bin:/bin",
+        "MOCK_GPUS=" + gpus,    "MOCK_DRIVER=" + driver};
     if (visible != nullptr) command.push_back(std::string("CUDA_VISIBLE_DEVICES=") + visible);
     return Process(command + program() + Arguments{"g.toml", "--fresh"} + flags, folder.path()).wait();
   }

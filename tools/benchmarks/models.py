@@ -1,4 +1,7 @@
-"""Times ResNet-18 and SSD300 end to end beside eager PyTorch, and `mat_reader` beside a DataLoader, on two cores."""
+"""Times ResNet-18 and SSD300 end to end beside eager PyTorch, and `mat_reader` beside a DataLoader, on two cores.
+
+It also times ResNet-50 with BatchNorm in groups beside the same with statistics over the whole batch.
+"""
 
 import argparse
 import os
@@ -14,7 +17,7 @@ from photos import BadFolder, gather
 from scale import PROGRAM, settings
 
 CORES = 2
-TRIALS = ("resnet18", "ssd300", "mat")
+TRIALS = ("resnet18", "ssd300", "mat", "groups")
 SGD = "train.trainer.optimizer={type='sgd', learning_rate=1e-5, momentum=0.9, weight_decay=5e-4}"
 
 
@@ -33,6 +36,15 @@ def race(
     )
 
 
+def race_groups(timed: list[str], rounds: int) -> None:
+    def command(mode: str) -> turns.Command:
+        sets = settings("size=96", "train.batcher.size=128", f"train.trainer.batch_norm={mode}")
+        return [PROGRAM, "bench", "builtin:resnet50", "--trainer", "--same-batch", *sets, *timed]
+
+    title = "ResNet-50 in 4 groups of 32 generated images of 96 pixels, on one replica"
+    race(title, command("groups"), {"flowrun with sync": command("sync")}, {}, rounds)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="tools/bench models", description=__doc__)
     parser.add_argument("folder", type=Path, help="JPEGs with Pascal VOC annotations, each with an object")
@@ -43,9 +55,13 @@ def main() -> None:
     )
     parser.add_argument("--seconds", type=float, default=3, help="of each turn (default: %(default)s)")
     options = parser.parse_args()
+    timed = ["--seconds", str(options.seconds), "--threads", str(CORES), "--json"]
+    if "groups" in options.only:
+        race_groups(timed, options.rounds)
+    if set(options.only) == {"groups"}:
+        return
     peers = install_peers()
     python: turns.Command = [peers / "bin" / "python", "-BEs"]
-    timed = ["--seconds", str(options.seconds), "--threads", str(CORES), "--json"]
     with tempfile.TemporaryDirectory(prefix="flowrun-bench-") as scratch:
         os.environ["FLOWRUN_CACHE"] = scratch
         photos = gather(options.folder, 96, Path(scratch))

@@ -42,6 +42,7 @@ void announce(Assembly& assembly, const DataPath& path) {
   note(formatted("{}: {} {}, for {}, with {}", path.batcher().chain,
                  counted(path.sampler.samples_per_epoch(), "sample"), batching_text(path), graph.devices().text(),
                  graph.budget().text()));
+  graph.devices().tell();
   assembly.findings().tell();
   catch_stop_signals();
 }

@@ -83,11 +83,10 @@ class Judge {
     if (on_cpu && measures_.cores.own > 0.5 * budget_.threads * measures_.seconds) advise_on_threads(verdict);
     add_suggestions(verdict, &trainer);
     const auto spare = std::int64_t(assembly_.graph().devices().spare());
-    verdict.remedies.push_back(
-        {{},
-         spare > 0 ? formatted("give the {} work, with a larger batch at {} and a rate to match",
-                               counted(spare, "idle GPU"), path_.batcher().id)
-                   : "add devices; `flowrun profile` predicts the speed on more"});
+    verdict.remedies.push_back({{},
+                                spare > 0 ? formatted("give the {} work, with a larger batch at {} and a rate to match",
+                                                      counted(spare, "idle GPU"), path_.batcher().id)
+                                          : "add devices; `flowrun profile` predicts the speed on more"});
     return verdict;
   }
 

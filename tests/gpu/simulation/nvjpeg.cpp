@@ -98,7 +98,7 @@ nvjpegStatus_t decode_batch(const nvjpegHandle& handle, const nvjpegJpegState& s
         write_region(pixels, size, region, target);
       };
       // An engine may start before the stream has got there, but the stream does wait for its end.
-      handle.in_hardware && i % 2 == 0 ? work() : stream->add(work);
+      handle.in_hardware&& i % 2 == 0 ? work() : stream->add(work);
     } catch (const Unreadable&) {
       return NVJPEG_STATUS_BAD_JPEG;
     }
