@@ -15,8 +15,8 @@ namespace fs = std::filesystem;
 
 bool looks_like_coco(const std::string& file) {
   const std::string start = peek_at_text(file, 1U << 16U);
-  // One that starts with a comment is still meant, and its refusal should say so.
-  return trim(start).find_first_of("{/#") == 0 &&
+  // One that starts with a comment or a Markdown fence is still meant, and its refusal should say so.
+  return trim(start).find_first_of("{/#`") == 0 &&
          std::ranges::any_of(std::array{"\"images\"", "\"annotations\"", "\"categories\""},
                              [&](const char* key) { return start.find(key) != std::string::npos; });
 }
