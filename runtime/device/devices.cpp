@@ -82,8 +82,8 @@ std::vector<std::string> drop_unusable(Wish& wish, const Value& found) {
   return problems;
 }
 
-[[noreturn]] void refuse_devices(const std::string& setting, const std::string& value, const std::string& why) {
-  throw Refusal(formatted("{} is \"{}\", but {}\n  --devices cpu trains on the CPU", setting, value, why));
+std::string objection_to(const std::string& setting, const std::string& value, const std::string& why) {
+  return formatted("{} is \"{}\", but {}\n  --devices cpu uses the CPU", setting, value, why);
 }
 
 }  // namespace
@@ -98,7 +98,9 @@ Devices::Devices(const std::string& wanted, std::optional<int> replicas, Catalog
     if (wanted != "cpu") found = find(wish.kind, catalog);
   } catch (const Error& error) {
     if (wish.kind == default_kind) problems = unlisted_gpus(error.what(), has_plugin(catalog, wish.kind));
-    if (!automatic_) refuse_devices("run.devices", wanted, problems.empty() ? error.what() : join(problems, "\n  "));
+    if (!automatic_) {
+      throw Refusal(objection_to("run.devices", wanted, problems.empty() ? error.what() : join(problems, "\n  ")));
+    }
     why_cpu_ = first_line(error.what());
   }
   found_ = found.size();
@@ -109,11 +111,11 @@ Devices::Devices(const std::string& wanted, std::optional<int> replicas, Catalog
   if (found_ > 0) problems = drop_unusable(wish, found);
   if (!problems.empty()) {
     const std::string why = join(problems, "\n  ");
-    if (is_list || (!automatic_ && wish.numbers.empty())) refuse_devices("run.devices", wanted, why);
+    if (is_list || (!automatic_ && wish.numbers.empty())) throw Refusal(objection_to("run.devices", wanted, why));
     const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
     if (automatic_ && visible != nullptr) {
-      refuse_devices("CUDA_VISIBLE_DEVICES", visible,
-                     why + (wish.numbers.empty() ? "" : "\n  --devices cuda trains on the other GPUs"));
+      objection_ = objection_to("CUDA_VISIBLE_DEVICES", visible,
+                                why + (wish.numbers.empty() ? "" : "\n  --devices cuda trains on the other GPUs"));
     }
     why_cpu_ = "no GPU is usable";
   }
@@ -169,6 +171,10 @@ std::optional<double> Devices::capability() const {
     }
   }
   return lowest;
+}
+
+void Devices::require_the_named_gpus() const {
+  if (!objection_.empty()) throw Refusal(objection_);
 }
 
 void Devices::tell() const {

@@ -41,6 +41,9 @@ class Devices {
   // Of the GPUs that any process would have taken: why they cannot be used, and what to do about it.
   const std::vector<std::string>& unusable() const { return unusable_; }
 
+  // Before training: refuses `auto` if CUDA_VISIBLE_DEVICES names a GPU that cannot be used.
+  void require_the_named_gpus() const;
+
   // Says on the console why GPUs stay idle, if any do.
   void tell() const;
 
@@ -67,6 +70,7 @@ class Devices {
   std::vector<Device> own_;
   std::vector<Value> capabilities_;  // by rank, a list in the order of its devices
   std::vector<std::string> unusable_;
+  std::string objection_;
   std::string why_cpu_;
   bool fits_batch_ = false;
   std::size_t spare_ = 0;

@@ -18,13 +18,13 @@ class Hosts : public CommandTest {
 
   // `visible` is CUDA_VISIBLE_DEVICES, or null to unset it.
   Outcome run_on(const std::string& gpus, const std::string& driver, const char* visible = nullptr,
-                 const Arguments& flags = {}) const {
+                 const Arguments& flags = {}, const Arguments& words = {"g.toml", "--fresh"}) const {
     Arguments command{
         "/usr/bin/env",         "-u",
         "CUDA_VISIBLE_DEVICES", "PATH=" + (project_folder() / "tests/hosts/mock").string() + ":/usr/bin:/bin",
         "MOCK_GPUS=" + gpus,    "MOCK_DRIVER=" + driver};
     if (visible != nullptr) command.push_back(std::string("CUDA_VISIBLE_DEVICES=") + visible);
-    return Process(command + program() + Arguments{"g.toml", "--fresh"} + flags, folder.path()).wait();
+    return Process(command + program() + words + flags, folder.path()).wait();
   }
 };
 
@@ -50,6 +50,13 @@ TEST_F(Hosts, AskingForAnUnusableGpuIsRefused) {
        {run_on("K80 K80", "470.256.02", "1"), run_on("K80", "470.256.02", nullptr, {"--devices", "cuda"})}) {
     EXPECT_EQ(outcome.status, 2);
     EXPECT_THAT(outcome.err, mentions("Tesla K80", "older than Pascal", "--devices cpu"));
+  }
+}
+
+TEST_F(Hosts, CommandsThatDoNotTrainWorkBesideAnUnusableGpu) {
+  for (const char* command : {"check", "draw", "dump"}) {
+    const Outcome outcome = run_on("K80", "470.256.02", "0", {}, {command, "g.toml"});
+    EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
   }
 }
 

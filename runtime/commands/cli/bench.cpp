@@ -175,6 +175,7 @@ int bench_command(const Options& options) {
   Span span{.warm_up_batches = 4, .seconds = options.seconds.value_or(5), .prints_progress = options.progress};
   const std::unique_ptr<Tracer> tracer = options.open_tracer(0);
   if (options.trainer) {
+    graph.devices().require_the_named_gpus();
     TrainingPlan plan(graph);
     plan.assembly().trace_into(tracer.get());
     // The short batch at an epoch's end is a new shape.

@@ -206,6 +206,7 @@ int run_in(const Cluster& cluster, const Options& options, OpenRun& run) {
     refuse(graph.document().origin, "the graph has no trainer, so there is nothing for several processes to share",
            "start it without a launcher");
   }
+  graph.devices().require_the_named_gpus();
   TrainingPlan& plan = *run.planned.plan;
   cluster.require_same(with_common_settings(options, plan));
   if (const auto timeout = get_key(plan.exchange(), &contract::Exchange::timeout)) cluster.set_timeout(*timeout);

@@ -72,6 +72,7 @@ int eval_command(const Options& options) {
   CutGraph cut = cut_for_evaluation(std::move(run.document), run.snapshot.attributes, options.chain);
   warn_of_idle_sets(options, cut.document);
   const Graph graph(std::move(cut.document));
+  graph.devices().tell();
   StoredPlan plan(graph, cut.batcher, std::move(run.snapshot), options.run);
   Stage& evaluator = plan.add_evaluator();
   const std::string& chain = graph.active(Role::evaluator)[0]->chain;
@@ -129,6 +130,7 @@ int predict_command(const Options& options) {
   CutGraph cut = cut_for_prediction(std::move(run.document), run.snapshot.attributes, options.chain, inputs);
   warn_of_idle_sets(options, cut.document);
   const Graph graph(std::move(cut.document));
+  graph.devices().tell();
   StoredPlan plan(graph, cut.batcher, std::move(run.snapshot), options.run);
   Value settings =
       Value::table({{"raw", options.raw}, {"min_score", options.min_score ? Value(*options.min_score) : Value()}});

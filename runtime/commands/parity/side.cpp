@@ -75,6 +75,8 @@ Side::Side(Document document)
       engine_(graph_.budget().threads),
       pipeline_(engine_, plan_.data(), graph_.budget(), plan_.cuts()),
       replica_pool_(engine_, plan_) {
+  graph_.devices().require_the_named_gpus();
+  graph_.devices().tell();
   pipeline_.start({}, plan_.steps());
 }
 

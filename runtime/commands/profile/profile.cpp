@@ -233,6 +233,8 @@ class Profiler {
 Value profile(Document document, const ProfileRequest& request) {
   apply_assignment(document, "run.steps=1000000000", "profile");
   const Graph graph(std::move(document));
+  graph.devices().require_the_named_gpus();
+  graph.devices().tell();
   std::optional<TrainingPlan> plan;
   std::optional<Assembly> data_alone;
   Assembly& assembly = graph.active(Role::trainer).empty() ? data_alone.emplace(graph, std::vector{&graph.batcher()})
