@@ -94,8 +94,9 @@ std::vector<double> measure_batch(const at::Tensor& input, Pass& pass, std::vect
     running_mean[c] = float(std::lerp(double(running_mean[c]), mean[c], pass.group.momentum));
     running_var[c] = float(std::lerp(double(running_var[c]), variance[c] * unbiased, pass.group.momentum));
   }
-  if (const at::Tensor& batches = pass.call->state.num_batches_tracked; batches.defined())
+  if (const at::Tensor& batches = pass.call->state.num_batches_tracked; batches.defined()) {
     ++*batches.data_ptr<std::int64_t>();
+  }
   return mean;
 }
 

@@ -84,7 +84,7 @@ struct SharedFunction : torch::autograd::Function<SharedFunction> {
     const at::Tensor& weight = pass.state.weight;
     const at::Tensor input = context->get_saved_variables()[0];
     const auto exchange = [&](const at::Tensor& sums) {
-      if (pass.before_backward_exchange) pass.before_backward_exchange();
+      if (pass.partners->count > 1 && pass.before_backward_exchange) pass.before_backward_exchange();
       pass.partners->sum(lend(*pass.partners, sums));
       return sums;
     };

@@ -18,7 +18,7 @@ inline std::string memory_advice(const Settings& settings, const Replica& replic
       settings.precision != "float32"
           ? ""
           : formatted("; --set {}.precision={} needs less too", settings.run.node, settings.suitable_mixed_precision());
-  if (const int group = settings.batch_norm_group; settings.batch_norm == "groups" && group > 1 && at_once <= group) {
+  if (const int group = settings.batch_norm_group; settings.batch_norm == "groups" && group >= 4 && at_once <= group) {
     return formatted(
         " with one group of BatchNorm at a time\n  --set {0}.batch_norm_group={1} --set {0}.accumulate={2} halves "
         "that, in a new run{3}",

@@ -83,6 +83,8 @@ void apply_numerics(const Settings& settings) {
   at::Context& context = at::globalContext();
   context.setAllowTF32CuDNN(settings.tf32);
   context.setAllowTF32CuBLAS(settings.tf32_matmul);
+  // Partial sums of a product could overflow in fp16, where the translators' loss counts on float32.
+  context.setAllowFP16ReductionCuBLAS(false);
   context.setBenchmarkCuDNN(settings.autotunes());
   context.setDeterministicCuDNN(settings.deterministic);
   context.setDeterministicAlgorithms(settings.deterministic, /*warn_only=*/false);

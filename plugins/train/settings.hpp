@@ -71,6 +71,8 @@ struct Settings {
   // Which algorithm wins depends on timing.
   bool autotunes() const { return autotune && !deterministic; }
 
+  std::int64_t groups() const { return (run.batch_size + batch_norm_group - 1) / batch_norm_group; }
+
   // Tensor cores for bf16 and TF32 came with compute capability 8.0.
   bool is_before_ampere() const { return run.capability.value_or(8) < 8; }
   const char* suitable_mixed_precision() const { return is_before_ampere() ? "fp16" : "bf16"; }

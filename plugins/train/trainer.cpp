@@ -136,8 +136,9 @@ class Trainer {
       if (settings_.batch_norm == "frozen") {
         throw Refusal("batch_norm = \"frozen\" does not reach this model's own BatchNorm\n  remove it");
       }
-      if (settings_.batch_norm == "groups")
+      if (settings_.batch_norm == "groups") {
         setup.warn("batch_norm = \"groups\" does not reach this model's own BatchNorm");
+      }
       settings_.batch_norm = settings_.run.replicas > 1 ? "local" : "sync";
     }
     if (stream.without_batch_norm) {
@@ -155,10 +156,9 @@ class Trainer {
   }
 
   void prepare_groups(Setup& setup) const {
-    const int group = settings_.batch_norm_group;
-    set_key(setup.stream, &Stream::group, group);
+    set_key(setup.stream, &Stream::group, settings_.batch_norm_group);
     const contract::Run& run = settings_.run;
-    const std::int64_t groups = (run.batch_size + group - 1) / group;
+    const std::int64_t groups = settings_.groups();
     const std::int64_t pieces = std::int64_t{run.replicas} * settings_.accumulate;
     if (groups >= pieces) return;
     setup.warn(formatted(

@@ -75,6 +75,12 @@ Worker::Worker(const Settings& settings, const Replica& replica, const Builder& 
       optimizer_(settings.optimizer, trainable(*network_, settings, false), trainable(*network_, settings, true)),
       buckets_(partners_, trainable(*network_, settings, false), optimizer_.gradients()) {
   for (const auto& [name, table] : trainable(*network_, settings, true)) services_.row_gradients.add_table(name, table);
+  if (settings.batch_norm == "groups" && partners_.count != replica.count && settings.groups() < replica.count &&
+      !settings.run.applies_checkpoint) {
+    throw Refusal(
+        "a batch has fewer groups than there are replicas, and with `local_steps` those without any would hold the "
+        "mean back\n  lower the trainer's `batch_norm_group`, or use fewer replicas");
+  }
   if (partners_.count != replica.count) averaging_.emplace(replica, trainable(*network_), network_->buffers());
   if (settings.precision == "fp16") loss_scale_ = LossScale::first_for(settings.run.batch_size);
   if (settings.batch_norm == "groups") services_.norm.statistics.emplace(network_->buffers(), device_);

@@ -20,8 +20,9 @@ class Groups : public Exchange {
     const SafetensorsFile file(path);
     std::vector<float> all;
     for (const SafetensorsFile::Entry& entry : file.entries()) {
-      if (entry.name.find(".running_") != std::string::npos)
+      if (entry.name.find(".running_") != std::string::npos) {
         std::ranges::copy(stored_values(path, entry.name), std::back_inserter(all));
+      }
     }
     return all;
   }
@@ -77,6 +78,8 @@ TEST_F(Groups, ReplicasThatGetNoGroupAreToldOf) {
   const std::vector<float> on_three = weights();
   train({}, graph).json();
   EXPECT_LT(relative_difference(on_three, weights()), 1e-5);
+  EXPECT_THAT(train({1, 3}, graph + sets({"train.all_reduce.local_steps=2"})).err,
+              mentions("fewer groups", "hold the mean back"));
 }
 
 }  // namespace

@@ -60,8 +60,9 @@ class OnTheTestDevice : public GpuTest {
     const std::string script = (project_folder() / "tests/fixtures/pytorch/wrapper.pt").string();
     if (name.starts_with("resnet")) return classifier(name);
     if (name == "ssd_small") return Arguments{"builtin:ssd_voc"} + sets({"size=32", "train.batcher.size=4"});
-    if (name.starts_with("ssd_"))
+    if (name.starts_with("ssd_")) {
       return Arguments{"builtin:ssd300_voc"} + sets({"backbone=" + name.substr(4), "size=64", "train.batcher.size=2"});
+    }
     if (name == "regressor") return {"builtin:mat_regression"};
     if (name == "lstm_sampled") {
       return translator("lstm", 3) +
@@ -93,8 +94,9 @@ TEST_P(EveryModel, TrainsAndEvaluatesWithOneWaitOfTheHostInAStep) {
   EXPECT_FALSE(logged("evaluate").at(0).operations.empty());
 
   const std::map<std::string, std::string> types{{"float32", "Float"}, {"bf16", "BFloat16"}, {"fp16", "Half"}};
-  for (const char* product : {"aten::convolution", "aten::addmm"})
+  for (const char* product : {"aten::convolution", "aten::addmm"}) {
     EXPECT_THAT(step.types_of(product), Each(types.at(precision)));
+  }
   EXPECT_THAT(step.types_of("aten::_thnn_fused_lstm_cell"), Each("Float"));
   EXPECT_EQ(step.types_of("aten::_thnn_fused_lstm_cell").empty(), !std::string_view(name).starts_with("lstm"));
   EXPECT_EQ(step.flags, formatted("tf32_matmul=0 cudnn_attention={:d}", std::string_view(name) != "transformer"));

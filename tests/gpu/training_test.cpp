@@ -71,6 +71,15 @@ TEST_F(Training, BucketsAndBatchNormShareOneOrderWhateverTheData) {
   expect_parity(graph + sets({"train.numbers.count=30", "train.trainer.accumulate=2"}), 2);
 }
 
+// The last batch has 3 samples, so only one replica has a single value in each channel.
+TEST_F(Training, LocalBatchNormOfASingleSampleExchangesNothing) {
+  REQUIRE_GPUS(2);
+  const Arguments graph =
+      sets({"train.numbers.count=15", "train.trainer.batch_norm=local", "train.all_reduce.timeout=20 s"});
+  flowrun(Arguments{"branches.toml", "--json", "--out", "r"} + graph + on_gpus(2)).json();
+  EXPECT_EQ(metrics("r").size(), 6);
+}
+
 TEST_F(Training, TranslatorsWithDropoutAndRowsTakeTheCpusSteps) {
   const Arguments sampled = sets({"train.trainer.model.negatives=9", "train.trainer.model.label_smoothing=0"});
   expect_parity(translator("transformer", 4) + exact + Arguments{"--json"}, 1);

@@ -24,14 +24,17 @@ struct Queue {
 };
 thread_local Queue queue;
 
+void append_to_log(const std::string& line) {
+  static std::mutex turn;
+  static std::ofstream file(std::getenv("SIMULATED_GPU_LOG"));
+  const std::scoped_lock lock(turn);
+  file << line << '\n' << std::flush;
+}
+
 template <class... Words>
 void write_line(const Words&... words) {
-  static const char* const path = std::getenv("SIMULATED_GPU_LOG");
-  if (path == nullptr) return;
-  static std::mutex turn;
-  static std::ofstream file(path);
-  const std::scoped_lock lock(turn);
-  (file << ... << words) << '\n' << std::flush;
+  static const bool is_logged = std::getenv("SIMULATED_GPU_LOG") != nullptr;
+  if (is_logged) append_to_log(c10::str(words...));
 }
 
 std::unique_ptr<at::ObserverContext> note_scope(const at::RecordFunction& scope) {

@@ -33,8 +33,9 @@ class Twins {
       const c10::Storage storage = device_storage(twin.storage(), device);
       if (!storage.is_alias_of(own.storage())) own.unsafeGetTensorImpl()->set_storage_keep_dtype(storage);
       if (own.sizes() == twin.sizes() && own.strides() == twin.strides() &&
-          own.storage_offset() == twin.storage_offset())
+          own.storage_offset() == twin.storage_offset()) {
         continue;
+      }
       own.unsafeGetTensorImpl()->set_sizes_and_strides(twin.sizes(), twin.strides(), twin.storage_offset());
     }
   }
