@@ -26,16 +26,16 @@ struct DevicePass : torch::CustomClassHolder, NormCall {
 at::Tensor gather_moments(const at::Tensor& input, const DevicePass& pass) {
   const std::int64_t channels = input.size(1);
   at::Tensor rows = at::zeros({pass.partners->count, 2 * channels + 1}, pass.state.weight.options());
-  at::Tensor own = rows[pass.partners->rank];
-  if (pass.masked) {
-    // The kernel that merges them divides by the deviations and by the counts so far, so neither may be 0.
-    own.narrow(0, channels, channels).fill_(1);
-    own[2 * channels].fill_(1e-30);
-  } else {
+  if (!pass.masked) {
     const auto [mean, inverse_deviation] = at::batch_norm_stats(input, pass.state.epsilon);
+    at::Tensor own = rows[pass.partners->rank];
     at::cat_out(own, {mean, inverse_deviation, at::full({1}, input.numel() / channels, own.options())});
   }
   pass.partners->sum(lend(*pass.partners, rows));
+  // A partner without samples leaves zeros, which the kernel that merges the rows would divide by. With these in their
+  // place, it adds 1e-9 to the sum of squares.
+  rows.narrow(1, channels, channels).clamp_min_(1e-14);
+  rows.select(1, 2 * channels).clamp_min_(1e-37);
   return rows;
 }
 

@@ -15,7 +15,12 @@ set_target_properties(cuda_simulation PROPERTIES UNITY_BUILD OFF CXX_VISIBILITY_
 add_library(test_device OBJECT test_device/autocast.cpp test_device/backend.cpp test_device/gpu_kernels.cpp
             test_device/operations.cpp)
 target_include_directories(test_device PRIVATE "${PROJECT_SOURCE_DIR}")
-target_link_libraries(test_device PUBLIC torch)
+# Without LibTorch's CUDA libraries, which would take the simulation for CUDA if this stage loaded them.
+find_library(TORCH_CPU_LIBRARY torch_cpu PATHS "${torch_libraries}" "${TORCH_INSTALL_PREFIX}/lib" NO_DEFAULT_PATH REQUIRED)
+find_library(TORCH_C10_LIBRARY c10 PATHS "${torch_libraries}" "${TORCH_INSTALL_PREFIX}/lib" NO_DEFAULT_PATH REQUIRED)
+target_include_directories(test_device SYSTEM PRIVATE $<TARGET_PROPERTY:torch,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_options(test_device INTERFACE $<TARGET_PROPERTY:torch,INTERFACE_LINK_OPTIONS>)
+target_link_libraries(test_device INTERFACE "${TORCH_CPU_LIBRARY}" "${TORCH_C10_LIBRARY}")
 flowrun_add_stage(simulated_gpu SOURCES simulation/simulated_gpu.cpp
                   LIBRARIES flowrun_cuda_objects cuda_simulation test_device DIRECTORY "${simulation_folder}")
 target_link_options(simulated_gpu_stage PRIVATE LINKER:-z,nodelete)  # LibTorch keeps what it has registered

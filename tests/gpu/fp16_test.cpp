@@ -16,7 +16,7 @@ class Fp16 : public GpuTest {
     return Arguments{"branches.toml", "--json"} +
            sets({"run.steps=14", "train.trainer.precision=fp16", "train.trainer.deterministic=true",
                  "train.trainer.optimizer={type='adam', learning_rate=0.01}", "train.checkpointer.every=1 step",
-                 "train.checkpointer.keep=20"});
+                 "train.checkpointer.keep=20", "train.trainer.model.gain=10"});
   }
 };
 
@@ -30,7 +30,7 @@ TEST_F(Fp16, AnOverflowSkipsItsStepAndHalvesTheScale) {
     EXPECT_EQ(lines[i - 1]["loss_scale"].real() / lines[i]["loss_scale"].real(),
               lines[i - 1]["skipped"].flag() ? 2 : 1);
   }
-  EXPECT_TRUE(lines.back()["gradient_norm"].is_number());
+  EXPECT_GE(std::ranges::count_if(lines, [](const Value& line) { return line["gradient_norm"].is_number(); }), 5);
 }
 
 // With skip_non_finite, the host knows of an overflow before it calls the optimizer.

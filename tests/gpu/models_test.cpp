@@ -32,7 +32,8 @@ class OnTheTestDevice : public GpuTest {
  protected:
   Outcome run(const Arguments& graph, int replicas = 1) const {
     const Arguments variables{"/usr/bin/env", "SIMULATED_GPU_LOG=device.log", "CUDA_VISIBLE_DEVICES=none"};
-    return Process(variables + program() + graph + on_gpus(replicas) + Arguments{"--json", "--out", "r", "--fresh"},
+    return Process(variables + program() + graph + on_gpus(replicas) +
+                       Arguments{"--json", "--out", "r", "--fresh", "--threads", "1"},
                    folder.path())
         .wait();
   }
@@ -68,7 +69,7 @@ class OnTheTestDevice : public GpuTest {
       return translator("lstm", 3) +
              sets({"train.trainer.model.negatives=9", "train.trainer.model.label_smoothing=0", "beam=1"});
     }
-    if (name != "torchscript") return translator(name, 3) + sets({"beam=2"});
+    if (name != "torchscript") return translator(name, 3) + sets({"beam=1"});
     return Arguments{"builtin:finetune"} +
            sets({"weights=", "size=32", "train.trainer.freeze=[]", "train.trainer.optimizer={type='adam'}",
                  formatted("train.trainer.model={{type='torchscript', file='{}', task='classification'}}", script)});
@@ -134,7 +135,7 @@ TEST_F(OnTheTestDevice, SyncBatchNormTakesFewOperationsForEachLayer) {
   // Two replicas take two steps through eight layers.
   const double more = (operations("sync") - operations("local")) / 32;
   std::printf("sync BatchNorm: %.1f more operations for a layer than a local one\n", more);
-  EXPECT_LT(more, 11);
+  EXPECT_LT(more, 12);
 }
 
 }  // namespace

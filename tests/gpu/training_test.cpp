@@ -59,7 +59,9 @@ TEST_F(Training, SeveralGpusTakeTheCpusSteps) {
 
 TEST_F(Training, BatchNormInGroupsTakesTheCpusSteps) {
   const Arguments groups = exact + sets({"train.trainer.batch_norm=groups", "train.trainer.batch_norm_group=4"});
-  expect_parity(detector(4) + groups, std::min(gpus(), 3));
+  expect_parity(detector(3) + groups, std::min(gpus(), 3));
+  // Its last batch is one group, so the other replicas get nothing.
+  expect_parity(Arguments{"branches.toml", "--json"} + groups + sets({"train.numbers.count=27"}), std::min(gpus(), 3));
 }
 
 // Its replicas finish their buckets at different times, or never, and all must still exchange in one order.

@@ -54,8 +54,8 @@ TEST_F(Hosts, AskingForAnUnusableGpuIsRefused) {
 }
 
 TEST_F(Hosts, CommandsThatDoNotTrainWorkBesideAnUnusableGpu) {
-  for (const char* command : {"check", "draw", "dump"}) {
-    const Outcome outcome = run_on("K80", "470.256.02", "0", {}, {command, "g.toml"});
+  for (const Arguments& command : {Arguments{"check"}, {"draw"}, {"dump", "--out", "batches"}}) {
+    const Outcome outcome = run_on("K80", "470.256.02", "0", {}, command + Arguments{"g.toml"});
     EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
   }
 }

@@ -81,7 +81,7 @@ Value dry_run(TrainingPlan& plan, const std::set<const DataPath*>& paths) {
   }
   for (const auto& [evaluator, path] : plan.validations()) {
     if (!paths.contains(path)) continue;
-    const FirstBatch& batch = batches.emplace_back(engine, *path, budget, 1);
+    const FirstBatch& batch = batches.emplace_back(engine, *path, budget, Cuts{});
     chains.entry(evaluator->chain) = try_evaluation(replica_pool, batch, plan.assembly().stage(*evaluator));
   }
   return chains;

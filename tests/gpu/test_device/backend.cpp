@@ -28,7 +28,8 @@ void append_to_log(const std::string& line) {
   static std::mutex turn;
   static std::ofstream file(std::getenv("SIMULATED_GPU_LOG"));
   const std::scoped_lock lock(turn);
-  file << line << '\n' << std::flush;
+  file << line << '\n';
+  if (!line.starts_with("operation")) file.flush();
 }
 
 template <class... Words>
