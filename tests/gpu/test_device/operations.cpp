@@ -19,7 +19,7 @@ void change_tensors(std::span<c10::IValue> values, const Change& change) {
     if (!value.isList()) continue;
     const c10::impl::GenericList list = value.toList().copy();
     for (std::size_t i = 0; i < list.size(); ++i) {
-      if (const c10::IValue item = list.get(i); item.isTensor() && item.toTensor().defined()) {
+      if (const c10::IValue& item = list.get(i); item.isTensor() && item.toTensor().defined()) {
         list.set(i, change(item.toTensor()));
       }
     }
