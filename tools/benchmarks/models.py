@@ -38,10 +38,10 @@ def race(
 
 def race_groups(timed: list[str], rounds: int) -> None:
     def command(mode: str) -> turns.Command:
-        sets = settings("size=96", "train.batcher.size=128", f"train.trainer.batch_norm={mode}")
+        sets = settings("size=64", "train.batcher.size=64", f"train.trainer.batch_norm={mode}")
         return [PROGRAM, "bench", "builtin:resnet50", "--trainer", "--same-batch", *sets, *timed]
 
-    title = "ResNet-50 in 4 groups of 32 generated images of 96 pixels, on one replica"
+    title = "ResNet-50 in 2 groups of 32 generated images of 64 pixels, on one replica"
     race(title, command("groups"), {"flowrun with sync": command("sync")}, {}, rounds)
 
 
