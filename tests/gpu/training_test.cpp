@@ -90,7 +90,7 @@ TEST_F(Training, TranslatorsWithDropoutAndRowsTakeTheCpusSteps) {
 
 TEST_F(Training, TranslatorsLearnThePhrasesInBf16) {
   for (const char* model : {"lstm", "transformer"}) {
-    const Arguments settings = sets({"beam=2", "train.trainer.precision=bf16"});
+    const Arguments settings = sets({"beam=2", "train.trainer.precision=bf16", "run.threads=1"});
     const Value summary = flowrun(quick_learner(model, 100) + settings + on_gpus() + Arguments{"--json"}).json();
     EXPECT_GT(summary["metrics"]["val"]["accuracy"].real(), 0.45) << model;
     EXPECT_GT(summary["metrics"]["val"]["bleu"].real(), 3) << model;
@@ -116,7 +116,8 @@ TEST_F(Training, AMonitorAndAProfileSeeWhatTheDeviceDoes) {
 
 TEST_F(Training, LearnsToFindTheShapesAndRecordsHow) {
   const Outcome outcome =
-      flowrun(detector(300) + on_gpus() + sets({"train.iou_crop.enabled=false", "train.expand.enabled=false"}));
+      flowrun(detector(300) + on_gpus() +
+              sets({"train.iou_crop.enabled=false", "train.expand.enabled=false", "run.threads=1"}));
   const Value summary = outcome.json();
   EXPECT_GT(summary["metrics"]["val"]["map50"].real(), 0.8);
   EXPECT_EQ(summary["devices"].items().at(0)["id"], Value(platform().kind + ":0"));
