@@ -115,14 +115,19 @@ kernel_library(flowrun_baseline_jpeg
               SOURCES decode/baseline/huffman.cpp decode/baseline/kernels.cpp decode/baseline/layout.cpp
                       decode/baseline/scan.cpp decode/baseline/window.cpp
               LIBRARIES hwy::hwy)
-builtin_stage(decoder SOURCES decode/box_fitting.cpp decode/decoder.cpp decode/jpeg_source.cpp decode/whole_image.cpp
+builtin_stage(decoder
+              SOURCES decode/box_fitting.cpp decode/decoder.cpp decode/entry_store.cpp decode/jpeg_source.cpp
+                      decode/whole_image.cpp
               LIBRARIES flowrun_baseline_jpeg flowrun_image_headers JPEG::JPEG opencv_imgcodecs opencv_imgproc)
 
 # All that need no other library.
 builtin_stages(flowrun_plain_stages
-  STAGES augment/center_crop.cpp augment/color_jitter.cpp augment/cutmix.cpp augment/expand.cpp augment/flip.cpp
-         augment/frame.cpp augment/iou_crop.cpp augment/mixup.cpp augment/normalize.cpp augment/random_crop.cpp
-         augment/random_erase.cpp augment/resize.cpp augment/rotate.cpp augment/select.cpp batch/batcher.cpp
+  STAGES augment/affine.cpp augment/autocontrast.cpp augment/center_crop.cpp augment/color_jitter.cpp augment/cutmix.cpp
+         augment/equalize.cpp augment/expand.cpp augment/flip.cpp augment/frame.cpp augment/gamma.cpp
+         augment/grayscale.cpp augment/iou_crop.cpp augment/letterbox.cpp augment/mixup.cpp augment/mosaic.cpp
+         augment/normalize.cpp augment/pad.cpp augment/posterize.cpp augment/rand_augment.cpp augment/random_crop.cpp
+         augment/random_erase.cpp augment/resize.cpp augment/rotate.cpp augment/select.cpp augment/sharpen.cpp
+         augment/solarize.cpp augment/torchvision_jitter.cpp augment/trivial_augment.cpp batch/batcher.cpp
          decode/cache.cpp reduce/all_reduce.cpp tasks/evaluator.cpp tasks/regression/regression.cpp
          tasks/translation/translations.cpp train/simulated_trainer.cpp)
 builtin_stage(blur SOURCES augment/blur.cpp LIBRARIES opencv_imgproc)

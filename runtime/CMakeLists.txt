@@ -21,7 +21,8 @@ add_folders(flowrun_runtime base base/storage image sampler sample plugin plugin
             pipeline train train/diagnosis commands/check commands/feed commands/init commands/parity commands/predict
             commands/profile commands/report commands/verify)
 # Highway includes a file once for each instruction set.
-set_source_files_properties(image/kernels.cpp image/resampler.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+set_source_files_properties(image/kernels.cpp image/oblique.cpp image/resampler.cpp image/store.cpp
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
                             SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 target_link_libraries(flowrun_runtime
   PUBLIC flowrun_formats TBB::tbb Threads::Threads

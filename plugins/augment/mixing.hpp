@@ -67,7 +67,7 @@ struct Mixing {
             formatted("its image is {} by {}, and its neighbour's {} by {}\n  move this stage behind `resize`",
                       first.width(), first.height(), second->width(), second->height()));
       }
-      share = Blend::blend(first.edit("image"), second->edit("image"), draw_share(alpha, random), random);
+      share = Blend::blend(first, *second, draw_share(alpha, random), random);
     }
     const double of_first = share_so_far(first);
     const double of_second = share_so_far(*second);

@@ -9,10 +9,7 @@ struct RandomErase {
   bool noise = false;
 
   void describe(flowrun::Schema& schema) {
-    schema
-        .summary(
-            "Cover a random rectangle of the image. Boxes and labels stay. It makes the pixels, so it belongs after "
-            "`resize`.")
+    schema.summary("Cover a random rectangle of the image. Boxes and labels stay.")
         .needs(flowrun::Meaning::image)
         .keeps_geometry();
     schema.param("probability", probability, "Chance of erasing.").between(0, 1);
@@ -42,17 +39,14 @@ struct RandomErase {
   void erase(flowrun::Sample& sample, flowrun::Size size, flowrun::Random& random) const {
     const int left = random.integer(0, sample.width() - size.width);
     const int top = random.integer(0, sample.height() - size.height);
-    const flowrun::Color color = fill.value_or(sample.default_fill());
+    if (!noise) return sample.cover(left, top, size, fill.value_or(sample.default_fill()));
+    flowrun::SampleCopy patch = sample.copy();
     for (const flowrun::Field& field : sample.fields()) {
-      if (field.meaning != flowrun::Meaning::image) continue;
-      const flowrun::Field image = sample.edit(field.name);
-      for (int y = top; y < top + size.height; ++y) {
-        const auto levels =
-            image.row(y).values<std::uint8_t>().subspan(std::size_t{3} * left, std::size_t{3} * size.width);
-        for (std::size_t i = 0; i < levels.size(); ++i) {
-          levels[i] = std::uint8_t(noise ? random.integer(0, 255) : std::lround(color.rgb[i % 3]));
-        }
+      if (field.meaning != flowrun::Meaning::image || size.width == 0 || size.height == 0) continue;
+      for (std::uint8_t& level : patch.add<std::uint8_t>(field.name, field.meaning, {size.height, size.width, 3})) {
+        level = std::uint8_t(random.integer(0, 255));
       }
+      sample.paste_only(field.name, patch, left, top);
     }
   }
 };

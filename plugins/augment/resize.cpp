@@ -1,12 +1,15 @@
 #include <algorithm>
-#include <cmath>
 #include <flowrun/stage.hpp>
 
+#include "plugins/augment/filter_choice.hpp"
 #include "plugins/augment/target_size.hpp"
 
 struct Resize {
   flowrun::augment::TargetSize target;
+  flowrun::augment::BatchSizes sizes;
   std::optional<int> shorter_side;
+  std::optional<int> longer_side;
+  flowrun::augment::FilterChoice filter;
 
   void describe(flowrun::Schema& schema) {
     schema.summary("Stretch or shrink the image, antialiased.").needs(flowrun::Meaning::image);
@@ -16,21 +19,29 @@ struct Resize {
         .param("shorter_side", shorter_side,
                "In place of `size`: keep the aspect, and give the shorter side this length.")
         .between(1, flowrun::augment::TargetSize::longest);
+    schema.param("longer_side", longer_side, "The same for the longer side.")
+        .between(1, flowrun::augment::TargetSize::longest);
+    sizes.add_to(schema);
+    filter.add_to(schema);
   }
 
   void setup(flowrun::Setup& setup) const {
-    if (target.get().has_value() == shorter_side.has_value()) {
-      throw flowrun::Refusal("resize needs one size\n  set `size`, or `width` and `height`, or `shorter_side`");
+    const std::array ways{target.get().has_value(), shorter_side.has_value(), longer_side.has_value(),
+                          !sizes.sides.empty()};
+    if (std::ranges::count(ways, true) != 1) {
+      throw flowrun::Refusal(
+          "resize needs one size\n  set `size`, or `width` and `height`, or `shorter_side`, `longer_side` or `sizes`");
     }
     target.announce(setup);
   }
 
   void apply(flowrun::Sample& sample, flowrun::Random& /*random*/) const {
-    const auto [width, height] = sample.size();
-    const double factor = double(shorter_side.value_or(0)) / std::min(width, height);
-    const flowrun::Size size =
-        target.get().value_or(flowrun::Size{int(std::lround(width * factor)), int(std::lround(height * factor))});
-    sample.warp(flowrun::Affine::scale(double(size.width) / width, double(size.height) / height), size);
+    const flowrun::Size old = sample.size();
+    flowrun::Size size = target.get().value_or(old);
+    if (shorter_side) size = flowrun::augment::scaled(old, double(*shorter_side) / std::min(old.width, old.height));
+    if (longer_side) size = flowrun::augment::scaled(old, double(*longer_side) / std::max(old.width, old.height));
+    if (!sizes.sides.empty()) size = sizes.draw(sample);
+    flowrun::augment::stretch(sample, size, filter.get());
   }
 };
 

@@ -1,11 +1,14 @@
 #include <cmath>
 #include <flowrun/stage.hpp>
 
+#include "plugins/augment/filter_choice.hpp"
+
 struct Rotate {
   double probability = 0.5;
   flowrun::Range degrees{-10, 10};
   bool fit = false;
   std::optional<flowrun::Color> fill;
+  flowrun::augment::FilterChoice filter;
 
   void describe(flowrun::Schema& schema) {
     schema.summary("Turn the image about its centre. A box becomes the upright box around its turned corners.")
@@ -14,6 +17,7 @@ struct Rotate {
     schema.param("degrees", degrees, "Counter-clockwise.").between(-360, 360);
     schema.param("fit", fit, "Change the canvas to hold the whole turned image.");
     schema.param("fill", fill, "The colour of the corners. The normalising mean if not set.").between(0, 255);
+    filter.add_to(schema);
   }
 
   void apply(flowrun::Sample& sample, flowrun::Random& random) const {
@@ -26,7 +30,7 @@ struct Rotate {
                 int(std::ceil(width * std::abs(turn.yx) + height * std::abs(turn.yy)))};
     }
     sample.warp(turn.then(flowrun::Affine::shift((canvas.width - width) / 2.0, (canvas.height - height) / 2.0)), canvas,
-                fill);
+                fill, filter.get());
   }
 };
 

@@ -1,8 +1,11 @@
 // The size that a stage gives an image: `size` for a square, or `width` and `height`.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <flowrun/stage.hpp>
 #include <optional>
+#include <vector>
 
 namespace flowrun::augment {
 
@@ -24,12 +27,20 @@ class TargetSize {
   }
 
   // Tells the stages that follow, such as a model whose layers depend on it.
-  void announce(Setup& setup) const {
+  void announce(Setup& setup) const { announce(setup, get()); }
+
+  // No size if it varies. `padding` is for images that have kept their aspect.
+  static void announce(Setup& setup, const std::optional<Size>& size,
+                       const std::optional<Color>& padding = std::nullopt) {
     Value& fields = setup.stream.entry(&contract::Stream::fields);
     for (const std::string& name : fields.keys()) {
       if (fields[name][&contract::FieldDescription::meaning] != Value(name_of(Meaning::image))) continue;
       fields.entry(name).erase(&contract::FieldDescription::size);
-      if (const std::optional<Size> size = get()) {
+      fields.entry(name).erase(&contract::FieldDescription::padded_with);
+      if (size && padding) {
+        fields.entry(name).entry(&contract::FieldDescription::padded_with) = Value::list(padding->rgb);
+      }
+      if (size) {
         fields.entry(name).entry(&contract::FieldDescription::size) = Value::list({size->width, size->height});
       }
     }
@@ -40,5 +51,30 @@ class TargetSize {
   std::optional<int> width_;
   std::optional<int> height_;
 };
+
+// `sizes`: one side for each batch, so that a model learns at several scales.
+struct BatchSizes {
+  std::vector<int> sides;
+
+  void add_to(Schema& schema) {
+    schema.param("sizes", sides, "In place of `size`: each batch takes one of these at random.")
+        .between(1, TargetSize::longest);
+  }
+
+  Size draw(const Sample& sample) const {
+    const int side = sides[sample.batch_random().integer<std::size_t>(0, sides.size() - 1)];
+    return {side, side};
+  }
+};
+
+// The nearest whole size, of at least one pixel.
+inline Size scaled(Size size, double factor) {
+  return {std::max(1, int(std::lround(size.width * factor))), std::max(1, int(std::lround(size.height * factor)))};
+}
+
+inline void stretch(Sample& sample, Size size, Filter filter) {
+  const auto [width, height] = sample.size();
+  sample.warp(Affine::scale(double(size.width) / width, double(size.height) / height), size, std::nullopt, filter);
+}
 
 }  // namespace flowrun::augment

@@ -42,10 +42,14 @@ struct Batcher {
   std::optional<std::int64_t> size;
   std::optional<std::int64_t> tokens;
   bool bucket = true;
+  int repeats = 1;
+  std::string dtype = "float32";
+  bool channels_last = false;
+  BatchFormat format;
 
   void describe(Schema& schema) {
     schema.summary(
-        "Gather samples into batches, and make their pixels. Images become float32 [B, 3, H, W]. Fields with a row per "
+        "Gather samples into batches, and make their pixels. Images become [B, 3, H, W]. Fields with a row per "
         "object are padded to the longest: labels and tokens with -1, the others with 0.");
     schema.example("size = 4");
     schema.param("size", size, "Samples in a batch, over all replicas together. This or `tokens` is required.")
@@ -55,9 +59,37 @@ struct Batcher {
         .between(1, 1e9);
     schema.param("bucket", bucket,
                  "For text: make each batch of samples of about one length, so that little is padding.");
+    schema.param("dtype", dtype, "Of the images. `uint8` holds levels of 255, so it rules out `normalize`.")
+        .one_of({"float32", "float16", "bfloat16", "uint8"});
+    schema.param("channels_last", channels_last, "Make images [B, H, W, 3].");
+    schema
+        .param("repeats", repeats,
+               "Put each sample into its batch this many times, each time augmented anew. It is decoded once. An epoch "
+               "stays as long, so it then sees fewer samples.")
+        .between(1, 64);
   }
 
-  void setup(Setup& setup) const {
+  void describe_images(Setup& setup) {
+    using contract::FieldDescription;
+    format = {dtype == "uint8" ? DType::of<std::uint8_t>()
+                               : DType{std::uint8_t(dtype == "bfloat16" ? FLOWRUN_BFLOAT : FLOWRUN_FLOAT),
+                                       std::uint8_t(dtype == "float32" ? 32 : 16)},
+              channels_last};
+    Value& fields = setup.stream.entry(&contract::Stream::fields);
+    for (const std::string& name : fields.keys()) {
+      if (fields[name][&FieldDescription::meaning] != Value(name_of(Meaning::image))) continue;
+      if (dtype == "uint8" && fields[name].contains(&FieldDescription::normalization)) {
+        throw Refusal(formatted(
+            "\"{}\" is normalised, which uint8 cannot hold\n  remove `normalize`, or take dtype = \"float16\"", name));
+      }
+      if (dtype != "float32") fields.entry(name).entry(&FieldDescription::dtype) = dtype;
+      if (channels_last) fields.entry(name).entry(&FieldDescription::channels_last) = true;
+    }
+  }
+
+  void setup(Setup& setup) {
+    describe_images(setup);
+    if (repeats > 1) setup.stream.entry(&contract::Stream::repeats) = repeats;
     if (!size && !tokens) throw Refusal("it needs a `size`\n  as in size = 32; for text, tokens = 4096 will do too");
     if (tokens && !bucket) {
       throw Refusal("batches by `tokens` are always bucketed\n  remove `bucket`, or give a `size` instead");
@@ -66,19 +98,18 @@ struct Batcher {
     if (setup.stream[&contract::Stream::fields].contains("image")) {
       const bool could_offload =
           setup.run[&contract::Run::images] == Value("floats") && setup.run[&contract::Run::device] != Value("cpu");
-      setup.suggest(could_offload
-                        ? Remedy{{"data"}, "have the GPU make the pixels", {"run.images=windows"}}
-                        : Remedy{{"data"}, "it makes the pixels, so a smaller image, or no `rotate`, saves time"});
+      setup.suggest(could_offload ? Remedy{{"data"}, "have the GPU make the pixels", {"run.images=windows"}}
+                                  : Remedy{{"data"}, "it makes the pixels, so a smaller image saves time"});
     }
     if (tokens) setup.stream.entry(&contract::Stream::batch_tokens) = *tokens;
   }
 
   std::int64_t batch_size() const { return size.value_or(tokens.value_or(0)); }
 
-  static void begin(Sample& batch, std::int64_t slots, const Sample& example) {
+  void begin(Sample& batch, std::int64_t slots, const Sample& example) const {
     for (const Field& field : example.fields()) {
       if (field.meaning == Meaning::image) {
-        batch.add_images(field.name, slots, {int(field.shape[1]), int(field.shape[0])});
+        batch.add_images(field.name, slots, {int(field.shape[1]), int(field.shape[0])}, format);
       }
     }
   }

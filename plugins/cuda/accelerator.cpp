@@ -130,11 +130,9 @@ void Port::decode(std::span<flowrun_jpeg> files, std::span<const flowrun_rect> r
   decoder().decode(files, regions, stream_.get());
 }
 
-void Port::render(const flowrun_image_job* jobs, const Tensor& target) const {
+void Port::paint(const flowrun_pass& pass) const {
   check(cudaSetDevice(device_));
-  const Launch launch{jobs, static_cast<float*>(target.data), int(target.shape[0]), int(target.shape[3]),
-                      int(target.shape[2])};
-  if (launch.blocks() > 0) check(start_kernel(launch, stream_.get()));
+  if (blocks_of(pass) > 0) check(start_kernels(pass, stream_.get()));
 }
 
 void Port::wait() const {

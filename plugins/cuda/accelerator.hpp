@@ -24,7 +24,7 @@ class Port {
   void decode(std::span<flowrun_jpeg> files);
   void widen(std::span<const flowrun_jpeg> files, std::span<flowrun_rect> regions);
   void decode(std::span<flowrun_jpeg> files, std::span<const flowrun_rect> regions);
-  void render(const flowrun_image_job* jobs, const Tensor& target) const;
+  void paint(const flowrun_pass& pass) const;
   void wait() const;
 
  private:

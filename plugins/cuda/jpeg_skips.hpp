@@ -36,21 +36,31 @@ class SkipDetector {
   // of their last rows as a batch of small images, which then comes back in one copy.
   void find(std::span<flowrun_jpeg> files, std::span<const flowrun_rect> regions, cudaStream_t stream) {
     constexpr auto levels_each = std::size_t{3} * probe_width;
-    const std::size_t job_bytes = files.size() * sizeof(flowrun_image_job);
-    const std::size_t level_bytes = files.size() * levels_each * sizeof(float);
-    std::uint8_t* const here = pinned_.reserve(job_bytes + level_bytes);
-    std::uint8_t* const there = device_.reserve(job_bytes + level_bytes);
-    auto* const jobs = reinterpret_cast<flowrun_image_job*>(here);
-    for (std::size_t i = 0; i < files.size(); ++i) jobs[i] = probe(files[i], regions[i]);
-    const Launch launch{reinterpret_cast<const flowrun_image_job*>(there), reinterpret_cast<float*>(there + job_bytes),
-                        int(files.size()), probe_width, 1};
-    check(cudaMemcpyAsync(there, here, job_bytes, cudaMemcpyDefault, stream));
-    check(start_kernel(launch, stream));
-    check(cudaMemcpyAsync(here + job_bytes, there + job_bytes, level_bytes, cudaMemcpyDefault, stream));
+    const std::size_t canvas_bytes = files.size() * sizeof(flowrun_canvas);
+    const std::size_t sent_bytes = canvas_bytes + files.size() * sizeof(flowrun_layer);
+    const std::size_t level_bytes = files.size() * levels_each;
+    std::uint8_t* const here = pinned_.reserve(sent_bytes + level_bytes);
+    std::uint8_t* const there = device_.reserve(sent_bytes + level_bytes);
+    for (std::size_t i = 0; i < files.size(); ++i) {
+      reinterpret_cast<flowrun_layer*>(here + canvas_bytes)[i] = probe(files[i], regions[i]);
+      reinterpret_cast<flowrun_canvas*>(here)[i] = {
+          .layers = reinterpret_cast<flowrun_layer*>(there + canvas_bytes) + i,
+          .target = there + sent_bytes + i * levels_each,
+          .layer_count = 1,
+          .width = probe_width,
+          .height = 1,
+          .dtype = {FLOWRUN_UINT, 8, 1},
+          .deviation = {1, 1, 1}};
+    }
+    check(cudaMemcpyAsync(there, here, sent_bytes, cudaMemcpyDefault, stream));
+    check(start_kernels({reinterpret_cast<flowrun_canvas*>(there), int(files.size()), probe_width, 1, 0}, stream));
+    check(cudaMemcpyAsync(here + sent_bytes, there + sent_bytes, level_bytes, cudaMemcpyDefault, stream));
     wait_for(stream);
-    const auto* levels = reinterpret_cast<const float*>(here + job_bytes);
+    const std::uint8_t* levels = here + sent_bytes;
     for (flowrun_jpeg& file : files) {
-      if (std::all_of(levels, levels + levels_each, [](float level) { return level == unwritten; })) file.taken = 0;
+      if (std::all_of(levels, levels + levels_each, [](std::uint8_t level) { return level == unwritten; })) {
+        file.taken = 0;
+      }
       levels += levels_each;
     }
   }
@@ -60,13 +70,15 @@ class SkipDetector {
   static constexpr int probe_width = 16;
 
   // It leaves the levels exactly as they are, and repeats the last pixel of a narrower region.
-  static flowrun_image_job probe(const flowrun_jpeg& file, const flowrun_rect& region) {
+  static flowrun_layer probe(const flowrun_jpeg& file, const flowrun_rect& region) {
     return {.pixels = file.taken != 0 ? file.pixels + std::ptrdiff_t{region.height - 1} * file.stride : nullptr,
             .width = std::min(region.width, probe_width),
             .height = 1,
             .stride = file.stride,
+            .filter = FLOWRUN_FILTER_NEAREST,
+            .covers = 1,
             .map = {1, 0, 0, 0, 1, 0},
-            .deviation = {1, 1, 1}};
+            .opacity = 1};
   }
 
   GrowingMemory pinned_{true};

@@ -7,6 +7,6 @@
 namespace flowrun::cuda {
 
 // On the current device.
-cudaError_t start_kernel(const Launch& launch, cudaStream_t stream);
+cudaError_t start_kernels(const flowrun_pass& pass, cudaStream_t stream);
 
 }  // namespace flowrun::cuda

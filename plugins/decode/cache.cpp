@@ -1,5 +1,6 @@
 #include <atomic>
 #include <flowrun/stage.hpp>
+#include <utility>
 
 #include "formats/formatted.hpp"
 
@@ -16,14 +17,15 @@ class Cache {
     schema
         .summary(
             "Keep decoded images in memory, for all replicas, so that their files are not read again. It belongs right "
-            "after the decoder, so that augmentation stays fresh. Images that find no room are decoded whole each "
-            "time, so pixels never depend on what was kept.")
+            "after the decoder, so that augmentation stays fresh. It changes no pixel, and an image that finds no room "
+            "costs what it does without a cache.")
         .needs(Meaning::image)
         .keeps_geometry();
     schema
-        .param("size", size_,
-               "The most memory for pixels, at 3 bytes each, and the samples' other fields. A quarter of run.memory if "
-               "not set.")
+        .param(
+            "size", size_,
+            "The most memory for the files, their pixels at 3 bytes each, and the samples' other fields. A quarter of "
+            "run.memory if not set.")
         .operational();
   }
 
@@ -43,19 +45,25 @@ class Cache {
 
   void apply(Sample& sample, Random& /*random*/) const {
     if (sample.attributes()["kept"].flag()) return;
-    sample.read("image");
-    std::int64_t bytes = 0;
-    for (const Field& field : sample.fields()) bytes += std::int64_t(field.shape.elements() * field.dtype.bytes());
-    for (std::int64_t room = room_; bytes <= room;) {
-      if (!room_.compare_exchange_weak(room, room - bytes)) continue;
+    std::size_t others = 0;
+    for (const Field& field : sample.fields()) {
+      if (field.name != "image") others += field.shape.elements() * field.dtype.bytes();
+    }
+    if (sample.keep_decoded("image", *this) && grant(others)) {
       ++kept_;
       return sample.set_attribute("kept", true);
     }
     if (said_full_.exchange(true)) return;
-    node_.report({"cache_full", Action::noted, sample.file(), 0,
-                  formatted("the cache has no room for it after {} images, and decodes such images whole; raise its "
-                            "`size`, or remove it if few fit",
-                            kept_.load())});
+    node_.report(
+        {"cache_full", Action::noted, sample.file(), 0,
+         formatted("the cache has no room for it after {} images; raise its `size` to keep more", kept_.load())});
+  }
+
+  bool grant(std::size_t bytes) const {
+    for (std::int64_t room = room_; std::cmp_less_equal(bytes, room);) {
+      if (room_.compare_exchange_weak(room, room - std::int64_t(bytes))) return true;
+    }
+    return false;
   }
 
  private:

@@ -38,6 +38,11 @@ class Decoder {
                "If an annotation states another size than its image has: whether its boxes are scaled from that size, "
                "or are right as they are.")
         .one_of({"scale", "ignore"});
+    schema
+        .param("entry_points", remembers_,
+               "Remember where decoding can start within each JPEG, in up to 2 kB, so that later crops of it are "
+               "quicker. It changes no pixel.")
+        .operational();
   }
 
   void setup(Setup& setup) {
@@ -45,6 +50,7 @@ class Decoder {
       throw Refusal("`value_range` is empty\n  give the values for black and white, as in value_range = [0, 4095]");
     }
     node_ = setup.node;
+    if (remembers_) entries_ = std::make_shared<EntryStore>(node_);
     setup.stream.entry(&contract::Stream::decoding) = pixel_keys();
     offers_files_ = setup.run[&contract::Run::images] == Value("jpeg");
     setup.stream.entry(&contract::Stream::fields).entry("image").entry(&contract::FieldDescription::decoded_by) =
@@ -70,7 +76,7 @@ class Decoder {
       if (header.lacks_end) file = add_end_marker(sample, file);
       sample.attach("image",
                     std::make_unique<JpegSource>(file, header.size, offers_files_ && read_layout(file),
-                                                 unmarked_cmyk_ == "plain"),
+                                                 unmarked_cmyk_ == "plain", entries_),
                     "encoded");
     } else {
       decode_whole_image(sample, file, levels_, node_);
@@ -118,6 +124,8 @@ class Decoder {
   LevelSettings levels_;
   std::string unmarked_cmyk_ = "inverted";
   std::string stated_size_ = "scale";
+  bool remembers_ = true;
+  std::shared_ptr<EntryStore> entries_;
   Node node_;
   bool offers_files_ = false;
 };

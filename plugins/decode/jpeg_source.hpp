@@ -4,6 +4,10 @@
 
 #include <flowrun/abi.h>
 
+#include <memory>
+#include <utility>
+
+#include "plugins/decode/entry_store.hpp"
 #include "plugins/decode/image_header.hpp"
 
 namespace flowrun::decode {
@@ -11,9 +15,10 @@ namespace flowrun::decode {
 class JpegSource {
  public:
   // `file` must outlive it. Only one of the common kind is offered to a device. With `plain_inks`, CMYK without
-  // Adobe's marker is not inverted.
-  JpegSource(Bytes file, Size size, bool is_common = false, bool plain_inks = false)
-      : file_(file), size_(size), is_common_(is_common), plain_inks_(plain_inks) {}
+  // Adobe's marker is not inverted. `entries` may be null.
+  JpegSource(Bytes file, Size size, bool is_common = false, bool plain_inks = false,
+             std::shared_ptr<EntryStore> entries = nullptr)
+      : file_(file), size_(size), is_common_(is_common), plain_inks_(plain_inks), entries_(std::move(entries)) {}
 
   Size size() const { return size_; }
   static int max_shrink() { return 8; }
@@ -27,6 +32,7 @@ class JpegSource {
   Size size_;
   bool is_common_;
   bool plain_inks_;
+  std::shared_ptr<EntryStore> entries_;
 };
 
 // For a file whose end marker had to be added. Throws Unreadable unless its data ends just where its image does.

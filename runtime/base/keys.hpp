@@ -103,6 +103,21 @@ struct ReaderKeys {
   }
 };
 
+// A stage that declares one of these names itself keeps it.
+struct SpanKeys {
+  std::optional<Interval> skip_first;
+  std::optional<Interval> skip_last;
+  std::optional<Interval> only_first;
+  std::optional<Interval> only_last;
+
+  void describe(Schema& schema) {
+    schema.param("skip_first", skip_first, "Leave it out at the start of the run.").in_steps();
+    schema.param("skip_last", skip_last, "Leave it out at the end of the run.").in_steps();
+    schema.param("only_first", only_first, "Apply it only at the start of the run.").in_steps();
+    schema.param("only_last", only_last, "Apply it only at the end of the run.").in_steps();
+  }
+};
+
 // The declarations of a struct with `describe`.
 template <class Keys>
 Value declarations_of() {

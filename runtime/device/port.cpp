@@ -45,9 +45,8 @@ void Port::decode(std::span<flowrun_jpeg> files, std::span<const flowrun_rect> r
   stage_.check(ability.decode(port_, files.data(), regions.data(), files.size()), device_.id);
 }
 
-void Port::render(const flowrun_image_job* jobs, const Tensor& target) const {
-  const flowrun_tensor raw = target.raw();
-  stage_.check(accelerator_.render(port_, jobs, &raw), device_.id);
+void Port::paint(const flowrun_pass& pass) const {
+  stage_.check(stage_.ability<flowrun_canvases>(FLOWRUN_CANVASES).paint(port_, &pass), device_.id);
 }
 
 void Port::wait() const { stage_.check(accelerator_.wait(port_), device_.id); }

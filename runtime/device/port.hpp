@@ -1,7 +1,8 @@
 // A queue of work on one device, as flowrun_accelerator describes it.
 #pragma once
 
-#include <flowrun/tensor.hpp>
+#include <flowrun/canvases.h>
+
 #include <memory>
 #include <span>
 
@@ -25,7 +26,7 @@ class Port : public std::enable_shared_from_this<Port> {
 
   void copy(void* to, const void* from, std::size_t bytes) const;
   void decode(std::span<flowrun_jpeg> files) const;
-  void render(const flowrun_image_job* jobs, const Tensor& target) const;
+  void paint(const flowrun_pass& pass) const;
   void wait() const;
 
   // As flowrun_jpeg_regions has them. An accelerator without that ability gets whole images.

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/device/passes.hpp"
 #include "runtime/device/port.hpp"
 #include "runtime/device/staging.hpp"
 #include "runtime/sample/record.hpp"
@@ -24,24 +25,23 @@ class DeviceUploader {
   void upload(Record& slice);
 
  private:
-  // A staged image, and its window on the device if that has decoded it.
-  struct Image {
-    StagedImage* staged = nullptr;
-    const std::uint8_t* pixels = nullptr;
-    int stride = 0;
+  // Memory of the device that is replaced when it proves too small. A pool would keep every size that it has outgrown.
+  struct Room {
+    Buffer memory;
+    std::size_t capacity = 0;
+
+    std::uint8_t* reserve(Port& port, std::size_t bytes);
   };
 
-  void decode_on_device(std::span<Image> images);
-  std::uint8_t* room_for_decoding(std::size_t bytes);
-  flowrun_image_job place(const Image& image);
+  Passes::DecodedWindows decode_on_device(std::span<StagedLayer* const> layers);
   void attach(StoredField& field, Buffer memory) const;
 
   std::shared_ptr<Port> port_;
   std::unique_ptr<StagingPool> staging_;
   std::shared_ptr<BufferPool> results_;  // pinned, for the fields that an evaluation adds to a slice
   std::shared_ptr<BufferPool> batches_;  // of the device, for the images that it makes
-  Buffer decoded_;                       // of the device
-  std::size_t decoded_capacity_ = 0;
+  Room decoded_;
+  Room intermediates_;
 
   // Until the port has been waited for.
   std::shared_ptr<StagingBlock> block_;

@@ -21,6 +21,9 @@ class Recorder {
         values.entry(node->id + ".balance") = node->reader_keys.balance;
         values.entry(node->id + ".max_skipped") = node->reader_keys.max_skipped;
       }
+      for (const std::string& key : node->span.keys()) {
+        values.entry(formatted("{}.{}", node->id, key)) = node->span[key];
+      }
       add_keys(node->plugin->schema()["parameters"], node->parameters, node->id, node->plugin->name());
     }
   }

@@ -1,5 +1,7 @@
 #include "runtime/graph/graph.hpp"
 
+#include <flowrun/canvases.h>
+
 #include <algorithm>
 #include <array>
 #include <flowrun/storage.hpp>
@@ -86,7 +88,9 @@ Graph::Graph(Document document, bool data_only, const Placement& placement) : do
   check_wiring(*this);
 }
 
-std::string Graph::images() const { return devices_->on_cpu() ? "floats" : run_.images; }
+std::string Graph::images() const {
+  return devices_->on_cpu() || !devices_->stage().plugin().has(FLOWRUN_CANVASES) ? "floats" : run_.images;
+}
 
 std::vector<const GraphNode*> Graph::active(Role role) const {
   std::vector<const GraphNode*> result;

@@ -30,6 +30,7 @@ struct GraphNode {
   Value parameters;  // the stage's own
   NodeKeys keys;
   ReaderKeys reader_keys;
+  Value span = Value::table();   // those of SpanKeys that are set
   bool order_is_chosen = false;  // `shuffle` is set, by the graph or by the run that it continues
 
   // A node that no sample can reach, behind a disabled reader or trainer, is not live and has no edges.
@@ -62,7 +63,7 @@ class Graph {
   Catalog& catalog() const { return *catalog_; }
   const Devices& devices() const { return *devices_; }
 
-  // run.images as it takes effect: a run on the CPU makes floats.
+  // run.images as it takes effect: the CPU makes them unless a device can.
   std::string images() const;
 
   // Each after its inputs, and otherwise in the order of the file.

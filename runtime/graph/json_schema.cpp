@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/base/keys.hpp"
+#include "runtime/graph/own_keys.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -72,7 +73,7 @@ class SchemaWriter {
       for (const Value& declaration : more.items()) all.append(declaration);
     };
     if (as_node) add(declarations_of<NodeKeys>());
-    if (as_node && plugin.has(FLOWRUN_READER)) add(declarations_of<ReaderKeys>());
+    if (as_node) add(keys_of_its_kind(plugin));
     return all;
   }
 

@@ -4,6 +4,7 @@
 
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
+#include "runtime/graph/own_keys.hpp"
 #include "runtime/plugin/parameters/faults.hpp"
 
 namespace flowrun::runtime {
@@ -131,10 +132,8 @@ class NodeBuilder {
     node.plugin = &binder_.load(*entry.table->find("stage"), node.id + ".stage");
     node.role = role_of(*node.plugin, node);
     Value declarations = declarations_of<NodeKeys>();
-    if (node.role == Role::reader) {
-      const Value more = declarations_of<ReaderKeys>();
-      for (const Value& declaration : more.items()) declarations.append(declaration);
-    }
+    const Value more = keys_of_its_kind(*node.plugin);
+    for (const Value& declaration : more.items()) declarations.append(declaration);
     declarations = with_defaults(declarations, "[node]", defaults_);
     node.order_is_chosen = entry.table->find("shuffle") != nullptr || defaults_.contains("[node].shuffle");
     std::vector<std::string> reserved;
@@ -152,6 +151,10 @@ class NodeBuilder {
                                          formatted("`flowrun stages {}` lists them all", node.plugin->name()));
     node.keys = keys_from<NodeKeys>(node.parameters);
     if (node.role == Role::reader) node.reader_keys = keys_from<ReaderKeys>(node.parameters);
+    for (const Value& declaration : more.items()) {
+      const std::string& name = declaration["name"].text();
+      if (node.role == Role::transform && node.parameters.contains(name)) node.span.entry(name) = node.parameters[name];
+    }
     for (const std::string& name : reserved) node.parameters.erase(name);
   }
 

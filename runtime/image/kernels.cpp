@@ -1,11 +1,14 @@
 #include "runtime/image/kernels.hpp"
 
+#include <flowrun/canvases.h>
+
 #include <algorithm>
 #include <cmath>
 
 #include "runtime/image/instruction_sets.hpp"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "runtime/image/kernels.cpp"
+#include <hwy/aligned_allocator.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -32,6 +35,10 @@ HWY_INLINE void for_each_pixel(const Planes& row, std::size_t width, const Op& o
     hn::StoreU(g, d, green + x);
     hn::StoreU(b, d, blue + x);
   }
+}
+
+HWY_INLINE Vector widen(hn::Vec<Bytes> levels) {
+  return hn::ConvertTo(d, hn::PromoteTo(hn::RebindToSigned<Floats>(), levels));
 }
 
 HWY_INLINE Vector clamp_level(Vector level) { return hn::Clamp(level, hn::Zero(d), hn::Set(d, 255)); }
@@ -98,46 +105,118 @@ void apply_hue(float degrees, const Planes& row, std::size_t width) {
   });
 }
 
+// All channels grow alike, until one reaches 255.
+void apply_value(float factor, const Planes& row, std::size_t width) {
+  for_each_pixel(row, width, [&](Vector& r, Vector& g, Vector& b) HWY_ATTR {
+    const Vector value = hn::Max(hn::Max(r, g), hn::Max(b, hn::Set(d, least_chroma)));
+    const Vector gain = hn::Min(hn::Set(d, factor), hn::Div(hn::Set(d, 255), value));
+    r = hn::Mul(r, gain);
+    g = hn::Mul(g, gain);
+    b = hn::Mul(b, gain);
+  });
+}
+
+void apply_table(const LevelTable& table, const Planes& row, std::size_t width) {
+  for (std::size_t channel = 0; channel < 3; ++channel) {
+    const std::uint8_t* levels = &table.levels[256 * channel];
+    for (std::size_t done = 0; done < width; done += row_padding) {
+      float* const values = row[channel] + done;
+      const std::size_t count = hwy::RoundUpTo(std::min(row_padding, width - done), lanes);
+      std::array<std::uint8_t, row_padding> bytes;
+      for (std::size_t x = 0; x < count; x += lanes) {
+        hn::StoreU(hn::DemoteTo(Bytes(), hn::NearestInt(hn::LoadU(d, values + x))), Bytes(), &bytes[x]);
+      }
+      for (std::size_t x = 0; x < count; ++x) bytes[x] = levels[bytes[x]];
+      for (std::size_t x = 0; x < count; x += lanes) hn::StoreU(widen(hn::LoadU(Bytes(), &bytes[x])), d, values + x);
+    }
+  }
+}
+
 }  // namespace
 
-void recolor_row(std::span<const ColorOp> ops, const Planes& row, std::size_t width) {
-  for (const ColorOp& op : ops) {
+void recolor_row(const Recoloring& colors, const Planes& row, std::size_t width) {
+  for (const ColorOp& op : colors.ops) {
     if (op.kind == FLOWRUN_COLOR_MATRIX) apply_matrix(op, row, width);
     if (op.kind == FLOWRUN_COLOR_SATURATION) apply_saturation(op.values[0], row, width);
     if (op.kind == FLOWRUN_COLOR_HUE) apply_hue(op.values[0], row, width);
+    if (op.kind == FLOWRUN_COLOR_VALUE) apply_value(op.values[0], row, width);
+    if (op.kind == FLOWRUN_COLOR_TABLE) apply_table(colors.tables[std::size_t(op.values[0])], row, width);
   }
 }
 
-void store_floats(const Planes& row, std::size_t width, const Scaling& scaling, const Planes& target) {
-  for (std::size_t channel = 0; channel < 3; ++channel) {
-    const float* HWY_RESTRICT from = row[channel];
-    float* HWY_RESTRICT to = target[channel];
-    const Vector gain = hn::Set(d, scaling.gain[channel]);
-    const Vector mean = hn::Set(d, scaling.mean[channel]);
-    const auto scaled = [&](std::size_t x) HWY_ATTR { return hn::Mul(hn::Sub(hn::LoadU(d, from + x), mean), gain); };
-    if (width < lanes) {
-      hn::StoreN(scaled(0), d, to, width);
-      continue;
-    }
-    for (std::size_t x = 0; x + lanes < width; x += lanes) {
-      __builtin_prefetch(to + width + x, 1);  // the next row's, which then arrives while that row is computed
-      hn::StoreU(scaled(x), d, to + x);
-    }
-    hn::StoreU(scaled(width - lanes), d, to + width - lanes);
-  }
-}
-
-void store_bytes(const Planes& row, std::size_t width, std::uint8_t* target) {
-  const auto store = [&](std::size_t x, std::uint8_t* to) HWY_ATTR {
-    const auto narrow = [x](const float* plane)
-                            HWY_ATTR { return hn::DemoteTo(Bytes(), hn::NearestInt(hn::LoadU(d, plane + x))); };
-    hn::StoreInterleaved3(narrow(row[0]), narrow(row[1]), narrow(row[2]), Bytes(), to);
+void load_bytes(const std::uint8_t* rgb, std::size_t width, const Planes& planes) {
+  const Planes row = planes;
+  const auto load = [&](std::size_t x, const std::uint8_t* from) HWY_ATTR {
+    hn::Vec<Bytes> red;
+    hn::Vec<Bytes> green;
+    hn::Vec<Bytes> blue;
+    hn::LoadInterleaved3(Bytes(), from, red, green, blue);
+    hn::StoreU(widen(red), d, row[0] + x);
+    hn::StoreU(widen(green), d, row[1] + x);
+    hn::StoreU(widen(blue), d, row[2] + x);
   };
   std::size_t x = 0;
-  for (; x + lanes <= width; x += lanes) store(x, target + 3 * x);
+  for (; x + lanes <= width; x += lanes) load(x, rgb + 3 * x);
+  if (x == width) return;
   std::array<std::uint8_t, 3 * lanes> tail{};
-  store(x, tail.data());
-  std::copy_n(tail.begin(), 3 * (width - x), target + 3 * x);
+  std::copy_n(rgb + 3 * x, 3 * (width - x), tail.begin());
+  load(x, tail.data());
+}
+
+void add_layer(const Planes& planes, const float* coverage, float row_coverage, float opacity, std::size_t width,
+               const RowSum& target, std::size_t first) {
+  const Planes row = planes;
+  const RowSum sum = target;
+  for (std::size_t x = 0; x < width; x += lanes) {
+    const Vector left = hn::LoadU(d, sum.left + first + x);
+    const Vector covered = hn::Mul(hn::LoadU(d, coverage + x), hn::Set(d, row_coverage * opacity));
+    const Vector share = opacity < 1 ? hn::Mul(covered, left) : hn::Min(covered, left);
+    hn::StoreU(hn::Sub(left, share), d, sum.left + first + x);
+    for (std::size_t channel = 0; channel < 3; ++channel) {
+      float* const levels = sum.levels[channel] + first + x;
+      hn::StoreU(hn::MulAdd(hn::LoadU(d, row[channel] + x), share, hn::LoadU(d, levels)), d, levels);
+    }
+  }
+}
+
+void add_fill(const RowSum& target, const Color& color, std::size_t width, const Planes& planes) {
+  const Planes row = planes;
+  const RowSum sum = target;
+  const Color fill = color;
+  for (std::size_t x = 0; x < width; x += lanes) {
+    const Vector left = hn::LoadU(d, sum.left + x);
+    hn::StoreU(hn::Set(d, 1), d, sum.left + x);
+    for (std::size_t channel = 0; channel < 3; ++channel) {
+      hn::StoreU(hn::MulAdd(left, hn::Set(d, fill.rgb[channel]), hn::LoadU(d, sum.levels[channel] + x)), d,
+                 row[channel] + x);
+      hn::StoreU(hn::Zero(d), d, sum.levels[channel] + x);
+    }
+  }
+}
+
+// The smoothed image has the weight 5 in the middle, and 1 for each of the eight neighbours.
+void sharpen(const Pixels& source, float factor, std::uint8_t* target) {
+  source.copy_to(target);
+  const std::ptrdiff_t length = std::ptrdiff_t{3} * source.size.width;
+  const float around = (1 - factor) / 13;
+  hwy::AlignedVector<float> columns(std::size_t(length) + row_padding);
+  for (int y = 1; y + 1 < source.size.height && source.size.width > 2; ++y) {
+    const auto levels = [&](int row, std::ptrdiff_t x) HWY_ATTR {
+      const auto rest = std::size_t(length - x);
+      return widen(rest < lanes ? hn::LoadN(Bytes(), source.row(row) + x, rest)
+                                : hn::LoadU(Bytes(), source.row(row) + x));
+    };
+    for (std::ptrdiff_t x = 0; x < length; x += lanes) {
+      hn::Store(hn::Add(hn::Add(levels(y - 1, x), levels(y + 1, x)), levels(y, x)), d, columns.data() + x);
+    }
+    for (std::ptrdiff_t x = 3; x < length - 3; x += lanes) {
+      const float* column = columns.data() + x;
+      const Vector nine = hn::Add(hn::Add(hn::LoadU(d, column - 3), hn::LoadU(d, column + 3)), hn::LoadU(d, column));
+      const Vector level = hn::MulAdd(nine, hn::Set(d, around), hn::Mul(levels(y, x), hn::Set(d, factor + 4 * around)));
+      hn::StoreN(hn::DemoteTo(Bytes(), hn::NearestInt(level)), Bytes(), target + y * length + x,
+                 std::size_t(length - 3 - x));
+    }
+  }
 }
 
 }  // namespace flowrun::runtime::HWY_NAMESPACE
@@ -147,27 +226,38 @@ HWY_AFTER_NAMESPACE();
 namespace flowrun::runtime {
 
 HWY_EXPORT(recolor_row);
-HWY_EXPORT(store_floats);
-HWY_EXPORT(store_bytes);
+HWY_EXPORT(load_bytes);
+HWY_EXPORT(add_layer);
+HWY_EXPORT(add_fill);
+HWY_EXPORT(sharpen);
 
-void recolor_row(std::span<const ColorOp> ops, const Planes& row, std::size_t width) {
-  HWY_DYNAMIC_DISPATCH(recolor_row)(ops, row, width);
+void recolor_row(const Recoloring& colors, const Planes& row, std::size_t width) {
+  HWY_DYNAMIC_DISPATCH(recolor_row)(colors, row, width);
 }
 
-Color recolored(const Color& color, const ColorOp& op) {
+Color recolored(const Color& color, const Recoloring& colors) {
   std::array<float, row_padding> red{color.rgb[0]};
   std::array<float, row_padding> green{color.rgb[1]};
   std::array<float, row_padding> blue{color.rgb[2]};
-  recolor_row({&op, 1}, {red.data(), green.data(), blue.data()}, 1);
+  recolor_row(colors, {red.data(), green.data(), blue.data()}, 1);
   return {{red[0], green[0], blue[0]}};
 }
 
-void store_floats(const Planes& row, std::size_t width, const Scaling& scaling, const Planes& target) {
-  HWY_DYNAMIC_DISPATCH(store_floats)(row, width, scaling, target);
+void load_bytes(const std::uint8_t* rgb, std::size_t width, const Planes& row) {
+  HWY_DYNAMIC_DISPATCH(load_bytes)(rgb, width, row);
 }
 
-void store_bytes(const Planes& row, std::size_t width, std::uint8_t* target) {
-  HWY_DYNAMIC_DISPATCH(store_bytes)(row, width, target);
+void add_layer(const Planes& row, const float* coverage, float row_coverage, float opacity, std::size_t width,
+               const RowSum& sum, std::size_t x) {
+  HWY_DYNAMIC_DISPATCH(add_layer)(row, coverage, row_coverage, opacity, width, sum, x);
+}
+
+void add_fill(const RowSum& sum, const Color& fill, std::size_t width, const Planes& row) {
+  HWY_DYNAMIC_DISPATCH(add_fill)(sum, fill, width, row);
+}
+
+void sharpen(const Pixels& source, float factor, std::uint8_t* target) {
+  HWY_DYNAMIC_DISPATCH(sharpen)(source, factor, target);
 }
 
 }  // namespace flowrun::runtime

@@ -1,11 +1,12 @@
-// The vectorised steps that finish one row of an image. Highway picks the widest instruction set at run time.
+// The vectorised steps on one row of an image. Highway picks the widest instruction set at run time.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <flowrun/color.hpp>
-#include <span>
+
+#include "runtime/image/plan.hpp"
 
 namespace flowrun::runtime {
 
@@ -15,17 +16,26 @@ inline constexpr std::size_t row_padding = 64;
 // The red, green and blue of one row, apart.
 using Planes = std::array<float*, 3>;
 
-// output = (level - mean) * gain. So the default fill is exactly 0, as on a GPU: a ReLU after a bias of 0 tips there.
-struct Scaling {
-  std::array<float, 3> gain{1, 1, 1};
-  std::array<float, 3> mean{};
+void recolor_row(const Recoloring& colors, const Planes& row, std::size_t width);
+Color recolored(const Color& color, const Recoloring& colors);
+
+// From RGB. It reads exactly `width` pixels.
+void load_bytes(const std::uint8_t* rgb, std::size_t width, const Planes& row);
+
+// A row that layers are added to from the top down, as flowrun_canvas has it.
+struct RowSum {
+  Planes levels;
+  float* left;  // the share of each pixel that no layer has taken
 };
 
-void recolor_row(std::span<const ColorOp> ops, const Planes& row, std::size_t width);
-Color recolored(const Color& color, const ColorOp& op);
+// A pixel's coverage is `coverage[x] * row_coverage`, which is 0 in the padding. The sum starts at `x`.
+void add_layer(const Planes& row, const float* coverage, float row_coverage, float opacity, std::size_t width,
+               const RowSum& sum, std::size_t x);
 
-// These two write exactly `width` pixels.
-void store_floats(const Planes& row, std::size_t width, const Scaling& scaling, const Planes& target);
-void store_bytes(const Planes& row, std::size_t width, std::uint8_t* target);
+// Writes the finished row, and clears the sum for the next.
+void add_fill(const RowSum& sum, const Color& fill, std::size_t width, const Planes& row);
+
+// As Pillow does, which leaves the outermost pixels alone. The target is dense.
+void sharpen(const Pixels& source, float factor, std::uint8_t* target);
 
 }  // namespace flowrun::runtime

@@ -1,15 +1,42 @@
-// Resampling under a map that is not parallel to the axes, such as a rotation. The filter is that of taps.hpp, laid
-// along the source's axes, but its weights differ for every pixel.
+// Sampling under any affine map, such as a rotation, with a filter of a fixed width along the source's axes.
 #pragma once
 
+#include <flowrun/sample.hpp>
+
 #include "runtime/image/kernels.hpp"
-#include "runtime/image/plan.hpp"
 #include "runtime/image/source.hpp"
+#include "runtime/image/view.hpp"
 
 namespace flowrun::runtime {
 
-// `to_source` and `visible` are in pixels of `source`. `coverage` gets the share of each pixel that is not fill.
-void resample_oblique_row(const Pixels& source, const Affine& to_source, const Region& visible, int y, int width,
-                          const Planes& row, float* coverage);
+struct Columns {
+  int begin = 0;
+  int end = 0;
+
+  std::size_t size() const { return std::size_t(end - begin); }
+};
+
+// It keeps its memory from image to image.
+class ObliqueSampler {
+ public:
+  // `to_source` and `visible` are in pixels of the source. A layer of one colour has no source.
+  void start(const Affine& to_source, const Region& visible, Filter filter);
+  void set_source(const Pixels& source);
+
+  // The pixels of that output row which show some of the source.
+  Columns reach(int y, int width) const;
+
+  // Both write `columns` of that row, from the start of their target on, and some of its padding.
+  void sample(int y, Columns columns, const Planes& row) const;
+  void measure_coverage(int y, Columns columns, float* coverage) const;
+
+ private:
+  Affine to_source_;
+  Region visible_;
+  Filter filter_ = Filter::bilinear;
+  Point steps_;  // how far an output pixel extends along each axis of the source
+  Scratch memory_;
+  Pixels source_;  // a copy whose outermost pixels repeat, so that no tap needs a check
+};
 
 }  // namespace flowrun::runtime

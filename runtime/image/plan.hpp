@@ -1,47 +1,73 @@
-// What the augmenters have asked for so far, in a form that one pass over the pixels can deliver.
+// What the augmenters have asked for so far, in a form that one pass over the pixels can deliver. What one pass cannot,
+// it does by making itself the source of a new plan.
 #pragma once
 
 #include <flowrun/color.hpp>
-#include <flowrun/geometry.hpp>
+#include <flowrun/sample.hpp>
+#include <memory>
 #include <optional>
 #include <vector>
 
+#include "runtime/image/source.hpp"
+#include "runtime/image/view.hpp"
+
 namespace flowrun::runtime {
 
-// An upright rectangle with fractional edges.
-struct Region {
-  double x0 = 0;
-  double y0 = 0;
-  double x1 = 0;
-  double y1 = 0;
+// Operations on one pixel at a time. One of the kind FLOWRUN_COLOR_TABLE has the number of its table.
+struct Recoloring {
+  std::vector<ColorOp> ops;
+  std::vector<LevelTable> tables;
 
-  static Region of(Size size) { return {0, 0, double(size.width), double(size.height)}; }
-
-  // The least upright rectangle around this one's image.
-  Region mapped(const Affine& map) const;
-  Region within(const Region& other) const;
-  bool empty() const;
+  void append(const Recoloring& more);
 };
 
-struct ImagePlan {
-  Size source_size;
-  Size size;
-  Affine to_source;             // from the output's coordinates to the source's
-  Region window;                // the part of the source that no crop has removed
-  std::optional<Color> fill;    // all outside the window, after the colour operations that followed it
-  std::vector<ColorOp> colors;  // for what is inside the window
+// One source in an image. It is transparent outside its window.
+struct Layer : View {
+  std::shared_ptr<const PixelSource> source;  // null if it is all `color`
+  Color color;
+  Filter filter = Filter::bilinear;
+  Recoloring colors;  // after resampling
+  float opacity = 1;
 
-  explicit ImagePlan(Size source) : source_size(source), size(source), window(Region::of(source)) {}
+  Layer(std::shared_ptr<const PixelSource> pixels, Size size) : View(size), source(std::move(pixels)) {}
+};
 
-  // False if the result would differ from rendering first: for a second fill, and for enlarging after a shrink.
-  bool can_warp(const Affine& map, Size new_size) const;
+class ImagePlan {
+ public:
+  ImagePlan(std::shared_ptr<const PixelSource> source, Size size);
 
-  void warp(const Affine& map, Size new_size, const Color& new_fill);
+  Size size() const { return size_; }
+
+  // The lowest first. flowrun_canvas says how they share a pixel.
+  const std::vector<Layer>& layers() const { return layers_; }
+
+  // What shows where no layer does, after the colour operations that followed it. None if the lowest layer covers all.
+  const std::optional<Color>& fill() const { return fill_; }
+
+  // Each gives what it would give on the rendered image.
+  void warp(const Affine& map, Size size, const Color& fill, Filter filter = Filter::bilinear);
   void recolor(const ColorOp& op);
-};
+  void map_levels(const LevelTable& table);
+  void cover(const flowrun_rect& area, const Color& color);
+  void paste(ImagePlan other, int x, int y, float opacity);
 
-// Whether rows stay rows, or whether they become columns. Neither holds for a rotation by an odd angle.
-bool keeps_axes(const Affine& map);
-bool swaps_axes(const Affine& map);
+  // The plan for a part of its image, which may be shrunk. Unlike after a crop, the filters reach beyond that part.
+  ImagePlan part(int shrink, const flowrun_rect& rect) const;
+
+  // For a plan of one layer. The new source has the same pixels.
+  void replace_source(std::shared_ptr<const PixelSource> source) { layers_.at(0).source = std::move(source); }
+
+ private:
+  bool can_warp(const Affine& map, Size size, const Color& fill, Filter filter) const;
+  void nest(const std::optional<ColorOp>& effect = std::nullopt);
+  void recolor(const Recoloring& colors);
+  void add(Layer layer);
+  void drop_hidden_layers();
+
+  Size size_;
+  std::vector<Layer> layers_;
+  std::optional<Color> fill_;
+  bool overlaps_ = false;  // some layers may lie over each other
+};
 
 }  // namespace flowrun::runtime

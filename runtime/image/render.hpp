@@ -1,12 +1,11 @@
-// Carries out a plan: decodes the visible window at the smallest scale that keeps the detail, then resamples, colours
-// and stores one row at a time, so that all but the decoded window stays in the processor's cache.
+// Carries out a plan: decodes each layer's visible window at the smallest scale that keeps the detail, then resamples,
+// colours and stores one row at a time, so that all but the decoded windows stays in the processor's cache.
 #pragma once
 
 #include <cstdint>
-#include <flowrun/tensor.hpp>
+#include <flowrun/sample.hpp>
 
 #include "runtime/image/plan.hpp"
-#include "runtime/image/source.hpp"
 
 namespace flowrun::runtime {
 
@@ -17,13 +16,11 @@ struct Normalization {
   bool operator==(const Normalization&) const = default;
 };
 
-// Into float32 [3, height, width].
-void render(const ImagePlan& plan, const PixelSource& source, const Normalization& normalization, float* target);
+// That of a sample's image.
+inline constexpr BatchFormat rgb_bytes{DType::of<std::uint8_t>(), true};
 
-// Into uint8 [height, width, 3].
-void render(const ImagePlan& plan, const PixelSource& source, std::uint8_t* target);
-
-// For masks, [height, width] or [N, height, width] of any type: the nearest pixel, or 0 outside the window.
-void render_nearest(const ImagePlan& plan, const Tensor& source, const Tensor& target);
+// Into one dense image of that format. Bytes are not normalised.
+void render(const ImagePlan& plan, const Normalization& normalization, BatchFormat format, void* target);
+inline void render(const ImagePlan& plan, std::uint8_t* target) { render(plan, {}, rgb_bytes, target); }
 
 }  // namespace flowrun::runtime

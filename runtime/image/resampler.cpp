@@ -9,45 +9,16 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "runtime/image/transpose-inl.hpp"
+
 HWY_BEFORE_NAMESPACE();
 namespace flowrun::runtime::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
 constexpr hn::ScalableTag<float> d;
 using Vector = hn::Vec<decltype(d)>;
 constexpr std::size_t lanes = hn::MaxLanes(d);
 constexpr std::size_t block_bytes = 16;
-
-// One block from every fourth row, from `row` on.
-template <class Tag, class Address>
-HWY_INLINE hn::Vec<Tag> load_blocks(Tag tag, const Address& address, std::size_t row) {
-  if constexpr (hn::MaxLanes(tag) == 4) {
-    constexpr hn::Repartition<std::uint8_t, Tag> bytes;
-    return hn::BitCast(tag, hn::LoadU(bytes, reinterpret_cast<const std::uint8_t*>(address(row))));
-  } else {
-    constexpr hn::Half<Tag> half;
-    return hn::Combine(tag, load_blocks(half, address, row + hn::MaxLanes(half)), load_blocks(half, address, row));
-  }
-}
-
-// Takes four words from the address of each of `lanes` rows, and hands on the vector of each word in turn.
-template <class Address, class Use>
-HWY_INLINE void transpose_words(const Address& address, const Use& use) {
-  constexpr hn::Repartition<double, decltype(d)> pairs;
-  const Vector a = load_blocks(d, address, 0);
-  const Vector b = load_blocks(d, address, 1);
-  const Vector c = load_blocks(d, address, 2);
-  const Vector e = load_blocks(d, address, 3);
-  const auto low_ab = hn::BitCast(pairs, hn::InterleaveLower(d, a, b));
-  const auto low_ce = hn::BitCast(pairs, hn::InterleaveLower(d, c, e));
-  const auto high_ab = hn::BitCast(pairs, hn::InterleaveUpper(d, a, b));
-  const auto high_ce = hn::BitCast(pairs, hn::InterleaveUpper(d, c, e));
-  use(0, hn::BitCast(d, hn::InterleaveLower(pairs, low_ab, low_ce)));
-  use(1, hn::BitCast(d, hn::InterleaveUpper(pairs, low_ab, low_ce)));
-  use(2, hn::BitCast(d, hn::InterleaveLower(pairs, high_ab, high_ce)));
-  use(3, hn::BitCast(d, hn::InterleaveUpper(pairs, high_ab, high_ce)));
-}
 
 // A band of source rows on its side: a vector for each byte of a row. It is made as it is needed, in a stretch of
 // memory that stays in the fastest cache.
@@ -188,7 +159,7 @@ void resample_band(const Pixels& source, int top, const Taps& columns, std::span
                    std::size_t pitch) {
   constexpr std::array kernels{resample_band_with<0>, resample_band_with<1>, resample_band_with<2>,
                                resample_band_with<3>, resample_band_with<4>, resample_band_with<5>,
-                               resample_band_with<6>};
+                               resample_band_with<6>, resample_band_with<7>, resample_band_with<8>};
   const auto count = std::size_t(columns.count);
   kernels[count < kernels.size() ? count : 0](source, top, columns, memory, band, pitch);
 }
@@ -196,7 +167,7 @@ void resample_band(const Pixels& source, int top, const Taps& columns, std::span
 void blend_rows(std::span<const float* const> rows, const float* weights, std::size_t pitch, std::size_t width,
                 const Planes& row) {
   constexpr std::array kernels{blend_rows_with<0>, blend_rows_with<1>, blend_rows_with<2>, blend_rows_with<3>,
-                               blend_rows_with<4>};
+                               blend_rows_with<4>, blend_rows_with<5>, blend_rows_with<6>};
   kernels[rows.size() < kernels.size() ? rows.size() : 0](rows, weights, pitch, width, row);
 }
 
@@ -212,6 +183,9 @@ HWY_EXPORT(blend_rows);
 
 void Resampler::start(const Pixels& source) {
   source_ = source;
+  copies_ = columns.count == 1 && rows.count == 1 && columns.size() > 0 &&
+            columns.first.back() - columns.first.front() + 1 == columns.size();
+  if (copies_) return;
   band_rows_ = HWY_DYNAMIC_DISPATCH(band_rows)();
   const auto lanes = std::size_t(band_rows_);
   // An odd number of cache lines, so that the rows of a band do not compete for the same places in the cache.
@@ -236,6 +210,10 @@ const float* Resampler::resampled_row(int y) {
 }
 
 void Resampler::make_row(std::size_t index, const Planes& row) {
+  if (copies_) {
+    return load_bytes(source_.row(rows.first[index]) + std::ptrdiff_t{3} * columns.first[0],
+                      std::size_t(columns.size()), row);
+  }
   for (std::size_t k = 0; k < blended_.size(); ++k) blended_[k] = resampled_row(rows.first[index] + int(k));
   HWY_DYNAMIC_DISPATCH(blend_rows)(blended_, &rows.weights[index * blended_.size()], pitch_,
                                    std::size_t(columns.size()), row);

@@ -29,6 +29,7 @@ class Resampler {
   const float* resampled_row(int y);
 
   Pixels source_;
+  bool copies_ = false;  // each row is a stretch of one of the source's
   int band_rows_ = 0;
   std::size_t pitch_ = 0;  // of a channel of a resampled row
   hwy::AlignedVector<float> turned_;

@@ -1,5 +1,5 @@
-// The antialiasing filter along one axis: a triangle as wide as two output pixels, and never narrower than two source
-// pixels. Shrinking so matches Pillow's and torchvision's antialiased bilinear, and enlarging is plain bilinear.
+// The antialiasing filter along one axis: a triangle as wide as two output pixels or a cubic as wide as four, and never
+// narrower than as many source pixels. That matches Pillow's and torchvision's antialiased bilinear and bicubic.
 #pragma once
 
 #include <vector>
@@ -15,6 +15,7 @@ struct Axis {
   double high = 0;
   int source_length = 0;
   int length = 0;
+  bool is_cubic = false;
 };
 
 // For each output pixel from `begin` to `end`; the others show nothing but fill.
@@ -24,7 +25,7 @@ struct Taps {
   int count = 0;                // per pixel, the same for all
   std::vector<int> first;       // source pixel
   std::vector<float> weights;   // `count` per pixel, with a sum of 1
-  std::vector<float> coverage;  // the share of the pixel that is image rather than fill
+  std::vector<float> coverage;  // the share of the pixel that is image rather than fill, then a row's padding of zeros
 
   int size() const { return end - begin; }
 };

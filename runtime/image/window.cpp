@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "runtime/image/intermediate.hpp"
+
 namespace flowrun::runtime {
 namespace {
 
@@ -19,16 +21,37 @@ int choose_shrink(const Affine& to_source, int max_shrink) {
 
 }  // namespace
 
-WindowPlace locate_window(const ImagePlan& plan, int max_shrink) {
-  const int shrink = choose_shrink(plan.to_source, max_shrink);
+WindowPlace locate_window(const Layer& layer, int max_shrink) {
+  const int shrink = layer.filter == Filter::nearest ? 1 : choose_shrink(layer.to_source, max_shrink);
   const Affine scale = Affine::scale(1.0 / shrink, 1.0 / shrink);
-  const Region region = plan.window.mapped(scale);
+  const Region region = layer.window.mapped(scale);
   constexpr double slack = 1e-8;
   const auto x = int(region.x0 + slack);
   const auto y = int(region.y0 + slack);
   const flowrun_rect rect{x, y, int(std::ceil(region.x1 - slack)) - x, int(std::ceil(region.y1 - slack)) - y};
   const Affine into_window = scale.then(Affine::shift(-x, -y));
-  return {shrink, rect, plan.to_source.then(into_window), plan.window.mapped(into_window)};
+  return {shrink, rect, layer.to_source.then(into_window), layer.window.mapped(into_window)};
+}
+
+std::optional<Layer> prefiltered(const Layer& layer) {
+  const Affine& map = layer.to_source;
+  if (!layer.source || is_upright(map) || layer.filter == Filter::nearest) return std::nullopt;
+  // How far apart the samples lie along each axis of the source. A shear alone leaves that at 1.
+  const double across = std::abs(map.determinant()) / std::hypot(map.yx, map.yy);
+  const double down = std::abs(map.determinant()) / std::hypot(map.xx, map.xy);
+  if (std::max(across, down) < 1.05) return std::nullopt;
+
+  const auto [x0, y0, x1, y1] = layer.window;
+  const Size size{int(std::ceil((x1 - x0) / std::max(1.0, across))), int(std::ceil((y1 - y0) / std::max(1.0, down)))};
+  const Affine shrink = Affine::shift(-x0, -y0).then(Affine::scale(size.width / (x1 - x0), size.height / (y1 - y0)));
+  ImagePlan upright(layer.source, layer.source_size);
+  upright.warp(shrink, size, {}, layer.filter);
+  Layer result = layer;
+  result.source = std::make_shared<Intermediate>(std::move(upright), std::nullopt);
+  result.source_size = size;
+  result.to_source = map.then(shrink);
+  result.window = Region::of(size);
+  return result;
 }
 
 }  // namespace flowrun::runtime

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -21,6 +22,13 @@ struct Item {
   std::optional<Record> sample;                 // empty once it is skipped
   const Record* kept = nullptr;                 // stands in for reading and decoding it
   std::vector<std::optional<Record>> branches;  // in a graph with forks: what each node has given
+
+  // A partner goes no further than the node where it joins another item of its chunk.
+  std::size_t joins_at = std::numeric_limits<std::size_t>::max();
+  std::size_t owner = 0;
+  std::optional<std::size_t> repeats;  // an earlier item, whose reading and decoding it shares
+
+  bool is_partner() const { return joins_at != std::numeric_limits<std::size_t>::max(); }
 };
 
 struct Planned {
@@ -53,7 +61,7 @@ struct Chunk {
   Slice* slice = nullptr;
   std::size_t begin = 0;
   std::size_t end = 0;
-  std::vector<Item> items;  // empty until a worker has drawn them
+  std::vector<Item> items;  // empty until a worker has drawn them; the partners come last
   bool is_prefetched = false;
 };
 

@@ -1,6 +1,7 @@
 #include "runtime/pipeline/flow.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace flowrun::runtime {
 namespace {
@@ -60,14 +61,15 @@ void Flow::cut_into_segments(int default_queue) {
 
 void Flow::submit(Slice& slice) {
   const std::size_t samples = slice.planned.size();
-  std::size_t size = work_.chunk_size();
+  std::size_t chunks = 1;
   if (const std::int64_t each = nanoseconds_per_sample_; each > 0 && segments_.size() == 1) {
     const std::size_t wanted = std::min(std::size_t(task_nanoseconds / each), samples / std::size_t(engine_.threads()));
-    size *= std::max<std::size_t>(1, wanted / size);
+    chunks = std::max<std::size_t>(1, wanted / work_.chunk_size());
   }
   slice.outstanding = samples;
-  for (std::size_t begin = 0; begin < samples; begin += size) {
-    enter(0, std::make_shared<Chunk>(Chunk{.slice = &slice, .begin = begin, .end = std::min(begin + size, samples)}));
+  for (std::size_t begin = 0; begin < samples;) {
+    const std::size_t end = work_.chunk_end(slice, begin, chunks);
+    enter(0, std::make_shared<Chunk>(Chunk{.slice = &slice, .begin = std::exchange(begin, end), .end = end}));
   }
 }
 
@@ -121,15 +123,15 @@ void Flow::run(std::size_t number, const ChunkPointer& chunk) {
 std::size_t Flow::run_first(Chunk& chunk) {
   std::size_t passed = 0;
   Slice* slice = chunk.slice;
-  for (std::size_t begin = chunk.begin, end = chunk.end; begin < end; begin += work_.chunk_size()) {
+  for (std::size_t begin = chunk.begin, end = chunk.end; begin < end;) {
     chunk.slice = slice;
     chunk.begin = begin;
-    chunk.end = std::min(begin + work_.chunk_size(), end);
+    chunk.end = begin = std::min(work_.chunk_end(*slice, begin), end);
     chunk.is_prefetched = false;
     work_.draw(chunk);
     if (prefetcher_.defer(chunk)) continue;
     pass(segments_[0], chunk);
-    passed += chunk.items.size();
+    passed += chunk.end - chunk.begin;
   }
   return passed;
 }

@@ -11,6 +11,7 @@
 #include "runtime/plugin/stage.hpp"
 #include "runtime/sample/batch_images.hpp"
 #include "runtime/sample/edits.hpp"
+#include "runtime/sample/paste.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -49,6 +50,9 @@ void add_node_functions(flowrun_host& host) {
     *table = static_cast<Stage*>(node)->processes().table();
     *instance = static_cast<Stage*>(node)->processes().instance();
   };
+  host.claim_memory = [](flowrun_node* node, std::size_t bytes) -> std::int32_t {
+    return static_cast<Stage*>(node)->claim_memory(bytes) ? 1 : 0;
+  };
   host.child = [](flowrun_node* node, const char* parameter, const void** ability, void** instance) {
     return guard([&] {
       const auto& children = static_cast<Stage*>(node)->children();
@@ -63,6 +67,10 @@ void add_node_functions(flowrun_host& host) {
 void add_sample_functions(flowrun_host& host) {
   host.create_sample = [](flowrun_sample** sample) { return guard([&] { *sample = new Record(); }); };
   host.destroy_sample = [](flowrun_sample* sample) { delete static_cast<Record*>(sample); };
+  host.copy_sample = [](const flowrun_sample* sample, flowrun_sample** copy) {
+    return guard([&] { *copy = new Record(Record::from(sample)); });
+  };
+  host.batch_key = [](const flowrun_sample* sample) { return Record::from(sample).batch_key; };
   host.key = [](const flowrun_sample* sample) { return Record::from(sample).key.c_str(); };
   host.file = [](const flowrun_sample* sample) { return Record::from(sample).file.c_str(); };
   host.identify = [](flowrun_sample* sample, const char* key, const char* file) {
@@ -141,6 +149,22 @@ void add_image_functions(flowrun_host& host) {
   host.recolor = [](flowrun_sample* sample, const flowrun_color_op* op) {
     return guard([&] { recolor(Record::from(sample), {*op}); });
   };
+  host.map_levels = [](flowrun_sample* sample, const std::uint8_t* tables) {
+    LevelTable table;
+    std::copy_n(tables, table.levels.size(), table.levels.begin());
+    return guard([&] { map_levels(Record::from(sample), table); });
+  };
+  host.cover = [](flowrun_sample* sample, const flowrun_rect* area, const float* rgb) {
+    return guard([&] { cover(Record::from(sample), *area, color_at(rgb)); });
+  };
+  host.paste = [](flowrun_sample* sample, const flowrun_sample* other, const flowrun_paste* request) {
+    return guard([&] { paste(Record::from(sample), Record::from(other), *request); });
+  };
+  host.keep_decoded = [](flowrun_sample* sample, const char* name, void* self,
+                         std::int32_t (*grant)(void*, std::size_t), std::int32_t* kept) {
+    const auto is_granted = [self, grant](std::size_t bytes) { return grant(self, bytes) != 0; };
+    return guard([&] { *kept = keep_decoded(Record::from(sample), name, is_granted) ? 1 : 0; });
+  };
   host.normalize = [](flowrun_sample* sample, const float* mean, const float* deviation) {
     return guard([&] { normalize(Record::from(sample), {color_at(mean), color_at(deviation)}); });
   };
@@ -159,6 +183,11 @@ void add_device_functions(flowrun_host& host) {
   host.add_images = [](flowrun_sample* batch, const char* name, std::int64_t slots, std::int32_t width,
                        std::int32_t height) {
     return guard([&] { add_images(Record::from(batch), name, slots, {width, height}); });
+  };
+  host.add_images_as = [](flowrun_sample* batch, const char* name, std::int64_t slots, std::int32_t width,
+                          std::int32_t height, flowrun_dtype dtype, std::int32_t channels_last) {
+    const BatchFormat format{{dtype.code, dtype.bits}, channels_last != 0};
+    return guard([&] { add_images(Record::from(batch), name, slots, {width, height}, format); });
   };
   host.place_image = [](flowrun_sample* batch, const char* name, std::int64_t slot, flowrun_sample* sample) {
     return guard([&] { place_image(Record::from(batch), name, slot, Record::from(sample)); });

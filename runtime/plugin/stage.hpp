@@ -3,6 +3,7 @@
 
 #include <flowrun/abi.h>
 
+#include <atomic>
 #include <deque>
 #include <map>
 #include <memory>
@@ -63,6 +64,12 @@ class Stage : public flowrun_node {
   // Throws a failure with this stage's label before it, and `subject`, such as a sample, if there is one.
   void check(flowrun_status status, const std::string& subject = "") const;
 
+  // As in abi.h. Without `spare_memory` there is no limit.
+  bool claim_memory(std::size_t bytes) const {
+    return spare_memory == nullptr || spare_memory->fetch_sub(std::int64_t(bytes)) >= std::int64_t(bytes);
+  }
+
+  std::atomic<std::int64_t>* spare_memory = nullptr;  // the bytes that all stages of the run may still claim
   NodeLoad load;
   bool warns_of_findings = false;  // at once, since they are about the run and not about a sample
 

@@ -1,33 +1,27 @@
 #include "runtime/sample/batch_images.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "formats/formatted.hpp"
-#include "runtime/sample/edits.hpp"
 
 namespace flowrun::runtime {
-namespace {
 
-// A device decodes whole images at full scale, and a batch of larger ones than this would crowd out the model.
-constexpr double most_pixels_on_device = 13e6;
-
-bool is_for_device(const Record& batch, const StagedImage& image) {
-  const Size size = image.plan.source_size;
-  return batch.route == ImageRoute::jpeg && !image.source->jpeg().empty() &&
-         double(size.width) * size.height <= most_pixels_on_device;
-}
-
-}  // namespace
-
-void add_images(Record& batch, const std::string& name, std::int64_t slots, Size size) {
-  const Shape shape{slots, 3, size.height, size.width};
-  if (batch.route == ImageRoute::floats) {
-    batch.add(name, Meaning::image, DType::of<float>(), shape).has_slots = true;
-    return;
+void add_images(Record& batch, const std::string& name, std::int64_t slots, Size size, BatchFormat format) {
+  constexpr std::array types{DType::of<float>(), DType{FLOWRUN_FLOAT, 16}, DType{FLOWRUN_BFLOAT, 16},
+                             DType::of<std::uint8_t>()};
+  if (std::ranges::count(types, format.dtype) == 0) {
+    throw Error(formatted("images can be float32, float16, bfloat16 or uint8, and not {}", format.dtype.name()));
   }
-  batch
-      .insert({.name = name, .meaning = Meaning::image, .dtype = DType::of<float>(), .shape = shape, .has_slots = true})
-      .staged.resize(std::size_t(slots));
+  const Shape shape =
+      format.channels_last ? Shape{slots, size.height, size.width, 3} : Shape{slots, 3, size.height, size.width};
+  StoredField& images =
+      batch.route == ImageRoute::floats
+          ? batch.add(name, Meaning::image, format.dtype, shape)
+          : batch.insert({.name = name, .meaning = Meaning::image, .dtype = format.dtype, .shape = shape});
+  images.has_slots = true;
+  images.channels_last = format.channels_last;
+  if (batch.route != ImageRoute::floats) images.staged.resize(std::size_t(slots));
 }
 
 void place_image(Record& batch, const std::string& name, std::int64_t slot, Record& sample) {
@@ -37,16 +31,20 @@ void place_image(Record& batch, const std::string& name, std::int64_t slot, Reco
     throw Error(
         formatted("cannot place \"{}\", {}, in slot {} of {}", name, picture.shape.text(), slot, images.shape.text()));
   }
-  if (picture.shape[0] != images.shape[2] || picture.shape[1] != images.shape[3]) {
+  const std::size_t down = images.channels_last ? 1 : 2;
+  if (picture.shape[0] != images.shape[down] || picture.shape[1] != images.shape[down + 1]) {
     throw Refusal(
         formatted("its image is {} by {}, and another in the batch {} by {}\n  add a `resize` before the batcher",
-                  picture.shape[1], picture.shape[0], images.shape[3], images.shape[2]));
+                  picture.shape[1], picture.shape[0], images.shape[down + 1], images.shape[down]));
   }
-  if (images.staged.empty()) return render(sample, name, images.tensor().row(slot));
-  const ImagePlan& plan = picture.defer();
-  StagedImage image{plan, picture.source, picture.normalization, sample.file.empty() ? sample.key : sample.file};
-  if (image.needs_decoding() && !is_for_device(batch, image)) image.decode_window(*batch.pool);
-  images.staged[std::size_t(slot)] = std::move(image);
+  if (images.dtype.bits == 8 && picture.normalization != Normalization{}) {
+    throw Refusal("its image is normalised, which uint8 cannot hold\n  remove `normalize`, or batch it as floats");
+  }
+  if (images.staged.empty()) {
+    return render(picture.defer(), picture.normalization, {images.dtype, images.channels_last},
+                  images.tensor().row(slot).data);
+  }
+  images.staged[std::size_t(slot)].emplace(picture.defer(), picture.normalization, batch.route, *batch.pool);
 }
 
 void close_holes(Record& batch, std::span<flowrun_sample* const> samples) {

@@ -9,7 +9,7 @@
 namespace flowrun::runtime {
 
 // As abi.h describes them.
-void add_images(Record& batch, const std::string& name, std::int64_t slots, Size size);
+void add_images(Record& batch, const std::string& name, std::int64_t slots, Size size, BatchFormat format = {});
 void place_image(Record& batch, const std::string& name, std::int64_t slot, Record& sample);
 
 // Removes the slots without a sample from the fields that `add_images` has made.

@@ -23,7 +23,9 @@ void concatenate_field(const StoredField& example, std::span<Record* const> slic
                               example.name));
     }
   }
-  const Tensor joined = batch.add(example.name, example.meaning, example.dtype, shape).tensor();
+  StoredField& field = batch.add(example.name, example.meaning, example.dtype, shape);
+  field.channels_last = example.channels_last;
+  const Tensor joined = field.tensor();
   if (padded) std::ranges::fill(joined.bytes(), padding_of(example.meaning));
   std::int64_t row = 0;
   for (Record* slice : slices) {

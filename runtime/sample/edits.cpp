@@ -2,20 +2,27 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstddef>
 #include <cstring>
 #include <utility>
 #include <vector>
 
 #include "formats/formatted.hpp"
+#include "runtime/image/intermediate.hpp"
 
 namespace flowrun::runtime {
 namespace {
 
 constexpr int longest_side = 1 << 20;
 
-void warp_pixels(StoredField& field, const Affine& map, Size size, const Color& fill) {
-  if (!field.defer().can_warp(map, size)) field.render();
-  field.defer().warp(map, size, fill);
+void warp_pixels(StoredField& field, const Affine& map, Size size, const Color& fill, Filter filter) {
+  if (field.is_picture()) {
+    field.defer().warp(map, size, fill, filter);
+  } else {
+    if (!field.defer_mask().can_warp(map, size)) field.render();
+    field.defer_mask().warp(map, size);
+  }
+  field.to_original = map.inverse().then(field.to_original);
   field.shape[field.height_axis()] = size.height;
   field.shape[field.height_axis() + 1] = size.width;
 }
@@ -40,11 +47,6 @@ std::vector<std::uint8_t> warp_boxes(const Tensor& tensor, const Affine& map, Si
   return visible;
 }
 
-bool has_row_per_box(const StoredField& field) {
-  return field.meaning == Meaning::boxes || field.meaning == Meaning::attribute || field.is_mask_stack() ||
-         (field.meaning == Meaning::labels && field.shape.rank() > 0);
-}
-
 void require_rows(const StoredField& field, std::size_t boxes) {
   if (std::cmp_equal(field.shape[0], boxes)) return;
   if (field.is_mask_stack()) {
@@ -57,22 +59,26 @@ void require_rows(const StoredField& field, std::size_t boxes) {
                         field.name, field.shape[0], boxes));
 }
 
-// Without rendering them, so that they are still resampled only once.
-void keep_masks(StoredField& masks, std::span<const std::uint8_t> flags) {
-  const Size size = masks.plan ? masks.plan->source_size : masks.size();
-  const std::size_t bytes = std::size_t(size.width) * std::size_t(size.height) * masks.dtype.bytes();
-  masks.shape[0] = std::ssize(flags) - std::ranges::count(flags, 0);
-  const Buffer all = std::exchange(masks.buffer, allocate_buffer(bytes * std::size_t(masks.shape[0])));
-  for (std::size_t i = 0, kept = 0; i < flags.size(); ++i) {
-    if (flags[i] != 0) std::memcpy(masks.buffer.get() + bytes * kept++, all.get() + bytes * i, bytes);
+template <class Edit>
+void edit_images(Record& sample, const Edit& edit) {
+  if (std::ranges::none_of(sample.fields(), &StoredField::is_picture)) throw Error("the sample has no image");
+  for (StoredField& field : sample.fields()) {
+    if (field.is_picture()) edit(field);
   }
 }
 
-void require_an_image(const Record& sample) {
-  if (std::ranges::none_of(sample.fields(), &StoredField::is_picture)) throw Error("the sample has no image");
+Filter filter_of(const flowrun_warp& request) {
+  if (request.size <= offsetof(flowrun_warp, filter)) return Filter::bilinear;
+  if (request.filter < 0 || request.filter > FLOWRUN_FILTER_NEAREST) throw Error("a warp needs a known filter");
+  return Filter(request.filter);
 }
 
 }  // namespace
+
+bool has_row_per_box(const StoredField& field) {
+  return field.meaning == Meaning::boxes || field.meaning == Meaning::attribute || field.is_mask_stack() ||
+         (field.meaning == Meaning::labels && field.shape.rank() > 0);
+}
 
 Size image_size(const Record& sample) {
   const StoredField* first = nullptr;
@@ -110,7 +116,7 @@ void warp(Record& sample, const flowrun_warp& request) {
   int box_fields = 0;
   for (StoredField& field : sample.fields()) {
     if (only != nullptr && &field != only) continue;
-    if (field.has_pixels()) warp_pixels(field, map, size, fill);
+    if (field.has_pixels()) warp_pixels(field, map, size, fill, filter_of(request));
     if (field.meaning == Meaning::points) warp_points(sample.open(field.name, true).tensor().values<float>(), map);
     if (field.meaning == Meaning::boxes) {
       visible = warp_boxes(sample.open(field.name, true).tensor(), map, size);
@@ -122,21 +128,43 @@ void warp(Record& sample, const flowrun_warp& request) {
 }
 
 void recolor(Record& sample, const ColorOp& op) {
-  if (op.kind < FLOWRUN_COLOR_MATRIX || op.kind > FLOWRUN_COLOR_HUE ||
+  if (op.kind < FLOWRUN_COLOR_MATRIX || op.kind > FLOWRUN_COLOR_SHARPEN ||
       !std::ranges::all_of(op.values, [](float value) { return std::isfinite(value); })) {
     throw Error("a colour operation needs a known kind and finite values");
   }
-  require_an_image(sample);
-  for (StoredField& field : sample.fields()) {
-    if (field.is_picture()) field.defer().recolor(op);
+  if (op.kind == FLOWRUN_COLOR_VALUE && op.values[0] < 0) throw Error("the V of HSV cannot get a negative factor");
+  edit_images(sample, [&](StoredField& image) { image.defer().recolor(op); });
+}
+
+void map_levels(Record& sample, const LevelTable& table) {
+  edit_images(sample, [&](StoredField& image) { image.defer().map_levels(table); });
+}
+
+void cover(Record& sample, const flowrun_rect& area, const Color& color) {
+  if (!std::ranges::all_of(color.rgb, [](float level) { return level >= 0 && level <= 255; })) {
+    throw Error("a colour needs levels from 0 to 255");
   }
+  edit_images(sample, [&](StoredField& image) { image.defer().cover(area, color); });
 }
 
 void normalize(Record& sample, const Normalization& normalization) {
-  require_an_image(sample);
-  for (StoredField& field : sample.fields()) {
-    if (field.is_picture()) field.normalization = normalization;
+  edit_images(sample, [&](StoredField& image) { image.normalization = normalization; });
+}
+
+bool keep_decoded(Record& sample, std::string_view name, const std::function<bool(std::size_t)>& grant) {
+  StoredField& field = sample.at(name);
+  if (!field.is_picture()) throw Error(formatted("\"{}\" is no image", name));
+  const auto source = [&]() -> const Layer& { return field.defer().layers()[0]; };
+  if (field.defer().layers().size() != 1 || !source().source ||
+      dynamic_cast<const Intermediate*>(source().source.get()) != nullptr) {
+    field.render();
   }
+  const bool is_kept = grant(source().source->held_bytes());
+  if (dynamic_cast<const PluginSource*>(source().source.get()) != nullptr) {
+    const auto deny = [](std::size_t /*bytes*/) { return false; };
+    field.defer().replace_source(kept_source(source().source, source().source_size, is_kept ? grant : deny));
+  }
+  return is_kept;
 }
 
 void keep_boxes(Record& sample, std::span<const std::uint8_t> flags) {
@@ -144,7 +172,8 @@ void keep_boxes(Record& sample, std::span<const std::uint8_t> flags) {
     if (!has_row_per_box(field)) continue;
     require_rows(field, flags.size());
     if (field.is_mask_stack()) {
-      keep_masks(field, flags);
+      field.defer_mask().keep(flags);
+      field.shape[0] = std::ssize(flags) - std::ranges::count(flags, 0);
       continue;
     }
     std::byte* rows = sample.open(field.name, true).buffer.get();
@@ -170,8 +199,7 @@ void render(Record& sample, std::string_view name, const Tensor& target) {
   if (!field.is_picture() || target.shape != Shape{3, field.shape[0], field.shape[1]}) {
     throw Error(formatted("cannot render \"{}\", {}, into {}", name, field.shape.text(), target.shape.text()));
   }
-  const ImagePlan& plan = field.defer();
-  render(plan, *field.source, field.normalization, target.values<float>().data());
+  render(field.defer(), field.normalization, {}, target.values<float>().data());
 }
 
 }  // namespace flowrun::runtime

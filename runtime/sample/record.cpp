@@ -25,8 +25,7 @@ void check_layout(const std::string& name, Meaning meaning, DType dtype, const S
   }
   if (dtype.bits == 0 || dtype.bits % 8 != 0) throw Error(formatted("the field \"{}\" is not of whole bytes", name));
   if (meaning == Meaning::image) {
-    require((rank == 4 && floats) ||
-                (rank == 3 && dtype == DType::of<std::uint8_t>() && shape[2] == 3 && shape.elements() > 0),
+    require(rank == 4 || (rank == 3 && dtype == DType::of<std::uint8_t>() && shape[2] == 3 && shape.elements() > 0),
             "uint8 [H, W, 3]");
   }
   if (meaning == Meaning::boxes) require(floats && rank >= 2 && shape[rank - 1] == 4, "float32 [N, 4]");
@@ -40,9 +39,12 @@ void check_layout(const std::string& name, Meaning meaning, DType dtype, const S
 }  // namespace
 
 ImagePlan& StoredField::defer() {
-  if (plan) return *plan;
-  if (meaning == Meaning::image) source = memory_source(std::move(buffer), size());
-  return plan.emplace(size());
+  return plan ? *plan : plan.emplace(memory_source(std::move(buffer), size()), size());
+}
+
+MaskPlan& StoredField::defer_mask() {
+  if (mask_plan) return *mask_plan;
+  return mask_plan.emplace(std::move(buffer), size(), std::size_t(is_mask_stack() ? shape[0] : 1), dtype.bytes());
 }
 
 void StoredField::render() {
@@ -50,21 +52,17 @@ void StoredField::render() {
     buffer = allocate_buffer(tensor().bytes().size());
     if (on_device) on_device->fetch(tensor().bytes());
     for (std::int64_t slot = 0; const std::optional<StagedImage>& image : std::exchange(staged, {})) {
-      float* target = tensor().row(slot++).values<float>().data();
-      if (image) runtime::render(image->plan, *image->source, image->normalization, target);
+      void* target = tensor().row(slot++).data;
+      if (image) runtime::render(image->plan, image->normalization, {dtype, channels_last}, target);
     }
   }
-  if (!plan) return;
+  if (!plan && !mask_plan) return;
   Buffer pixels = allocate_buffer(tensor().bytes().size());
-  if (source) {
-    runtime::render(*plan, *source, reinterpret_cast<std::uint8_t*>(pixels.get()));
-  } else {
-    render_nearest(*plan, tensor(), {pixels.get(), dtype, shape});
-  }
+  if (plan) runtime::render(*plan, reinterpret_cast<std::uint8_t*>(pixels.get()));
+  if (mask_plan) mask_plan->render({pixels.get(), tensor().bytes().size()});
   buffer = std::move(pixels);
-  to_original = plan->to_source.then(to_original);
   plan.reset();
-  source.reset();
+  mask_plan.reset();
 }
 
 StoredField* Record::find(std::string_view name) {
@@ -112,7 +110,7 @@ StoredField& Record::add(const std::string& name, Meaning meaning, DType dtype, 
   field.buffer = pool ? pool->acquire(bytes) : allocate_buffer(bytes);
   if (const StoredField* old = find(name)) {
     field.normalization = old->normalization;
-    field.to_original = old->plan ? old->plan->to_source.then(old->to_original) : old->to_original;
+    field.to_original = old->to_original;
   }
   return insert(std::move(field));
 }
@@ -133,15 +131,14 @@ void Record::rename(std::string_view name, const std::string& new_name) {
 }
 
 void Record::attach(const std::string& name, const flowrun_pixel_source& source, const char* encoded) {
-  const auto owned = std::make_shared<PluginSource>(source, load);
+  const auto owned = std::make_shared<PluginSource>(source, load, SampleName{reader, index, file.empty() ? key : file});
   StoredField field{.name = name, .meaning = Meaning::image, .shape = {source.height, source.width, 3}};
   check_layout(name, field.meaning, field.dtype, field.shape);
   if (encoded != nullptr) {
-    owned->keep(at(encoded).buffer);
+    owned->keep(at(encoded).buffer, at(encoded).tensor().bytes().size());
     remove(encoded);
   }
-  field.plan.emplace(field.size());
-  field.source = owned;
+  field.plan.emplace(owned, field.size());
   insert(std::move(field));
 }
 

@@ -15,8 +15,10 @@
 #include <vector>
 
 #include "runtime/base/counters.hpp"
+#include "runtime/image/mask_plan.hpp"
 #include "runtime/image/render.hpp"
 #include "runtime/sample/buffer.hpp"
+#include "runtime/sample/sources.hpp"
 #include "runtime/sample/staged_image.hpp"
 
 struct flowrun_sample {};
@@ -36,21 +38,22 @@ struct StoredField {
   Meaning meaning = Meaning::data;
   DType dtype;
   Shape shape;
-  Buffer buffer;  // of a deferred mask, its pixels before the plan
+  Buffer buffer;  // unless it is deferred
 
-  std::optional<ImagePlan> plan;              // set while an image or a mask is deferred
-  std::shared_ptr<const PixelSource> source;  // of a deferred image
+  std::optional<ImagePlan> plan;  // while an image is deferred
+  std::optional<MaskPlan> mask_plan;
   Normalization normalization;
-  Affine to_original;  // undoes the plans that have been rendered since the image was decoded
+  Affine to_original;  // undoes the warps since the image was decoded
 
   // In a batch. While its images are staged, or on the device alone, it has no `buffer`.
   bool has_slots = false;  // made by add_images, and not yet finished
+  bool channels_last = false;
   std::vector<std::optional<StagedImage>> staged;
   std::shared_ptr<const DeviceCopy> on_device;
 
   Tensor tensor() const { return {buffer.get(), dtype, shape}; }
 
-  // False for the images of a batch, which are finished floats.
+  // False for the images of a batch, which are finished.
   bool is_picture() const { return meaning == Meaning::image && shape.rank() == 3; }
 
   // The rest is for the fields of a sample, whose mask is [H, W] or a stack [N, H, W].
@@ -59,8 +62,9 @@ struct StoredField {
   std::size_t height_axis() const { return is_mask_stack() ? 1 : 0; }
   Size size() const { return {int(shape[height_axis() + 1]), int(shape[height_axis()])}; }
 
-  // Starts a plan from the present pixels, unless there is one.
+  // Both start a plan from the present pixels, unless there is one.
   ImagePlan& defer();
+  MaskPlan& defer_mask();
 
   // Brings its finished data into `buffer`.
   void render();
@@ -72,6 +76,8 @@ class Record : public flowrun_sample {
   std::string key;
   std::string file;
   Value attributes = Value::table();
+  std::size_t reader = 0;  // of its data path
+  std::int64_t index = 0;  // in that reader
 
   // Of a batch.
   std::shared_ptr<BufferPool> pool;
@@ -83,6 +89,7 @@ class Record : public flowrun_sample {
   // Of the node that holds the sample now.
   Color default_fill;
   NodeLoad* load = nullptr;
+  std::uint64_t batch_key = 0;
 
   static Record& from(flowrun_sample* handle) { return *static_cast<Record*>(handle); }
   static const Record& from(const flowrun_sample* handle) { return *static_cast<const Record*>(handle); }
@@ -92,6 +99,7 @@ class Record : public flowrun_sample {
 
   StoredField* find(std::string_view name);
   StoredField& at(std::string_view name);
+  const StoredField& at(std::string_view name) const { return const_cast<Record*>(this)->at(name); }
 
   // Of all its fields with that meaning.
   std::vector<std::int64_t> labels() const;

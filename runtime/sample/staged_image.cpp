@@ -1,35 +1,87 @@
 #include "runtime/sample/staged_image.hpp"
 
+#include <flowrun/canvases.h>
+
 #include <algorithm>
-#include <cstring>
+
+#include "runtime/image/intermediate.hpp"
+#include "runtime/image/shared_windows.hpp"
 
 namespace flowrun::runtime {
+namespace {
 
-void StagedImage::decode_window(BufferPool& pool) {
-  thread_local Scratch scratch;
-  place = locate_window(plan, source->max_shrink());
-  const Pixels pixels = source->decode(place.shrink, place.rect, scratch);
-  window = pool.acquire(window_bytes());
-  const std::size_t row = std::size_t{3} * pixels.size.width;
-  for (int y = 0; y < pixels.size.height; ++y) std::memcpy(window.get() + y * row, pixels.row(y), row);
+// A device decodes whole images at full scale, and a batch of larger ones than this would crowd out the model.
+constexpr double most_pixels_on_device = 13e6;
+
+bool is_for_device(const Layer& layer, ImageRoute route) {
+  return route == ImageRoute::jpeg && !layer.source->jpeg().empty() &&
+         double(layer.source_size.width) * layer.source_size.height <= most_pixels_on_device;
 }
 
-flowrun_image_job StagedImage::job(const std::uint8_t* pixels, int stride, const flowrun_color_op* colors) const {
-  const auto& [xx, xy, dx, yx, yy, dy] = place.to_source;
-  const auto& [x0, y0, x1, y1] = place.visible;
-  flowrun_image_job job{.pixels = pixels,
-                        .colors = colors,
-                        .color_count = std::int32_t(plan.colors.size()),
-                        .width = place.rect.width,
-                        .height = place.rect.height,
-                        .stride = stride,
-                        .map = {float(xx), float(xy), float(dx), float(yx), float(yy), float(dy)},
-                        .visible = {float(x0), float(y0), float(x1), float(y1)},
-                        .has_fill = plan.fill ? 1 : 0};
-  std::ranges::copy(plan.fill.value_or(Color{}).rgb, job.fill);
-  std::ranges::copy(normalization.mean.rgb, job.mean);
-  std::ranges::copy(normalization.deviation.rgb, job.deviation);
-  return job;
+Buffer dense_copy(const Pixels& pixels, BufferPool& pool) {
+  Buffer memory = pool.acquire(pixels.dense_bytes());
+  pixels.copy_to(memory.get());
+  return memory;
+}
+
+}  // namespace
+
+void StagedLayer::decode(BufferPool& pool) {
+  place = locate_window(layer, layer.source->max_shrink());
+  if (SharedWindows::Window* shared = SharedWindows::find(*layer.source, place)) {
+    if (!shared->staged) shared->staged = dense_copy(shared->pixels, pool);
+    memory = shared->staged;
+    memory_size = shared->pixels.size;
+    rect = shared->place_of(place.rect);
+    return;
+  }
+  thread_local Scratch scratch;
+  memory = dense_copy(layer.source->decode(place.shrink, place.rect, scratch), pool);
+  memory_size = {place.rect.width, place.rect.height};
+  rect = {0, 0, place.rect.width, place.rect.height};
+}
+
+StagedImage::StagedImage(ImagePlan planned, const Normalization& normalized, ImageRoute route, BufferPool& pool)
+    : plan(std::move(planned)), normalization(normalized) {
+  add(plan, route, pool);
+}
+
+std::size_t StagedImage::add(const ImagePlan& part, ImageRoute route, BufferPool& pool) {
+  StagedCanvas canvas{.size = part.size(), .fill = part.fill()};
+  for (const Layer& layer : part.layers()) {
+    StagedLayer& staged = canvas.layers.emplace_back(StagedLayer{.layer = prefiltered(layer).value_or(layer)});
+    if (!layer.source) {
+      staged.place = {.to_source = layer.to_source, .visible = layer.window};
+    } else if (const auto* inner = dynamic_cast<const Intermediate*>(staged.layer.source.get())) {
+      const flowrun_rect rect = (staged.place = locate_window(staged.layer, inner->max_shrink())).rect;
+      const std::size_t made = add(inner->plan_for(staged.place.shrink, rect), route, pool);
+      const std::optional<ColorOp>& effect = inner->effect();
+      const std::size_t shown = effect ? add_effect(made, *effect) : made;
+      staged.canvas = shown;
+      staged.rect = effect ? rect : flowrun_rect{0, 0, rect.width, rect.height};
+      canvas.depth = std::max(canvas.depth, canvases[shown].depth + 1);
+    } else if (!is_for_device(layer, route)) {
+      staged.decode(pool);
+    }
+  }
+  canvases.push_back(std::move(canvas));
+  return canvases.size() - 1;
+}
+
+std::size_t StagedImage::add_effect(std::size_t canvas, const ColorOp& effect) {
+  const Size size = canvases[canvas].size;
+  const flowrun_rect whole{0, 0, size.width, size.height};
+  StagedLayer copy{
+      .layer = Layer(nullptr, size), .place = {1, whole, {}, Region::of(size)}, .canvas = canvas, .rect = whole};
+  if (effect.kind == FLOWRUN_COLOR_SHARPEN) {
+    copy.sharpen = effect.values[0] - 1;
+  } else {
+    canvases[canvas].statistics = effect;
+    copy.takes_table = true;
+    copy.layer.colors.ops.push_back({{FLOWRUN_COLOR_TABLE, {}}});
+  }
+  canvases.push_back({.size = size, .layers = {std::move(copy)}, .depth = canvases[canvas].depth + 1});
+  return canvases.size() - 1;
 }
 
 }  // namespace flowrun::runtime

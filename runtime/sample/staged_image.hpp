@@ -1,11 +1,9 @@
-// An image on its way to a device: its plan, and either its decoded window or its file.
+// An image on its way to a device: its plan as canvases, with the decoded windows or the files that they show.
 #pragma once
 
-#include <flowrun/abi.h>
-
 #include <cstdint>
-#include <memory>
-#include <string>
+#include <optional>
+#include <vector>
 
 #include "runtime/image/render.hpp"
 #include "runtime/image/window.hpp"
@@ -16,22 +14,44 @@ namespace flowrun::runtime {
 // What a batch's images leave the CPU as.
 enum class ImageRoute : std::uint8_t { floats, windows, jpeg };
 
+struct StagedLayer {
+  Layer layer;
+  WindowPlace place;
+
+  // Its pixels are the part `rect` of an earlier canvas or of `memory`. With neither, a device decodes its file.
+  std::optional<std::size_t> canvas;
+  Buffer memory;  // dense RGB
+  Size memory_size;
+  flowrun_rect rect{};
+
+  // These carry out the effect of that canvas, all of which it then copies.
+  bool takes_table = false;
+  float sharpen = 0;
+
+  bool needs_decoding() const { return layer.source && !canvas && !memory; }
+  std::size_t memory_bytes() const { return Pixels{.size = memory_size}.dense_bytes(); }
+
+  void decode(BufferPool& pool);
+};
+
+struct StagedCanvas {
+  Size size;
+  std::optional<Color> fill;
+  std::vector<StagedLayer> layers;
+  std::optional<ColorOp> statistics;  // the effect that its levels are counted for
+  std::size_t depth = 0;              // the passes that must come before it
+};
+
 struct StagedImage {
   ImagePlan plan;
-  std::shared_ptr<const PixelSource> source;
   Normalization normalization;
-  std::string file;  // for messages
+  std::vector<StagedCanvas> canvases;  // the last is the image, and the others are its intermediates
 
-  WindowPlace place;
-  Buffer window;  // dense RGB, once it is decoded
+  StagedImage(ImagePlan planned, const Normalization& normalized, ImageRoute route, BufferPool& pool);
 
-  bool needs_decoding() const { return !window && !plan.window.empty(); }
-  std::size_t window_bytes() const { return std::size_t{3} * place.rect.width * place.rect.height; }
-
-  void decode_window(BufferPool& pool);
-
-  // For a window that lies at `place`, with its pixels and the plan's colour operations at those addresses.
-  flowrun_image_job job(const std::uint8_t* pixels, int stride, const flowrun_color_op* colors) const;
+ private:
+  std::size_t add(const ImagePlan& part, ImageRoute route, BufferPool& pool);
+  std::size_t add_effect(std::size_t canvas, const ColorOp& effect);
 };
 
 }  // namespace flowrun::runtime

@@ -7,8 +7,14 @@
 
 namespace flowrun::runtime {
 
-Sampler::Sampler(Mixture mixture, bool shuffle, const Random& key, std::int64_t batch_size, bool in_pairs)
-    : mixture_(std::move(mixture)), shuffle_(shuffle), key_(key), batch_size_(batch_size), unit_(in_pairs ? 2 : 1) {}
+Sampler::Sampler(Mixture mixture, bool shuffle, const Random& key, std::int64_t batch_size, bool in_pairs,
+                 std::int64_t repeats)
+    : mixture_(std::move(mixture)),
+      shuffle_(shuffle),
+      key_(key),
+      batch_size_(batch_size),
+      unit_(in_pairs ? 2 : 1),
+      repeats_(repeats) {}
 
 Sampler::Sampler(LengthOrder order, bool shuffle, const Random& key, bool in_pairs)
     : Sampler({}, shuffle, key, (order.samples() + order.batches() - 1) / order.batches(), in_pairs) {
@@ -78,11 +84,38 @@ std::vector<Stretch> Sampler::places(Position position, int replica, int replica
   return own;
 }
 
+Draw Sampler::locate(std::int64_t pass, std::int64_t place) const {
+  const Random order = order_key_.keyed(std::uint64_t(pass));
+  return by_length_ ? by_length_->draw(pass, place, key_, shuffle_ ? std::optional(order) : std::nullopt)
+                    : mixture_.locate(pass, shuffle_ ? permute(place, mixture_.count, order) : place, key_);
+}
+
+// Of the first places of a batch.
+std::int64_t Sampler::distinct_in(std::int64_t places) const {
+  return places / run_length() * unit_ + std::min(places % run_length(), unit_);
+}
+
+// With repeats an epoch is no longer, so it uses only a part of a pass over the data, and the next one goes on from
+// there.
 Draw Sampler::draw(std::int64_t epoch, std::int64_t place) const {
-  const Random order = order_key_.keyed(std::uint64_t(epoch));
-  Draw drawn = by_length_ ? by_length_->draw(epoch, place, key_, shuffle_ ? std::optional(order) : std::nullopt)
-                          : mixture_.locate(epoch, shuffle_ ? permute(place, mixture_.count, order) : place, key_);
+  Draw drawn;
+  if (repeats_ == 1) {
+    drawn = locate(epoch, place);
+  } else {
+    const std::int64_t count = mixture_.count;
+    const std::int64_t per_epoch = count / batch_size_ * distinct_in(batch_size_) + distinct_in(count % batch_size_);
+    const std::int64_t within = place % batch_size_;
+    const std::int64_t number = epoch * per_epoch + place / batch_size_ * distinct_in(batch_size_) +
+                                within / run_length() * unit_ + within % unit_;
+    drawn = locate(number / count, number % count);
+  }
   drawn.position = place;
+  return drawn;
+}
+
+Draw Sampler::draw_partner(std::int64_t epoch, Random& random) const {
+  Draw drawn = locate(epoch, random.integer<std::int64_t>(0, samples_per_epoch() - 1));
+  drawn.position = -1 - std::int64_t(random.bits() >> 1U);
   return drawn;
 }
 

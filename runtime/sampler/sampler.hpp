@@ -25,7 +25,8 @@ struct Cuts {
 class Sampler {
  public:
   Sampler() = default;
-  Sampler(Mixture mixture, bool shuffle, const Random& key, std::int64_t batch_size, bool in_pairs = false);
+  Sampler(Mixture mixture, bool shuffle, const Random& key, std::int64_t batch_size, bool in_pairs = false,
+          std::int64_t repeats = 1);
 
   // Batches of samples of about one length. The shuffle changes their members and their order in every epoch.
   Sampler(LengthOrder order, bool shuffle, const Random& key, bool in_pairs = false);
@@ -54,7 +55,15 @@ class Sampler {
   // The sample at that place of an epoch.
   Draw draw(std::int64_t epoch, std::int64_t place) const;
 
+  // Any of an epoch's samples, each as likely as its share. Its position is negative, and as good as unique.
+  Draw draw_partner(std::int64_t epoch, Random& random) const;
+
+  // With repeats, a batch is made of runs of this many places that repeat one sample, or one pair. Otherwise it is 1.
+  std::int64_t run_length() const { return repeats_ > 1 ? unit_ * repeats_ : 1; }
+
  private:
+  Draw locate(std::int64_t pass, std::int64_t place) const;
+  std::int64_t distinct_in(std::int64_t places) const;
   Stretch places_of(Position position) const;
   Stretch piece(Stretch whole, std::int64_t number, std::int64_t pieces, std::int64_t together) const;
 
@@ -65,6 +74,7 @@ class Sampler {
   Random order_key_ = key_.keyed("order");
   std::int64_t batch_size_ = 1;
   std::int64_t unit_ = 1;  // neighbours that no cut parts
+  std::int64_t repeats_ = 1;
 };
 
 }  // namespace flowrun::runtime

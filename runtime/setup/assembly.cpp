@@ -10,10 +10,14 @@
 #include "runtime/graph/wiring.hpp"
 #include "runtime/setup/batching.hpp"
 #include "runtime/setup/skipping.hpp"
+#include "runtime/setup/spans.hpp"
 #include "runtime/setup/task.hpp"
 
 namespace flowrun::runtime {
 namespace {
+
+// Of the memory that is not reserved, stages may claim a quarter. The rest is for the model and the batches.
+constexpr std::size_t spare_fraction = 4;
 
 std::vector<PathNode> nodes_up_to(const Graph& graph, const GraphNode& batcher) {
   const std::set<const GraphNode*> members = ancestry(batcher);
@@ -53,20 +57,21 @@ void choose_key_prefixes(DataPath& path) {
 }
 
 // Only a decoder may lie on the way: any other stage may draw random numbers, and a fork needs what was read.
-std::optional<std::size_t> keeper_after(const DataPath& path, std::size_t node, const Streams& streams) {
-  while (path.nodes[node].outputs.size() == 1) {
-    node = path.nodes[node].outputs[0];
+void follow_decoding(const DataPath& path, PathReader& reader, const Streams& streams) {
+  for (reader.last_alike = reader.node; path.nodes[reader.last_alike].outputs.size() == 1 && !reader.keeper;) {
+    const std::size_t node = path.nodes[reader.last_alike].outputs[0];
     const PathNode& at = path.nodes[node];
     const Value& stream = streams.at(at.node);
     const Value id = at.node->id;
-    if (at.joins) break;
-    if (stream[&contract::Stream::kept_by] == id) return node;
-    if (at.stage != nullptr &&
-        stream[&contract::Stream::fields]["image"][&contract::FieldDescription::decoded_by] != id) {
-      break;
+    if (at.joins) return;
+    if (stream[&contract::Stream::kept_by] == id) {
+      reader.keeper = node;
+    } else if (at.stage != nullptr &&
+               stream[&contract::Stream::fields]["image"][&contract::FieldDescription::decoded_by] != id) {
+      return;
     }
+    reader.last_alike = node;
   }
-  return std::nullopt;
 }
 
 // It acts by chance or leaves the geometry alone, and tells the stages after it nothing.
@@ -77,7 +82,9 @@ bool augments(const GraphNode& node, Value before, Value after) {
       for (const char* key : {"changed_by", "moved_by"}) stream->entry("fields").entry(field).erase(key);
     }
   }
-  const bool by_chance = node.parameters.contains("probability");
+  const bool by_chance = std::ranges::any_of(schema["parameters"].items(), [](const Value& declaration) {
+    return declaration["name"] == Value("probability");
+  });
   return node.role == Role::transform && (by_chance || (schema["keeps_geometry"].flag() && before == after)) &&
          before["fields"]["image"] == after["fields"]["image"];
 }
@@ -88,7 +95,8 @@ Assembly::Assembly(const Graph& graph, const std::vector<const GraphNode*>& batc
     : graph_(graph),
       findings_(graph.catalog().check != nullptr ? *graph.catalog().check : own_findings_),
       classes_(std::move(restored.classes)),
-      attachments_(std::move(restored.attachments)) {
+      attachments_(std::move(restored.attachments)),
+      spare_memory_(std::int64_t(graph.budget().memory / spare_fraction)) {
   for (const GraphNode* batcher : batchers) {
     DataPath& path = paths_.emplace_back();
     open_readers(path, *batcher);
@@ -99,7 +107,12 @@ Assembly::Assembly(const Graph& graph, const std::vector<const GraphNode*>& batc
   hashes_.clear();
   for (DataPath& path : paths_) {
     open_rest(path);
+    if (graph.is_evaluated(path.batcher()) && path.stream.contains(&contract::Stream::repeats)) {
+      refuse(path.batcher().origin,
+             formatted("{} has `repeats`, so its validation would miss samples", path.batcher().id), "remove that key");
+    }
     path.sampler = plan_batches(path, graph.run().seed);
+    plan_spans(graph.run(), path);
   }
 }
 
@@ -114,6 +127,7 @@ Stage& Assembly::add(const GraphNode& node, const Value& run, const Value& strea
   add_task(stage, settings);
   for (const auto& [parameter, child] : stage.children()) check_needs(node, child.stage->plugin(), stream);
 
+  stage.spare_memory = &spare_memory_;
   stage.load.name = node.id;
   if (!graph_.devices().on_cpu()) stage.load.accelerator = &graph_.devices().accelerator();
   stage.warns_of_findings = node.role == Role::observer;
@@ -190,6 +204,7 @@ void Assembly::load_states(const Value& states) const {
 
 void Assembly::reserve_memory(const GraphNode& node, std::size_t bytes) {
   reserved_ += bytes;
+  spare_memory_ -= std::int64_t(bytes / spare_fraction);
   if (reserved_ <= graph_.budget().memory) return;
   refuse(node.origin,
          formatted("with {}, stages reserve {} MiB, and the run has {} MiB of memory", node.id, reserved_ >> 20U,
@@ -240,6 +255,7 @@ void Assembly::open_rest(DataPath& path) {
     at.input_of_field = std::move(inflow.input_of_field);
     if (node.keys.enabled) {
       at.stage = &add(node, {}, inflow.stream);
+      if (node.span.size() > 0) allow_for_absence(graph_, path, node, inflow.stream, streams_[&node]);
       at.augments = augments(node, inflow.stream, stream(node));
       const Value& image = inflow.stream[&contract::Stream::fields]["image"];
       at.keeps_images =
@@ -250,7 +266,7 @@ void Assembly::open_rest(DataPath& path) {
     }
   }
   path.stream = stream(path.batcher());
-  for (PathReader& reader : path.readers) reader.keeper = keeper_after(path, reader.node, streams_);
+  for (PathReader& reader : path.readers) follow_decoding(path, reader, streams_);
 
   for (auto at = path.nodes.rbegin(); at != path.nodes.rend(); ++at) {
     if (const Value normalization = normalization_of(stream(*at->node)); !normalization.is_null()) {

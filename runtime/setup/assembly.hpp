@@ -1,6 +1,7 @@
 // Creates a graph's stages and sets them up, readers first.
 #pragma once
 
+#include <atomic>
 #include <deque>
 #include <memory>
 #include <set>
@@ -74,6 +75,7 @@ class Assembly {
   Findings& findings_;
   ClassUnion classes_;
   Value attachments_;
+  std::atomic<std::int64_t> spare_memory_;
   std::set<std::string> attached_;  // by stages, as against inherited
   HashesByReader hashes_;           // until the paths are open
   bool validates_on_training_data_ = false;

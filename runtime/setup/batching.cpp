@@ -111,7 +111,12 @@ Sampler plan_batches(const DataPath& path, std::int64_t seed) {
   }
   const bool is_bucketed = obstacle == nullptr && (!tokens.is_null() || path.stream[&contract::Stream::bucket].flag());
   if (!shuffle) refuse_sorted_training(path, limits.samples, is_bucketed);
-  if (!is_bucketed) return {std::move(mixture), shuffle, key, limits.samples, in_pairs};
+  const std::int64_t repeats = std::max(1, get_key(path.stream, &contract::Stream::repeats));
+  if (!is_bucketed) return {std::move(mixture), shuffle, key, limits.samples, in_pairs, repeats};
+  if (repeats > 1) {
+    refuse(path.batcher().origin, formatted("{} has `repeats`, but batches its samples by length", path.batcher().id),
+           "remove that key, or give it a `size` and bucket = false");
+  }
   if (!tokens.is_null()) limits.tokens = tokens.integer();
   LengthOrder order(mixture, index_lengths(path), limits);
   const std::string subject = formatted("{}: {}", path.batcher().origin.text(), path.batcher().id);

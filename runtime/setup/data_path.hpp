@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <flowrun/color.hpp>
 #include <functional>
+#include <limits>
 #include <map>
 #include <optional>
 #include <string>
@@ -28,6 +29,7 @@ struct PathNode {
   std::map<std::string, std::size_t> input_of_field;  // if it joins
   Color fill;                                         // the mean that its images will be normalised by
   Random random{0};
+  Stretch steps{0, std::numeric_limits<std::int64_t>::max()};  // in which it acts, counted from 0
 };
 
 struct PathReader {
@@ -38,6 +40,7 @@ struct PathReader {
   bool reads_inputs = false;                // of `predict`, which reports each one that is unreadable, and goes on
   std::vector<std::int64_t> class_numbers;  // from the reader's labels to the run's
   std::optional<std::size_t> keeper;        // a node whose kept samples need not be read and decoded again
+  std::size_t last_alike = 0;               // the last node that gives all repeats of a sample the same
 };
 
 struct DataPath {

@@ -47,6 +47,7 @@ class IdentityWriter {
     if (node.reader_keys.shuffle) table_.entry(node.id + ".shuffle") = true;
     if (node.reader_keys.balance > 0) table_.entry(node.id + ".balance") = node.reader_keys.balance;
     if (!node.keys.enabled) return;
+    for (const std::string& key : node.span.keys()) table_.entry(formatted("{}.{}", node.id, key)) = node.span[key];
     table_.entry(node.id + ".stage") = node.plugin->name();
     // A reader that can tell its data by its contents frees the run from where the data lies.
     const Value& fingerprint = assembly_.stream(node)["fingerprint"];

@@ -1,5 +1,6 @@
 #include "plugins/decode/baseline/scan.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <limits>
@@ -135,7 +136,8 @@ WITH_FAST_SHIFTS bool Scan::keep_units(int count, const BlockRows& rows, std::si
 
 WITH_FAST_SHIFTS bool Scan::pass_units(int count) { return read_units<false>(count, {}, 0); }
 
-bool Scan::open(const Layout& layout) {
+bool Scan::open(const Layout& layout, EntryPoints* entries) {
+  entries_ = layout.restart_interval > 0 ? nullptr : entries;
   members_.clear();
   std::size_t row = 0;
   for (std::size_t index = 0; index < layout.components.size(); ++index) {
@@ -187,11 +189,33 @@ bool Scan::restart(int interval) {
   return true;
 }
 
+void Scan::jump_towards(int unit) {
+  if (entries_ == nullptr) return;
+  const int number = std::min(unit / entries_->spacing(), entries_->count() - 1);
+  if (number * entries_->spacing() <= unit_) return;
+  const EntryPoints::Point point = entries_->at(number);
+  unit_ = number * entries_->spacing();
+  bit_ = point.bit;
+  dc_values_ = point.dc_values;
+}
+
+// Returns the unit where the next is to be noted.
+int Scan::note_entry_point() {
+  if (entries_ != nullptr && entries_->count() * entries_->spacing() == unit_ && !entries_->add({bit_, dc_values_})) {
+    entries_ = nullptr;
+  }
+  return entries_ != nullptr ? entries_->count() * entries_->spacing() : std::numeric_limits<int>::max();
+}
+
 bool Scan::read(int first, int count, const BlockRows& rows) {
+  jump_towards(first);
   for (int next = first; next < first + count; next = unit_) {
     if (next / interval_units_ != interval_ && !restart(next / interval_units_)) return false;
-    if (!pass_units(next - unit_)) return false;
-    const int run = std::min(first + count - next, interval_units_ - next % interval_units_);
+    while (unit_ < next) {
+      if (!pass_units(std::min(next, note_entry_point()) - unit_)) return false;
+    }
+    const int run =
+        std::min({first + count - next, interval_units_ - next % interval_units_, note_entry_point() - next});
     if (!keep_units(run, rows, std::size_t(next - first))) return false;
   }
   return true;

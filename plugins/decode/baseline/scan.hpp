@@ -4,6 +4,7 @@
 #include <array>
 #include <vector>
 
+#include "plugins/decode/baseline/entry_points.hpp"
 #include "plugins/decode/baseline/huffman.hpp"
 #include "plugins/decode/baseline/layout.hpp"
 
@@ -15,10 +16,11 @@ using BlockRows = std::array<std::int16_t*, 4>;
 // It keeps its memory from image to image.
 class Scan {
  public:
-  bool open(const Layout& layout);
+  // `entries` may be null. It must have been prepared, and is used and added to unless there are restart markers.
+  bool open(const Layout& layout, EntryPoints* entries);
 
   // Reads `count` units from `first` on into rows that hold zeros. It only goes forward. The units on the way are
-  // passed over, without a look if there are restart markers.
+  // passed over, without a look if there are restart markers or entry points.
   bool read(int first, int count, const BlockRows& rows);
 
  private:
@@ -34,6 +36,8 @@ class Scan {
 
   bool remove_markers(Bytes scan);
   bool restart(int interval);
+  void jump_towards(int unit);
+  int note_entry_point();
 
   // Both stay within one restart interval. `place` counts the units that the rows already hold.
   bool keep_units(int count, const BlockRows& rows, std::size_t place);
@@ -47,6 +51,7 @@ class Scan {
   std::vector<std::uint8_t> data_;
   std::vector<std::size_t> starts_;  // in `data_`, of each restart interval and of the end
   int interval_units_ = 0;
+  EntryPoints* entries_ = nullptr;
 
   int interval_ = 0;
   int unit_ = 0;

@@ -70,13 +70,15 @@ class Plane {
 // It keeps its memory from image to image.
 class WindowDecoder {
  public:
-  bool decode(const Layout& layout, int shrink, const flowrun_rect& window, std::uint8_t* pixels) {
-    if (!scan_.open(layout)) return false;
+  bool decode(const Layout& layout, int shrink, const flowrun_rect& window, std::uint8_t* pixels,
+              EntryPoints* entries) {
     const Size sampling = layout.components[0].blocks;
     const int side = 8 / shrink;
     const Size unit{sampling.width * side, sampling.height * side};
     const Size units{divide_up(layout.size.width, 8 * sampling.width),
                      divide_up(layout.size.height, 8 * sampling.height)};
+    if (entries != nullptr && layout.restart_interval == 0) entries->prepare(units.width * units.height);
+    if (!scan_.open(layout, entries)) return false;
 
     // Shrunk chroma comes out of the transform at the luma's size. Otherwise a pixel needs its neighbours' too.
     reach_ = shrink == 1 ? Size{sampling.width - 1, sampling.height - 1} : Size{0, 0};
@@ -131,11 +133,12 @@ class WindowDecoder {
 
 std::size_t baseline_stride(int width) { return hwy::RoundUpTo(std::size_t{3} * std::size_t(width), spare_bytes); }
 
-bool decode_baseline(Bytes file, Size size, int shrink, const flowrun_rect& window, std::uint8_t* pixels) {
+bool decode_baseline(Bytes file, Size size, int shrink, const flowrun_rect& window, std::uint8_t* pixels,
+                     EntryPoints* entries) {
   const std::optional<Layout> layout = read_layout(file);
   if (!layout || layout->size != size) return false;
   thread_local const auto decoder = std::make_unique<WindowDecoder>();
-  return decoder->decode(*layout, shrink, window, pixels);
+  return decoder->decode(*layout, shrink, window, pixels, entries);
 }
 
 }  // namespace flowrun::decode

@@ -3,6 +3,7 @@
 
 #include <flowrun/abi.h>
 
+#include "plugins/decode/baseline/entry_points.hpp"
 #include "plugins/decode/image_header.hpp"
 
 namespace flowrun::decode {
@@ -11,7 +12,9 @@ namespace flowrun::decode {
 std::size_t baseline_stride(int width);
 
 // Writes the window's RGB to `pixels`. False for any other kind of JPEG, one of another size, and any fault in the data
-// on the way: the caller then leaves the file to libjpeg, to decode it or to say what is wrong.
-bool decode_baseline(Bytes file, Size size, int shrink, const flowrun_rect& window, std::uint8_t* pixels);
+// on the way: the caller then leaves the file to libjpeg, to decode it or to say what is wrong. `entries`, unless
+// null, are those of earlier calls for the same file.
+bool decode_baseline(Bytes file, Size size, int shrink, const flowrun_rect& window, std::uint8_t* pixels,
+                     EntryPoints* entries = nullptr);
 
 }  // namespace flowrun::decode

@@ -7,6 +7,7 @@
 #include "formats/text.hpp"
 #include "runtime/base/locations.hpp"
 #include "runtime/commands/cli/commands.hpp"
+#include "runtime/graph/own_keys.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -41,7 +42,7 @@ Words set_paths(const std::string& graph, const std::string& typed) {
       const Plugin& plugin = catalog.load(stage);
       add_key_paths(plugin.schema()["parameters"], owner, paths);
       add_key_paths(declarations_of<NodeKeys>(), owner, paths);
-      if (plugin.has(FLOWRUN_READER)) add_key_paths(declarations_of<ReaderKeys>(), owner, paths);
+      add_key_paths(keys_of_its_kind(plugin), owner, paths);
     }
   }
   // One level at a time.

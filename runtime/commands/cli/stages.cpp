@@ -11,6 +11,7 @@
 #include "runtime/commands/cli/commands.hpp"
 #include "runtime/commands/verify/verification.hpp"
 #include "runtime/graph/json_schema.hpp"
+#include "runtime/graph/own_keys.hpp"
 #include "runtime/plugin/parameters/binder.hpp"
 #include "runtime/plugin/parameters/toml.hpp"
 
@@ -112,6 +113,9 @@ Lines describe(const Plugin& plugin) {
   add_parameters(plugin.schema()["parameters"], false, lines);
   if (plugin.has(FLOWRUN_READER)) add_parameters(declarations_of<ReaderKeys>(), false, lines);
   lines.emplace_back("\nEvery node also takes name, enabled, from, shares, queue and concurrency.");
+  if (!plugin.has(FLOWRUN_READER) && keys_of_its_kind(plugin).size() > 0) {
+    lines.emplace_back("An augmenter also takes skip_first, skip_last, only_first and only_last, as in \"10 epochs\".");
+  }
   return split(join(lines, "\n"), '\n');
 }
 
@@ -125,6 +129,8 @@ Lines reference_head() {
   add_parameters(declarations_of<NodeKeys>(), true, lines);
   lines.insert(lines.end(), {"", "## Every reader"});
   add_parameters(declarations_of<ReaderKeys>(), true, lines);
+  lines.insert(lines.end(), {"", "## Every augmenter"});
+  add_parameters(declarations_of<SpanKeys>(), true, lines);
   return lines;
 }
 

@@ -88,7 +88,7 @@ typedef struct flowrun_tensor {
 enum {
   FLOWRUN_MEANING_DATA,      /* anything else; passes through */
   FLOWRUN_MEANING_ENCODED,   /* uint8 [bytes]: the contents of an image file */
-  FLOWRUN_MEANING_IMAGE,     /* uint8 [H, W, 3]; in a batch, float32 [B, 3, H, W] */
+  FLOWRUN_MEANING_IMAGE,     /* uint8 [H, W, 3]; in a batch, float32 [B, 3, H, W] unless the batcher says */
   FLOWRUN_MEANING_BOXES,     /* float32 [N, 4]: x0, y0, x1, y1 in pixels */
   FLOWRUN_MEANING_LABELS,    /* int64 [N], one per box, or [] for the whole sample: indexes into the classes */
   FLOWRUN_MEANING_ATTRIBUTE, /* [N, ...]: one row per box, such as `difficult` */
@@ -136,19 +136,38 @@ typedef struct flowrun_pixel_source {
   size_t jpeg_length;
 } flowrun_pixel_source;
 
+/* The first two widen as an image shrinks, as Pillow's do. The cubic is Catmull and Rom's. */
+enum { FLOWRUN_FILTER_BILINEAR, FLOWRUN_FILTER_BICUBIC, FLOWRUN_FILTER_NEAREST };
+
 typedef struct flowrun_warp {
   size_t size;
   double map[6];         /* old to new: x' = map[0] x + map[1] y + map[2], y' = map[3] x + map[4] y + map[5] */
   int32_t width, height; /* of the new image */
   const float* fill;     /* RGB for what the old image does not cover; NULL for the normalising mean */
   const char* only;      /* one field to move; NULL for all that have geometry */
+  int32_t filter;        /* since version 2 */
 } flowrun_warp;
 
-/* Each works on one pixel at a time, in levels of 255, and clamps its result to 0..255. */
+typedef struct flowrun_paste {
+  size_t size;
+  int32_t x, y;  /* where the other sample's top left corner goes; it may lie outside */
+  float opacity; /* from 0 to 1 */
+  /* One image to paste. If NULL, all images and masks are, and the other's boxes and points are appended, with their
+   * labels and attributes. */
+  const char* only;
+} flowrun_paste;
+
+/* Each works in levels of 255, and clamps its result to 0..255. */
 enum {
   FLOWRUN_COLOR_MATRIX,     /* values: 3 rows of (r, g, b, offset) */
   FLOWRUN_COLOR_SATURATION, /* values[0] multiplies the S of HSV */
-  FLOWRUN_COLOR_HUE         /* values[0] degrees are added to the H of HSV */
+  FLOWRUN_COLOR_HUE,        /* values[0] degrees are added to the H of HSV */
+  FLOWRUN_COLOR_VALUE,      /* values[0] multiplies the V of HSV */
+  /* These look at more than one pixel, and are defined as in Pillow. Each costs one more pass over the image. */
+  FLOWRUN_COLOR_CONTRAST,     /* values[0] multiplies the distance from the image's mean grey */
+  FLOWRUN_COLOR_AUTOCONTRAST, /* stretches each channel to 0..255 */
+  FLOWRUN_COLOR_EQUALIZE,     /* flattens each channel's histogram */
+  FLOWRUN_COLOR_SHARPEN       /* values[0] multiplies the distance from the smoothed image */
 };
 
 typedef struct flowrun_color_op {
@@ -156,9 +175,7 @@ typedef struct flowrun_color_op {
   float values[12];
 } flowrun_color_op;
 
-/* All that is left to do for one image of a batch. An output pixel is the mean of the window's pixels around where
- * `map` takes its centre, under a triangle as wide as two output pixels and never narrower than two of the window's. It
- * then gets the colour operations, is blended with the fill as far as it lies outside `visible`, and is normalised. */
+/* For an accelerator's `render`, which the host does not call. */
 typedef struct flowrun_image_job {
   const uint8_t* pixels; /* the window, RGB; NULL if the image is all fill */
   const flowrun_color_op* colors;
@@ -296,7 +313,28 @@ typedef struct flowrun_host {
    * caller's. The host is done with it before that replica trains again, so training waits for the disk. */
   flowrun_status (*lend_field)(flowrun_sample* snapshot, const flowrun_field* field);
 
-  const flowrun_storage* storage; /* since version 2 */
+  /* The rest is since version 2. */
+  const flowrun_storage* storage;
+
+  /* A sample with the same fields, which shares their data and plans. The caller destroys it. */
+  flowrun_status (*copy_sample)(const flowrun_sample* sample, flowrun_sample** copy);
+  /* These three edit the plans of the images, as `warp` does. `tables` has 256 new levels for each of R, G and B. */
+  flowrun_status (*map_levels)(flowrun_sample* sample, const uint8_t* tables);
+  flowrun_status (*cover)(flowrun_sample* sample, const flowrun_rect* area, const float* rgb);
+  flowrun_status (*paste)(flowrun_sample* sample, const flowrun_sample* other, const flowrun_paste* paste);
+  /* For a cache: the image `name`, and all copies of it, are decoded whole, once for each scale that is needed. No
+   * pixel changes by that. `grant` is asked for all memory that this takes, from any thread, and returns 0 to deny it.
+   * It is first asked for what the image holds now, and `kept` gets that answer. */
+  flowrun_status (*keep_decoded)(flowrun_sample* sample, const char* name, void* self,
+                                 int32_t (*grant)(void* self, size_t bytes), int32_t* kept);
+  /* As `add_images`, of float32, float16, bfloat16 or uint8, and [slots, height, width, 3] if `channels_last`. */
+  flowrun_status (*add_images_as)(flowrun_sample* batch, const char* name, int64_t slots, int32_t width, int32_t height,
+                                  flowrun_dtype dtype, int32_t channels_last);
+  /* For a transform: a random key that all samples of a batch share at this node, on all replicas. */
+  uint64_t (*batch_key)(const flowrun_sample* sample);
+  /* For what only saves time. It takes bytes, for good, from a quarter of the memory that no stage has reserved, and
+   * returns 0 if that has too few left. */
+  int32_t (*claim_memory)(flowrun_node* node, size_t bytes);
 } flowrun_host;
 
 /* ---- Abilities: what a plugin can do, asked for by id ------------------------------------------------------------ */
@@ -347,6 +385,18 @@ typedef struct flowrun_pair_transform {
   size_t size;
   flowrun_status (*apply)(void* instance, flowrun_sample* first, flowrun_sample* second, uint64_t random_key);
 } flowrun_pair_transform;
+
+/* For a transform that builds a sample from several, as a mosaic does. Before a sample is read, `count` says how many
+ * partners it needs, up to 64. The host draws them from the whole epoch, and takes them through the nodes before this
+ * one. It then calls this `apply` in place of the transform's, with the same key, and with those that have not been
+ * skipped or dropped. The stage may change them. Any thread may call both. */
+#define FLOWRUN_PARTNERS "partners"
+typedef struct flowrun_partners {
+  size_t size;
+  flowrun_status (*count)(void* instance, uint64_t random_key, int32_t* count);
+  flowrun_status (*apply)(void* instance, flowrun_sample* sample, flowrun_sample* const* partners, int32_t count,
+                          uint64_t random_key);
+} flowrun_partners;
 
 /* Builds one replica's slice of a batch. `begin` gets whichever sample arrives first; `place` is then called for
  * each, from several threads at once; `finish` gets them all, with NULL where one was skipped. None of the three is
@@ -427,12 +477,13 @@ typedef struct flowrun_jpeg {
 /* A kind of device. `--devices cuda` loads the plugin "cuda". Any thread may call, but a port decodes for one at a
  * time.
  *
- * A port is a queue of work on one device, apart from its default stream. `copy`, `decode` and `render` add to it, and
+ * A port is a queue of work on one device, apart from its default stream. `copy`, `decode` and `paint` add to it, and
  * the memory that they are given stays theirs until `wait` has returned. */
 #define FLOWRUN_ACCELERATOR "accelerator"
 typedef struct flowrun_accelerator {
   size_t size;
-  flowrun_status (*list)(void* instance, flowrun_receiver devices); /* fails, saying why, if there is none */
+  /* Fails, saying why, if there is none. It lists those that cannot be used too, as `unusable`. */
+  flowrun_status (*list)(void* instance, flowrun_receiver devices);
   flowrun_status (*open)(void* instance, int32_t device, void** port);
   void (*close)(void* port);
   /* Memory of the device or, if `pinned`, main memory that it copies from at full speed. */
@@ -440,7 +491,7 @@ typedef struct flowrun_accelerator {
   void (*release)(void* port, int32_t pinned, void* memory);
   flowrun_status (*copy)(void* port, void* to, const void* from, size_t bytes); /* in either direction */
   flowrun_status (*decode)(void* port, flowrun_jpeg* files, size_t count);
-  /* One job for each image of `target`, float32 [B, 3, H, W]. The jobs and all they point to are on the device. */
+  /* Not called, and may be NULL. A device makes images through `paint`, of <flowrun/canvases.h>. */
   flowrun_status (*render)(void* port, const flowrun_image_job* jobs, const flowrun_tensor* target);
   flowrun_status (*wait)(void* port);
   /* Named stretches of the calling thread's time, for the device's profiler. They nest. */

@@ -10,6 +10,7 @@
 #include <flowrun/sample.hpp>
 #include <flowrun/setup.hpp>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <type_traits>
 #include <vector>
@@ -95,6 +96,29 @@ inline constexpr flowrun_pair_transform pair_transform_of{
         shared_stage_of<T>(self).apply_to_pair(first, other != nullptr ? &second : nullptr, random);
       });
     }};
+
+// `partners` draws from a sequence of its own.
+template <class T>
+inline constexpr flowrun_partners partners_of{
+    sizeof(flowrun_partners),
+    [](void* self, std::uint64_t key, std::int32_t* count) {
+      Random random = Random(key).keyed("count");
+      return guard([&] { *count = shared_stage_of<T>(self).partners(random); });
+    },
+    [](void* self, flowrun_sample* handle, flowrun_sample* const* others, std::int32_t count, std::uint64_t key) {
+      return with_sample(handle, [&](Sample& sample) {
+        Random random(key);
+        std::vector<Sample> partners(others, others + count);
+        shared_stage_of<T>(self).apply_with_partners(sample, std::span(partners), random);
+      });
+    }};
+
+// Such a stage is a transform too, which gets no partners.
+template <class T>
+inline constexpr flowrun_transform lone_transform_of{sizeof(flowrun_transform),
+                                                     [](void* self, flowrun_sample* handle, std::uint64_t key) {
+                                                       return partners_of<T>.apply(self, handle, nullptr, 0, key);
+                                                     }};
 
 template <class T>
 inline constexpr flowrun_batcher batcher_of{
@@ -288,6 +312,10 @@ const void* find_ability(const char* name) {
   }
   if constexpr (requires { &T::apply_to_pair; }) {
     if (id == FLOWRUN_PAIR_TRANSFORM) return &pair_transform_of<T>;
+  }
+  if constexpr (requires { &T::apply_with_partners; }) {
+    if (id == FLOWRUN_PARTNERS) return &partners_of<T>;
+    if (id == FLOWRUN_TRANSFORM) return &lone_transform_of<T>;
   }
   if constexpr (requires { &T::interpret; }) {
     if (id == FLOWRUN_INTERPRETER) return &interpreter_of<T>;

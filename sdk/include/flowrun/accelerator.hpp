@@ -1,9 +1,11 @@
 // For a plugin that stands for a kind of device: a stage with `Value list()`, `open(int device)`, which returns a
 // std::unique_ptr to a port, and static `begin_range` and `end_range`, followed by
-// FLOWRUN_ACCELERATOR_STAGE("name", Struct). A port has the other functions of flowrun_accelerator as its methods.
-// It may have those of flowrun_jpeg_regions too: `widen(files, regions)` and `decode(files, regions)`, with spans.
+// FLOWRUN_ACCELERATOR_STAGE("name", Struct). A port has `allocate`, `release`, `copy`, `decode` and `wait`, as
+// flowrun_accelerator has them. It may have `paint(pass)` of flowrun_canvases too, and the functions of
+// flowrun_jpeg_regions: `widen(files, regions)` and `decode(files, regions)`, with spans.
 #pragma once
 
+#include <flowrun/canvases.h>
 #include <flowrun/jpeg_regions.h>
 
 #include <flowrun/stage.hpp>
@@ -43,9 +45,7 @@ inline constexpr flowrun_accelerator accelerator_of{
     [](void* port, flowrun_jpeg* files, std::size_t count) {
       return guard([&] { static_cast<Port*>(port)->decode(std::span(files, count)); });
     },
-    [](void* port, const flowrun_image_job* jobs, const flowrun_tensor* target) {
-      return guard([&] { static_cast<Port*>(port)->render(jobs, Tensor::from(*target)); });
-    },
+    nullptr,
     [](void* port) { return guard([&] { static_cast<Port*>(port)->wait(); }); },
     T::begin_range,
     T::end_range};
@@ -60,11 +60,19 @@ inline constexpr flowrun_jpeg_regions jpeg_regions_of{
       return guard([&] { static_cast<Port*>(port)->decode(std::span(files, count), std::span(regions, count)); });
     }};
 
+template <class Port>
+inline constexpr flowrun_canvases canvases_of{sizeof(flowrun_canvases), [](void* port, const flowrun_pass* pass) {
+                                                return guard([&] { static_cast<Port*>(port)->paint(*pass); });
+                                              }};
+
 template <class T>
 const void* find_accelerator(const char* id) {
   using Port = typename decltype(std::declval<T>().open(0))::element_type;
   if constexpr (requires(Port& port) { port.widen(std::span<const flowrun_jpeg>(), std::span<flowrun_rect>()); }) {
     if (std::string_view(id) == FLOWRUN_JPEG_REGIONS) return &jpeg_regions_of<Port>;
+  }
+  if constexpr (requires { &Port::paint; }) {
+    if (std::string_view(id) == FLOWRUN_CANVASES) return &canvases_of<Port>;
   }
   return std::string_view(id) == FLOWRUN_ACCELERATOR ? &accelerator_of<T> : nullptr;
 }

@@ -8,6 +8,7 @@
 #include <flowrun/error.hpp>
 #include <flowrun/geometry.hpp>
 #include <flowrun/meaning.hpp>
+#include <flowrun/random.hpp>
 #include <flowrun/tensor.hpp>
 #include <flowrun/value.hpp>
 #include <memory>
@@ -23,6 +24,22 @@ struct Field : Tensor {
   std::string name;
   Meaning meaning = Meaning::data;
 };
+
+enum class Filter : std::uint8_t {
+  bilinear = FLOWRUN_FILTER_BILINEAR,
+  bicubic = FLOWRUN_FILTER_BICUBIC,
+  nearest = FLOWRUN_FILTER_NEAREST
+};
+
+// How a batch holds its images. The type is float32, float16, bfloat16 or uint8.
+struct BatchFormat {
+  DType dtype = DType::of<float>();
+  bool channels_last = false;  // [B, H, W, 3] rather than [B, 3, H, W]
+
+  bool operator==(const BatchFormat&) const = default;
+};
+
+class SampleCopy;
 
 class Sample {
  public:
@@ -131,16 +148,51 @@ class Sample {
     detail::check(host().keep_boxes(handle_, flags.data(), flags.size()));
   }
 
-  // The next five edit the plan and touch no pixel. `map` takes old coordinates to new ones, and moves boxes, points
+  // It shares the data and the plans, so it costs no pixel. Changing one of the two leaves the other alone.
+  SampleCopy copy() const;
+
+  // Draws that are the same for all samples of a batch.
+  Random batch_random() const { return Random(host().batch_key(handle_)); }
+
+  // These edit the plan and touch no pixel. `map` takes old coordinates to new ones, and moves boxes, points
   // and masks too. What the old image does not cover gets `fill`, by default the normalising mean.
   void warp(const Affine& map) { warp(map, size()); }
-  void warp(const Affine& map, Size size, const std::optional<Color>& fill = std::nullopt) {
-    move(nullptr, map, size, fill ? fill->rgb.data() : nullptr);
+  void warp(const Affine& map, Size size, const std::optional<Color>& fill = std::nullopt,
+            Filter filter = Filter::bilinear) {
+    move(nullptr, map, size, fill ? fill->rgb.data() : nullptr, filter);
   }
   void crop(int x, int y, Size size) { warp(Affine::shift(-x, -y), size); }
   void recolor(const ColorOp& op) { detail::check(host().recolor(handle_, &op)); }
+  void recolor(const LevelTable& table) { detail::check(host().map_levels(handle_, table.levels.data())); }
+  void cover(int x, int y, Size size, const Color& color) {
+    const flowrun_rect area{x, y, size.width, size.height};
+    detail::check(host().cover(handle_, &area, color.rgb.data()));
+  }
   void normalize(const Color& mean, const Color& deviation) {
     detail::check(host().normalize(handle_, mean.rgb.data(), deviation.rgb.data()));
+  }
+
+  // Lays another sample's images and masks over this one's, with their top left corner at (x, y). Its boxes and points
+  // are appended, with their labels and attributes.
+  void paste(const Sample& other, int x, int y, double opacity = 1) { overlay(nullptr, other, x, y, opacity); }
+
+  // The same for one image alone.
+  void paste_only(const std::string& name, const Sample& other, int x, int y, double opacity = 1) {
+    overlay(name.c_str(), other, x, y, opacity);
+  }
+
+  // For a cache: decodes the image whole, once for each scale that is needed, as far as `budget.grant(bytes)` allows.
+  // That may be called later, from any thread. False if it denies even what the image holds now.
+  template <class Budget>
+  bool keep_decoded(const std::string& name, const Budget& budget) {
+    std::int32_t kept = 0;
+    detail::check(host().keep_decoded(
+        handle_, name.c_str(), const_cast<Budget*>(&budget),
+        [](void* self, std::size_t bytes) noexcept -> std::int32_t {
+          return static_cast<const Budget*>(self)->grant(bytes) ? 1 : 0;
+        },
+        &kept));
+    return kept != 0;
   }
 
   // The normalising mean, even if `normalize` comes later.
@@ -159,9 +211,10 @@ class Sample {
     detail::check(host().render(handle_, name.c_str(), &raw));
   }
 
-  // For a batcher: float32 [slots, 3, H, W], which the host makes on the CPU or on the replica's device.
-  void add_images(const std::string& name, std::int64_t slots, Size size) {
-    detail::check(host().add_images(handle_, name.c_str(), slots, size.width, size.height));
+  // For a batcher: images that the host makes on the CPU or on the replica's device.
+  void add_images(const std::string& name, std::int64_t slots, Size size, BatchFormat format = {}) {
+    detail::check(host().add_images_as(handle_, name.c_str(), slots, size.width, size.height,
+                                       {format.dtype.code, format.dtype.bits, 1}, format.channels_last ? 1 : 0));
   }
   void place_image(const std::string& name, std::int64_t slot, Sample& sample) {
     detail::check(host().place_image(handle_, name.c_str(), slot, sample.handle_));
@@ -216,13 +269,35 @@ class Sample {
     return std::nullopt;
   }
 
-  void move(const char* only, const Affine& map, Size size, const float* fill) {
+  void move(const char* only, const Affine& map, Size size, const float* fill, Filter filter = Filter::bilinear) {
     const flowrun_warp raw{
-        sizeof(flowrun_warp), {map.xx, map.xy, map.dx, map.yx, map.yy, map.dy}, size.width, size.height, fill, only};
+        sizeof(flowrun_warp), {map.xx, map.xy, map.dx, map.yx, map.yy, map.dy}, size.width, size.height, fill, only,
+        std::int32_t(filter)};
     detail::check(host().warp(handle_, &raw));
+  }
+
+  void overlay(const char* only, const Sample& other, int x, int y, double opacity) {
+    const flowrun_paste raw{sizeof(flowrun_paste), x, y, float(opacity), only};
+    detail::check(host().paste(handle_, other.handle_, &raw));
   }
 
   flowrun_sample* handle_;
 };
+
+// A sample that the stage owns.
+class SampleCopy : public Sample {
+ private:
+  friend class Sample;
+
+  explicit SampleCopy(flowrun_sample* copied) : Sample(copied), owner_(copied, detail::host->destroy_sample) {}
+
+  std::unique_ptr<flowrun_sample, void (*)(flowrun_sample*)> owner_;
+};
+
+inline SampleCopy Sample::copy() const {
+  flowrun_sample* copied = nullptr;
+  detail::check(host().copy_sample(handle_, &copied));
+  return SampleCopy(copied);
+}
 
 }  // namespace flowrun

@@ -3,6 +3,7 @@
 
 #include <flowrun/abi.h>
 
+#include <cstddef>
 #include <cstdint>
 #include <flowrun/contracts/run.hpp>
 #include <flowrun/contracts/stream.hpp>
@@ -50,6 +51,9 @@ class Node {
         finding.message.c_str(), finding.more};
     detail::check(detail::host->report(handle_, &raw));
   }
+
+  // For what only saves time: takes bytes of the run's spare memory for good, or returns false.
+  bool claim_memory(std::size_t bytes) const { return detail::host->claim_memory(handle_, bytes) != 0; }
 
   // The ability table and the instance of the plugin behind a Schema::plugin parameter.
   template <class Ability>

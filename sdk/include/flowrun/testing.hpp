@@ -8,11 +8,13 @@
 
 #include <flowrun/harness.h>
 
+#include <algorithm>
 #include <flowrun/random.hpp>
 #include <flowrun/sample.hpp>
 #include <memory>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace flowrun::testing {
 
@@ -68,6 +70,21 @@ class Harness {
     const flowrun_status status = transform->apply(instance, sample.handle(), Random(0).keyed(seed).key());
     if (status != FLOWRUN_DROPPED) detail::check(status);
     return status == FLOWRUN_OK;
+  }
+
+  // For a stage that takes partners: how many it asks for, and what it makes of these.
+  int partners(std::uint64_t seed = 0) const {
+    const auto [table, instance] = ability<flowrun_partners>(FLOWRUN_PARTNERS);
+    std::int32_t wanted = 0;
+    detail::check(table->count(instance, Random(0).keyed(seed).key(), &wanted));
+    return wanted;
+  }
+  void apply_with_partners(Sample& sample, const std::vector<Sample>& others, std::uint64_t seed = 0) const {
+    const auto [table, instance] = ability<flowrun_partners>(FLOWRUN_PARTNERS);
+    std::vector<flowrun_sample*> handles(others.size());
+    std::ranges::transform(others, handles.begin(), &Sample::handle);
+    detail::check(table->apply(instance, sample.handle(), handles.data(), std::int32_t(handles.size()),
+                               Random(0).keyed(seed).key()));
   }
 
   std::int64_t count() const {

@@ -80,22 +80,32 @@ flowrun::simulation::Counts& flowrun::simulation::counts() {
   return all;
 }
 
-cudaError_t flowrun::cuda::start_kernel(const Launch& launch, cudaStream_t stream) {
-  const std::size_t bytes = sizeof(float) * 3 * launch.images * launch.width * launch.height;
+cudaError_t flowrun::cuda::start_kernels(const flowrun_pass& pass, cudaStream_t stream) {
   if (device_of(stream) != current) return cudaErrorInvalidResourceHandle;
-  if (!simulation::is_on_device(launch.target, bytes, current) ||
-      !simulation::is_on_device(launch.jobs, sizeof(flowrun_image_job) * launch.images, current)) {
+  if (!simulation::is_on_device(pass.canvases, sizeof *pass.canvases * pass.count, current)) {
     return cudaErrorIllegalAddress;
   }
-  return run(stream, [launch, device = current] {
-    for (const flowrun_image_job& job : std::span(launch.jobs, std::size_t(launch.images))) {
-      const std::size_t window = std::size_t(job.stride) * (job.height - 1) + std::size_t{3} * job.width;
-      if (job.pixels != nullptr && !simulation::is_on_device(job.pixels, window, device)) std::abort();
-      if (job.color_count > 0 && !simulation::is_on_device(job.colors, sizeof *job.colors * job.color_count, device)) {
-        std::abort();
+  return run(stream, [pass, device = current] {
+    const auto require = [device](const void* memory, std::size_t bytes) {
+      if (bytes > 0 && !simulation::is_on_device(memory, bytes, device)) std::abort();
+    };
+    for (const flowrun_canvas& canvas : std::span(pass.canvases, std::size_t(pass.count))) {
+      require(canvas.target, std::size_t{3} * canvas.width * canvas.height * canvas.dtype.bits / 8);
+      require(canvas.layers, sizeof *canvas.layers * canvas.layer_count);
+      if (canvas.histogram != nullptr) require(canvas.histogram, sizeof *canvas.histogram * FLOWRUN_TABLE_LENGTH);
+      for (const flowrun_layer& layer : std::span(canvas.layers, std::size_t(canvas.layer_count))) {
+        if (layer.pixels != nullptr) {
+          require(layer.pixels, std::size_t(layer.stride) * (layer.height - 1) + std::size_t{3} * layer.width);
+        }
+        require(layer.colors, sizeof *layer.colors * layer.color_count);
+        for (const flowrun_color_op& op : std::span(layer.colors, std::size_t(layer.color_count))) {
+          if (op.kind == FLOWRUN_COLOR_TABLE) {
+            require(layer.tables, std::size_t(op.values[0] + 1) * FLOWRUN_TABLE_LENGTH);
+          }
+        }
       }
     }
-    run_on_host(launch);
+    run_on_host(pass);
   });
 }
 

@@ -21,12 +21,17 @@ struct FieldDescription {
   std::optional<std::string> decoded_by;       // The node that has decoded the image.
   std::optional<Normalization> normalization;  // How the image's levels become floats.
   std::optional<std::array<int, 2>> size;      // The image's width and height, if all have the same.
-  std::vector<std::int64_t> shape;             // The shape of a regressor's `input`.
-  std::vector<std::string> names;              // The name of each of a regressor's `targets`.
-  std::vector<double> mean;                    // The mean of each target.
-  std::vector<double> std;                     // The standard deviation of each target.
+  std::optional<std::array<double, 3>>
+      padded_with;                   // The colour around images that got that size with their aspect kept.
+  std::optional<std::string> dtype;  // The type of a batch's images, unless it is `float32`.
+  bool channels_last = false;        // True if a batch's images are [B, H, W, 3].
+  std::vector<std::int64_t> shape;   // The shape of a regressor's `input`.
+  std::vector<std::string> names;    // The name of each of a regressor's `targets`.
+  std::vector<double> mean;          // The mean of each target.
+  std::vector<double> std;           // The standard deviation of each target.
 
-  FLOWRUN_MEMBERS(meaning, changed_by, moved_by, decoded_by, normalization, size, shape, names, mean, std)
+  FLOWRUN_MEMBERS(meaning, changed_by, moved_by, decoded_by, normalization, size, padded_with, dtype, channels_last,
+                  shape, names, mean, std)
 };
 
 // `setup.suggest` leaves this for the runs that a stage holds back.
@@ -99,6 +104,7 @@ struct Stream {
   std::optional<std::string> kept_by;        // The node that keeps decoded samples.
   std::vector<std::string> mixed_by;         // The nodes that mix samples.
   bool bucket = false;                       // True if the batcher wants samples of like length together.
+  int repeats = 1;                           // How many times the batcher wants each sample in its batch.
   std::optional<std::int64_t> batch_tokens;  // The most tokens that the batcher wants in a batch.
 
   // A model may set:
@@ -137,7 +143,7 @@ struct Stream {
 
   FLOWRUN_MEMBERS(fields, classes, warnings, notes, remedies, reserved_bytes, attachments, fingerprint, exact_classes,
                   key_hashes, file_hashes, keys_are_places, samples_per_chunk, vocabularies, unreadable, boxes_on,
-                  input_reader, inputs, decoding, kept_by, mixed_by, bucket, batch_tokens, task, architecture,
+                  input_reader, inputs, decoding, kept_by, mixed_by, bucket, repeats, batch_tokens, task, architecture,
                   sparse_parameters, host_fields, smallest_prior, skips_search, without_batch_norm, own_statistics,
                   row_major, interpreter, sources, usual_weights, added_layers, wrapper, programs, simulated,
                   accumulate, group, numerics, pretrained, exchange, metrics, own_normalization, logged_by)
