@@ -54,8 +54,7 @@ class Transfers : public GpuTest {
     for (int i = 0; i < count; ++i) {
       runtime::StoredField field{
           .name = "image", .meaning = Meaning::image, .shape = {photo_size.height, photo_size.width, 3}};
-      field.plan.emplace(photo_size);
-      field.source = std::make_shared<GeneratedPhoto>(photo_size, i + 1);
+      field.plan.emplace(std::make_shared<GeneratedPhoto>(photo_size, i + 1), photo_size);
       runtime::Record& sample = samples.emplace_back();
       sample.insert(std::move(field));
       const double offset = 16 * (i % 8) + 5 * (i % 2);
@@ -122,7 +121,8 @@ TEST_F(Transfers, AfterTheFirstSliceWindowsAreMadeInOnePinnedBlockThatIsReused) 
   runtime::DeviceUploader uploader(all(), all().own()[0]);
   make_crops(8);
   const auto is_pinned = [](const std::optional<runtime::StagedImage>& image) {
-    return simulation::is_pinned(image.value().window.get(), image.value().window_bytes());
+    const runtime::StagedLayer& layer = image.value().canvases.at(0).layers.at(0);
+    return simulation::is_pinned(layer.memory.get(), layer.memory_bytes());
   };
   std::vector<runtime::Record> held;  // as a replica holds them
   held.push_back(make_slice(uploader, runtime::ImageRoute::windows));

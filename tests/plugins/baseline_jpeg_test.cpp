@@ -13,12 +13,13 @@ constexpr std::array samplings{cv::IMWRITE_JPEG_SAMPLING_FACTOR_420, cv::IMWRITE
                                cv::IMWRITE_JPEG_SAMPLING_FACTOR_444};
 
 // Empty if the file is left to libjpeg.
-cv::Mat decode_window(const std::string& file, cv::Size size, const cv::Rect& window, int shrink = 1) {
+cv::Mat decode_window(const std::string& file, cv::Size size, const cv::Rect& window, int shrink = 1,
+                      decode::EntryPoints* entries = nullptr) {
   const auto stride = int(decode::baseline_stride(window.width));
   cv::Mat rows(window.height, stride / 3, CV_8UC3);
   const bool done = decode::decode_baseline({reinterpret_cast<const std::uint8_t*>(file.data()), file.size()},
                                             {size.width, size.height}, shrink,
-                                            {window.x, window.y, window.width, window.height}, rows.data);
+                                            {window.x, window.y, window.width, window.height}, rows.data, entries);
   return done ? rows.colRange(0, window.width) : cv::Mat();
 }
 
@@ -60,13 +61,32 @@ TEST(BaselineJpeg, EqualsLibjpegForAnySizeQualitySamplingAndWindow) {
                   std::min(100, random.integer(5, 120)), cv::IMWRITE_JPEG_OPTIMIZE, random.integer(0, 1),
                   cv::IMWRITE_JPEG_RST_INTERVAL, std::max(0, random.integer(-12, 12))});
       const cv::Mat whole = decode_with_opencv(file);
-      for (const cv::Rect& window : {cv::Rect({}, size), random_window(random, size), random_window(random, size)}) {
-        const cv::Mat ours = decode_window(file, size, window);
+      // Entry points are noted, then used and added to, then all known.
+      decode::EntryPoints entries;
+      for (const cv::Rect& window : {random_window(random, size), random_window(random, size), cv::Rect({}, size),
+                                     random_window(random, size)}) {
+        const cv::Mat ours = decode_window(file, size, window, 1, trial % 5 > 0 ? &entries : nullptr);
         ASSERT_FALSE(ours.empty()) << trial;
         ASSERT_EQ(largest_difference(ours, whole(window)), 0) << trial << " " << size << window;
       }
     }
   });
+}
+
+// Only a decoder that jumps can get past the damage that is done here after the first decoding.
+TEST(BaselineJpeg, EntryPointsSpareTheDataBeforeAWindow) {
+  Random random(4);
+  const cv::Size size{640, 480};
+  std::string file = encode(noisy_scene(size, 10, random), ".jpg");
+  const cv::Rect window{300, 400, 100, 80};
+  decode::EntryPoints entries;
+  const cv::Mat first = decode_window(file, size, window, 1, &entries);
+  EXPECT_LE(entries.count() * sizeof(std::uint64_t), decode::EntryPoints::most_bytes);
+  for (std::size_t at = file.size() / 4; at < file.size() / 2; ++at) {
+    if (file[at] != '\xFF' && file[at - 1] != '\xFF') file[at] = '\xFE';
+  }
+  EXPECT_TRUE(decode_window(file, size, window).empty());
+  EXPECT_EQ(largest_difference(decode_window(file, size, window, 1, &entries), first), 0);
 }
 
 TEST(BaselineJpeg, EqualsLibjpegOnRealPhotos) {

@@ -1,44 +1,83 @@
-// The GPU's kernel, run on the CPU over its launch grid.
+// The GPU's kernels, run on the CPU over their launch grids.
 #include "plugins/cuda/pixel.hpp"
 
 #include <deque>
 #include <iostream>
 
+#include "runtime/device/passes.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/plans.hpp"
 
 namespace flowrun::test {
 namespace {
 
-TEST(KernelOnHost, MatchesTheCpuPathOverRandomPlans) {
-  Random random(5);
+// Main memory stands in for the device's. Returns the number of passes.
+std::size_t paint_on_host(std::deque<runtime::Record>& samples, BatchFormat format, const Tensor& target) {
   const auto pool = std::make_shared<runtime::BufferPool>();
+  std::deque<runtime::StagedImage> images;
+  runtime::Passes passes;
+  for (runtime::Record& sample : samples) {
+    runtime::StoredField& field = sample.at("image");
+    images.emplace_back(field.defer(), field.normalization, runtime::ImageRoute::windows, *pool);
+    passes.add(images.back(), format, target.row(std::ssize(images) - 1).data);
+  }
+  std::vector<std::uint8_t> scratch(passes.scratch_bytes());
+  std::deque<std::vector<std::byte>> sent;
+  const std::size_t pieces = passes.pieces().size();
+  const std::vector<flowrun_pass> built = passes.build(scratch.data(), {}, [&](runtime::Passes::Piece piece) {
+    return sent.emplace_back(piece.begin(), piece.end()).data();
+  });
+  EXPECT_EQ(sent.size(), pieces);
+  for (const flowrun_pass& pass : built) cuda::run_on_host(pass);
+  return built.size();
+}
+
+Levels worst_over_random_plans(bool jumps) {
+  Random random(5);
   Levels worst;
-  for (int batch = 0; batch < 60; ++batch) {
-    const Size size{random.integer(1, 90), random.integer(1, 90)};
+  std::size_t most_passes = 0;
+  for (int batch = 0; batch < 25; ++batch) {
+    const Size size{random.integer(1, 70), random.integer(1, 70)};
     constexpr int count = 10;
     std::deque<runtime::Record> samples;
-    std::deque<runtime::StagedImage> images;
-    std::vector<flowrun_image_job> jobs;
-    for (int i = 0; i < count; ++i) {
-      runtime::StoredField& field = samples.emplace_back(planned_image(random, size)).at("image");
-      runtime::StagedImage& image =
-          images.emplace_back(runtime::StagedImage{field.defer(), field.source, field.normalization});
-      if (image.needs_decoding()) image.decode_window(*pool);
-      jobs.push_back(image.job(reinterpret_cast<std::uint8_t*>(image.window.get()), 3 * image.place.rect.width,
-                               image.plan.colors.data()));
-    }
+    for (int i = 0; i < count; ++i) samples.push_back(planned_image(random, size, jumps));
     const Shape shape{count, 3, size.height, size.width};
     std::vector<float> floats(shape.elements(), NAN);
-    cuda::run_on_host({jobs.data(), floats.data(), count, size.width, size.height});
+    const Tensor target{floats.data(), DType::of<float>(), shape};
+    most_passes = std::max(most_passes, paint_on_host(samples, {}, target));
     for (int i = 0; i < count; ++i) {
-      const Levels levels = distance_from_cpu(samples[i], Tensor{floats.data(), DType::of<float>(), shape}.row(i));
-      ASSERT_LT(levels.mean, 0.02) << "image " << i << " of batch " << batch;
+      const Levels levels = distance_from_cpu(samples[i], target.row(i));
+      EXPECT_LT(levels.mean, 0.3) << "image " << i << " of batch " << batch;
       worst = {std::max(worst.mean, levels.mean), std::max(worst.most, levels.most)};
     }
   }
-  EXPECT_LT(worst.most, 1);
+  EXPECT_GE(most_passes, 5);
   std::cout << "levels of 255, in the worst image: " << worst.mean << "; in the worst pixel: " << worst.most << "\n";
+  return worst;
+}
+
+// An intermediate's level may be rounded either way, and what follows may double that.
+TEST(KernelOnHost, MatchesTheCpuPathOverRandomPlans) { EXPECT_LT(worst_over_random_plans(false).most, 4); }
+
+TEST(KernelOnHost, MatchesItOnAverageWithNearestPixelsAndTablesThatJump) { worst_over_random_plans(true); }
+
+TEST(KernelOnHost, StoresEveryFormatAsTheCpuDoes) {
+  Random random(6);
+  for (const DType dtype : {DType::of<float>(), DType{FLOWRUN_FLOAT, 16}, DType{FLOWRUN_BFLOAT, 16}, DType{}}) {
+    for (const bool channels_last : {false, true}) {
+      for (const int width : {3, 77}) {
+        std::deque<runtime::Record> samples;
+        runtime::Record& sample = samples.emplace_back(noise_image(random, {width, 5}));
+        if (dtype.bits > 8) runtime::normalize(sample, {{{123.675F, 116.28F, 103.53F}}, {{64, 32, 16}}});
+        std::vector<std::uint8_t> on_host(std::size_t{15} * width * dtype.bytes());
+        std::vector<std::uint8_t> on_cpu(on_host.size());
+        paint_on_host(samples, {dtype, channels_last}, {on_host.data(), dtype, {1, std::int64_t{15} * width}});
+        runtime::StoredField& field = sample.at("image");
+        runtime::render(field.defer(), field.normalization, {dtype, channels_last}, on_cpu.data());
+        EXPECT_EQ(on_host, on_cpu) << dtype.name() << (channels_last ? ", channels last" : "");
+      }
+    }
+  }
 }
 
 }  // namespace

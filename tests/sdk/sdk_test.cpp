@@ -1,4 +1,5 @@
 #include <dlpack/dlpack.h>
+#include <flowrun/canvases.h>
 
 #include <cstddef>
 #include <flowrun/testing.hpp>
@@ -38,6 +39,12 @@ TEST(Abi, StructsKeepTheirLayout) {
   EXPECT_EQ(offsetof(flowrun_accelerator, end_range), 88);
   EXPECT_EQ(offsetof(flowrun_pixel_source, jpeg_length), 56);
   EXPECT_EQ(offsetof(flowrun_warp, only), 72);
+  EXPECT_EQ(offsetof(flowrun_warp, filter), 80);
+  EXPECT_EQ(offsetof(flowrun_paste, only), 24);
+  EXPECT_EQ(offsetof(flowrun_partners, apply), 16);
+  EXPECT_EQ(offsetof(flowrun_host, claim_memory), 336);
+  EXPECT_EQ(sizeof(flowrun_layer), 112);
+  EXPECT_EQ(sizeof(flowrun_canvas), 144);
   EXPECT_EQ(offsetof(flowrun_finding, message), 40);
   EXPECT_EQ(offsetof(flowrun_host, default_fill), 256);
   EXPECT_EQ(offsetof(flowrun_store, fetch), 16);

@@ -21,8 +21,8 @@ struct FieldDescription {
   std::optional<std::string> decoded_by;       // The node that has decoded the image.
   std::optional<Normalization> normalization;  // How the image's levels become floats.
   std::optional<std::array<int, 2>> size;      // The image's width and height, if all have the same.
-  std::optional<std::array<double, 3>>
-      padded_with;                   // The colour around images that got that size with their aspect kept.
+  // The colour around the images, if they have got that size with their aspect kept.
+  std::optional<std::array<double, 3>> padded_with;
   std::optional<std::string> dtype;  // The type of a batch's images, unless it is `float32`.
   bool channels_last = false;        // True if a batch's images are [B, H, W, 3].
   std::vector<std::int64_t> shape;   // The shape of a regressor's `input`.
