@@ -147,11 +147,8 @@ void require_whole_jpeg(Bytes file) {
 
 void JpegSource::decode(flowrun_decode_request& request) const {
   std::uint8_t* const pixels = allocate_window(request);
-  // Only a window that leaves some of the image out can gain from entry points.
-  const flowrun_rect& window = request.window;
-  const bool is_whole = window.width * request.shrink >= size_.width && window.height * request.shrink >= size_.height;
-  if (const EntryStore::Loan loan = entries_ && !is_whole ? entries_->borrow(file_, size_) : EntryStore::Loan{};
-      decode_baseline(file_, size_, request.shrink, window, pixels, loan.points)) {
+  if (const EntryStore::Loan loan = entries_ ? entries_->borrow(file_, size_) : EntryStore::Loan{};
+      decode_baseline(file_, size_, request.shrink, request.window, pixels, loan.points)) {
     request.pixels = pixels;
     request.stride = std::ptrdiff_t(baseline_stride(request.window.width));
     return;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include "runtime/image/instruction_sets.hpp"
 #undef HWY_TARGET_INCLUDE
@@ -44,8 +45,7 @@ HWY_INLINE Vector widen(hn::Vec<Bytes> levels) {
 HWY_INLINE Vector clamp_level(Vector level) { return hn::Clamp(level, hn::Zero(d), hn::Set(d, 255)); }
 
 void apply_matrix(const ColorOp op, const Planes& row, std::size_t width) {
-  const auto is_zero = [&](int place) { return op.values[place] == 0; };
-  if (std::ranges::all_of(std::array{1, 2, 4, 6, 8, 9}, is_zero)) {
+  if (const float* m = op.values; m[1] == 0 && m[2] == 0 && m[4] == 0 && m[6] == 0 && m[8] == 0 && m[9] == 0) {
     return for_each_pixel(row, width, [&](Vector& r, Vector& g, Vector& b) HWY_ATTR {
       r = clamp_level(hn::MulAdd(r, hn::Set(d, op.values[0]), hn::Set(d, op.values[3])));
       g = clamp_level(hn::MulAdd(g, hn::Set(d, op.values[5]), hn::Set(d, op.values[7])));
@@ -67,53 +67,68 @@ void apply_matrix(const ColorOp op, const Planes& row, std::size_t width) {
 // Keeps grey pixels, whose chroma is 0, clear of a division by 0.
 constexpr float least_chroma = 1e-6F;
 
-// At a fixed hue and value, each channel's distance from the value grows with the saturation, until one reaches 0.
-void apply_saturation(float factor, const Planes& row, std::size_t width) {
-  for_each_pixel(row, width, [&](Vector& r, Vector& g, Vector& b) HWY_ATTR {
-    const Vector value = hn::Max(r, hn::Max(g, b));
-    const Vector chroma = hn::Max(hn::Sub(value, hn::Min(r, hn::Min(g, b))), hn::Set(d, least_chroma));
-    const Vector gain = hn::Min(hn::Set(d, factor), hn::Div(value, chroma));
-    const auto stretch = [&](Vector level)
-                             HWY_ATTR { return hn::Max(hn::MulAdd(hn::Sub(level, value), gain, value), hn::Zero(d)); };
-    r = stretch(r);
-    g = stretch(g);
-    b = stretch(b);
-  });
-}
+// Changes of hue, saturation and value do not affect each other, so one of each can share a pass.
+struct HsvChange {
+  std::optional<float> degrees;
+  std::optional<float> saturation;
+  std::optional<float> value;
 
-// The hue is kept in sixths of a turn and multiplied by the chroma, which saves the division.
-void apply_hue(float degrees, const Planes& row, std::size_t width) {
+  // False for another kind of operation, and for a second of one kind.
+  bool add(const ColorOp& op) {
+    std::optional<float>* const own = op.kind == FLOWRUN_COLOR_HUE          ? &degrees
+                                      : op.kind == FLOWRUN_COLOR_SATURATION ? &saturation
+                                      : op.kind == FLOWRUN_COLOR_VALUE      ? &value
+                                                                            : nullptr;
+    if (own == nullptr || own->has_value()) return false;
+    *own = op.values[0];
+    return true;
+  }
+};
+
+// It works on each channel's distance below the value. The hue is kept in sixths of a turn and multiplied by the
+// chroma, which saves a division. The saturation grows until a channel reaches 0, and the value until one reaches 255.
+template <bool Turns, bool Brightens>
+HWY_FLATTEN void apply_hsv_with(const HsvChange& change, const Planes& row, std::size_t width) {
   // From 1 to 7, so that the sum with a hue, from -1 to 5, wraps once at most.
-  const float sixths = degrees / 60 - 6 * std::floor((degrees / 60 - 1) / 6);
-  for_each_pixel(row, width, [&](Vector& r, Vector& g, Vector& b) HWY_ATTR {
+  const float turned = change.degrees.value_or(0) / 60;
+  const float sixths = turned - 6 * std::floor((turned - 1) / 6);
+  const float saturation = change.saturation.value_or(1);
+  const float brightness = change.value.value_or(1);
+  for_each_pixel(row, width, [=](Vector& r, Vector& g, Vector& b) HWY_ATTR {
     const Vector value = hn::Max(r, hn::Max(g, b));
-    const Vector least = hn::Min(r, hn::Min(g, b));
-    const Vector chroma = hn::Sub(value, least);
-    const Vector twice = hn::Add(chroma, chroma);
-    const Vector fourfold = hn::Add(twice, twice);
-    Vector hue = hn::IfThenElse(hn::Eq(value, g), hn::Add(hn::Sub(b, r), twice), hn::Add(hn::Sub(r, g), fourfold));
-    hue = hn::MulAdd(chroma, hn::Set(d, sixths), hn::IfThenElse(hn::Eq(value, r), hn::Sub(g, b), hue));
-    const Vector turn = hn::Add(twice, fourfold);
-    hue = hn::Sub(hue, hn::IfThenElseZero(hn::Ge(hue, turn), turn));
-    const Vector from_green = hn::AbsDiff(hue, twice);
-    const Vector from_blue = hn::AbsDiff(hue, fourfold);
-    const Vector from_red = hn::Min(hue, hn::Sub(turn, hue));
-    const Vector peak = hn::Add(value, chroma);
-    r = hn::Clamp(hn::Sub(peak, from_red), least, value);
-    g = hn::Clamp(hn::Sub(peak, from_green), least, value);
-    b = hn::Clamp(hn::Sub(peak, from_blue), least, value);
+    const Vector chroma = hn::Sub(value, hn::Min(r, hn::Min(g, b)));
+    Vector top = value;
+    Vector gain = hn::Min(hn::Set(d, saturation), hn::Div(value, hn::Add(chroma, hn::Set(d, least_chroma))));
+    if constexpr (Brightens) {
+      const Vector factor =
+          hn::Min(hn::Set(d, brightness), hn::Div(hn::Set(d, 255), hn::Add(value, hn::Set(d, least_chroma))));
+      gain = hn::Mul(gain, factor);
+      top = hn::Mul(top, factor);
+    }
+    if constexpr (Turns) {
+      const Vector twice = hn::Add(chroma, chroma);
+      const Vector fourfold = hn::Add(twice, twice);
+      Vector hue = hn::IfThenElse(hn::Eq(value, g), hn::Add(hn::Sub(b, r), twice), hn::Add(hn::Sub(r, g), fourfold));
+      hue = hn::MulAdd(chroma, hn::Set(d, sixths), hn::IfThenElse(hn::Eq(value, r), hn::Sub(g, b), hue));
+      const Vector turn = hn::Add(twice, fourfold);
+      hue = hn::Sub(hue, hn::IfThenElseZero(hn::Ge(hue, turn), turn));
+      const auto below = [&](Vector away) HWY_ATTR { return hn::Clamp(hn::Sub(away, chroma), hn::Zero(d), chroma); };
+      r = below(hn::Min(hue, hn::Sub(turn, hue)));
+      g = below(hn::AbsDiff(hue, twice));
+      b = below(hn::AbsDiff(hue, fourfold));
+    } else {
+      r = hn::Sub(value, r);
+      g = hn::Sub(value, g);
+      b = hn::Sub(value, b);
+    }
+    for (Vector* level : {&r, &g, &b}) *level = hn::Max(hn::NegMulAdd(*level, gain, top), hn::Zero(d));
   });
 }
 
-// All channels grow alike, until one reaches 255.
-void apply_value(float factor, const Planes& row, std::size_t width) {
-  for_each_pixel(row, width, [&](Vector& r, Vector& g, Vector& b) HWY_ATTR {
-    const Vector value = hn::Max(hn::Max(r, g), hn::Max(b, hn::Set(d, least_chroma)));
-    const Vector gain = hn::Min(hn::Set(d, factor), hn::Div(hn::Set(d, 255), value));
-    r = hn::Mul(r, gain);
-    g = hn::Mul(g, gain);
-    b = hn::Mul(b, gain);
-  });
+void apply_hsv(const HsvChange& change, const Planes& row, std::size_t width) {
+  constexpr std::array kernels{apply_hsv_with<false, false>, apply_hsv_with<false, true>, apply_hsv_with<true, false>,
+                               apply_hsv_with<true, true>};
+  kernels[(change.degrees ? 2 : 0) + (change.value ? 1 : 0)](change, row, width);
 }
 
 void apply_table(const LevelTable& table, const Planes& row, std::size_t width) {
@@ -135,12 +150,16 @@ void apply_table(const LevelTable& table, const Planes& row, std::size_t width) 
 }  // namespace
 
 void recolor_row(const Recoloring& colors, const Planes& row, std::size_t width) {
-  for (const ColorOp& op : colors.ops) {
-    if (op.kind == FLOWRUN_COLOR_MATRIX) apply_matrix(op, row, width);
-    if (op.kind == FLOWRUN_COLOR_SATURATION) apply_saturation(op.values[0], row, width);
-    if (op.kind == FLOWRUN_COLOR_HUE) apply_hue(op.values[0], row, width);
-    if (op.kind == FLOWRUN_COLOR_VALUE) apply_value(op.values[0], row, width);
-    if (op.kind == FLOWRUN_COLOR_TABLE) apply_table(colors.tables[std::size_t(op.values[0])], row, width);
+  for (auto op = colors.ops.begin(); op != colors.ops.end();) {
+    if (HsvChange change; change.add(*op)) {
+      while (++op != colors.ops.end() && change.add(*op)) {
+      }
+      apply_hsv(change, row, width);
+    } else if (op->kind == FLOWRUN_COLOR_MATRIX) {
+      apply_matrix(*op++, row, width);
+    } else {
+      apply_table(colors.tables[std::size_t(op++->values[0])], row, width);
+    }
   }
 }
 

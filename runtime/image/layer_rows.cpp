@@ -74,8 +74,6 @@ void LayerRows::make(int y, Columns columns, const Planes& row) {
   } else {
     oblique_.sample(y, columns, row);
   }
-  static const Recoloring clamp_overshoot{{ColorOp::linear(1, 0)}, {}};
-  if (layer_->filter == Filter::bicubic) recolor_row(clamp_overshoot, row, columns.size());
   if (!layer_->colors.ops.empty()) recolor_row(layer_->colors, row, columns.size());
 }
 

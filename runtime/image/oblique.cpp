@@ -97,9 +97,11 @@ HWY_FLATTEN void sample_with(const Pixels source, Point first, Point step, std::
       green = hn::MulAdd(along_row<Taps, 1>(words, across), down[j], green);
       blue = hn::MulAdd(along_row<Taps, 2>(words, across), down[j], blue);
     }
-    hn::StoreU(red, d, row[0] + x);
-    hn::StoreU(green, d, row[1] + x);
-    hn::StoreU(blue, d, row[2] + x);
+    const auto clamped = [](Vector level)
+                             HWY_ATTR { return Taps == 4 ? hn::Clamp(level, hn::Zero(d), hn::Set(d, 255)) : level; };
+    hn::StoreU(clamped(red), d, row[0] + x);
+    hn::StoreU(clamped(green), d, row[1] + x);
+    hn::StoreU(clamped(blue), d, row[2] + x);
   }
 }
 

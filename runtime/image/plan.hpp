@@ -44,6 +44,9 @@ class ImagePlan {
   // What shows where no layer does, after the colour operations that followed it. None if the lowest layer covers all.
   const std::optional<Color>& fill() const { return fill_; }
 
+  // False if no two layers lie over each other, and all are opaque.
+  bool overlaps() const { return overlaps_; }
+
   // Each gives what it would give on the rendered image.
   void warp(const Affine& map, Size size, const Color& fill, Filter filter = Filter::bilinear);
   void recolor(const ColorOp& op);
@@ -67,7 +70,7 @@ class ImagePlan {
   Size size_;
   std::vector<Layer> layers_;
   std::optional<Color> fill_;
-  bool overlaps_ = false;  // some layers may lie over each other
+  bool overlaps_ = false;
 };
 
 }  // namespace flowrun::runtime

@@ -1,8 +1,10 @@
 #include "runtime/image/render.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <memory>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -53,12 +55,16 @@ class RowMaker {
       if (layers_.size() <= i) layers_.push_back(std::make_unique<LayerRows>());
       layers_[i]->start(layers[i], plan.size(), i == 0 && !plan.fill());
     }
-    is_direct_ = layers.size() == 1 && layers[0].opacity == 1 && (!plan.fill() || layers_[0]->is_resampled());
+    are_tiles_ = !plan.overlaps();
+    for (std::size_t i = 0; i < layers.size(); ++i) {
+      are_tiles_ = are_tiles_ && (layers_[i]->is_resampled() || (layers.size() == 1 && !plan.fill()));
+    }
+    const bool needs_sum = !are_tiles_ || layers.size() > 1;
     const std::size_t pitch = hwy::RoundUpTo(std::size_t(width_), 16) + row_padding + 16;
-    workspace.planes.assign((is_direct_ ? 3 : 7) * pitch, 0);
+    workspace.planes.assign((needs_sum ? 7 : 3) * pitch, 0);
     float* const first = workspace.planes.data();
     row_ = {first, first + pitch, first + 2 * pitch};
-    if (is_direct_) return;
+    if (!needs_sum) return;
     sum_ = {{first + 3 * pitch, first + 4 * pitch, first + 5 * pitch}, first + 6 * pitch};
     std::fill_n(sum_.left, pitch, 1);
   }
@@ -71,36 +77,63 @@ class RowMaker {
 
   // In levels of 255. Valid until the next call.
   const Planes& make(int y) {
-    is_direct_ ? make_direct(y) : make_layered(y);
+    if (!are_tiles_ || !make_tiled(y)) make_layered(y);
     return row_;
   }
 
  private:
-  // A lone layer is made in its place.
-  void make_direct(int y) {
-    LayerRows& layer = *layers_[0];
-    const Columns columns = layer.reach(y);
-    if (columns.size() == 0) {
-      if (!std::exchange(row_is_fill_, true)) fill_between(0, width_);
-      return;
+  struct Tile {
+    LayerRows* layer;
+    Columns columns;
+    LayerRows::Coverage coverage;
+  };
+
+  // Layers that lie side by side are made in their places, from the left. False for a row where tiles meet above each
+  // other.
+  bool make_tiled(int y) {
+    std::array<Tile, 4> tiles{};
+    std::size_t count = 0;
+    for (std::size_t i = 0; i < plan_.layers().size(); ++i) {
+      const Columns columns = layers_[i]->reach(y);
+      if (columns.size() == 0) continue;
+      const LayerRows::Coverage coverage = layers_[i]->coverage(y, columns);
+      if (count == tiles.size() || (plan_.layers().size() > 1 && (coverage.row < 1 || columns.size() < 2))) {
+        return false;
+      }
+      tiles[count] = {layers_[i].get(), columns, coverage};
+      for (std::size_t at = count++; at > 0 && tiles[at - 1].columns.begin > columns.begin; --at) {
+        std::swap(tiles[at - 1], tiles[at]);
+      }
     }
-    row_is_fill_ = false;
-    layer.make(y, columns, {row_[0] + columns.begin, row_[1] + columns.begin, row_[2] + columns.begin});
+    if (std::exchange(row_is_fill_, count == 0) && count == 0) return true;
+    int done = 0;
+    for (const Tile& tile : std::span(tiles).first(count)) {
+      fill_between(done, tile.columns.begin + 1);
+      place(y, tile);
+      done = tile.columns.end;
+    }
+    fill_between(done, width_);
+    return true;
+  }
+
+  // Only the pixels at a tile's edge are shared, with the fill or with the tile before it.
+  void place(int y, const Tile& tile) {
+    const Planes own{row_[0] + tile.columns.begin, row_[1] + tile.columns.begin, row_[2] + tile.columns.begin};
+    const std::array before{*own[0], *own[1], *own[2]};
+    tile.layer->make(y, tile.columns, own);
     if (!plan_.fill()) return;
-    fill_between(0, columns.begin);
-    fill_between(columns.end, width_);
-    const LayerRows::Coverage coverage = layer.coverage(y, columns);
-    const std::size_t stride = coverage.row < 1 ? 1 : std::max<std::size_t>(1, columns.size() - 1);
-    for (std::size_t x = 0; x < columns.size(); x += stride) {
-      const float share = coverage.row * coverage.columns[x];
+    const std::size_t size = tile.columns.size();
+    for (std::size_t x = 0; x < size; x += tile.coverage.row < 1 ? 1 : std::max<std::size_t>(1, size - 1)) {
+      const float share = tile.coverage.row * tile.coverage.columns[x];
       for (std::size_t channel = 0; channel < 3; ++channel) {
-        float& level = row_[channel][std::size_t(columns.begin) + x];
-        level = level * share + fill_.rgb[channel] * (1 - share);
+        const float fill = fill_.rgb[channel];
+        own[channel][x] = own[channel][x] * share + fill * (1 - share) + (x == 0 ? before[channel] - fill : 0);
       }
     }
   }
 
   void make_layered(int y) {
+    row_is_fill_ = false;
     for (std::size_t i = plan_.layers().size(); i-- > 0;) {
       const Columns columns = layers_[i]->reach(y);
       if (columns.size() == 0) continue;
@@ -113,7 +146,7 @@ class RowMaker {
   }
 
   void fill_between(int begin, int end) {
-    for (std::size_t channel = 0; channel < 3; ++channel) {
+    for (std::size_t channel = 0; channel < 3 && begin < end; ++channel) {
       std::fill(row_[channel] + begin, row_[channel] + end, fill_.rgb[channel]);
     }
   }
@@ -122,7 +155,7 @@ class RowMaker {
   std::vector<std::unique_ptr<LayerRows>>& layers_;
   int width_;
   Color fill_;
-  bool is_direct_ = false;
+  bool are_tiles_ = false;
   bool row_is_fill_ = false;
   Planes row_{};
   RowSum sum_{};

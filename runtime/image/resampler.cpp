@@ -129,24 +129,35 @@ HWY_FLATTEN void resample_band_with(const Pixels& source, int top, const Taps& c
   }
 }
 
-template <std::size_t Count>
-void blend_rows_with(std::span<const float* const> rows, const float* weights, std::size_t pitch, std::size_t width,
-                     const Planes& row) {
-  const std::size_t count = Count > 0 ? Count : rows.size();
+// A cubic may overshoot, so it `Clamps`.
+template <std::size_t Count, bool Clamps>
+HWY_FLATTEN void blend_rows_with(std::span<const float* const> rows, const float* weights, std::size_t pitch,
+                                 std::size_t width, const Planes& row) {
+  // Stores may alias anything, so what is not copied here would be loaded again for each vector.
+  constexpr std::size_t known = std::max<std::size_t>(Count, 1);
+  std::array<const float*, known> own_rows;
+  Vector own_weights[known];
+  for (std::size_t k = 0; k < known; ++k) {
+    own_rows[k] = rows[k];
+    own_weights[k] = hn::Set(d, weights[k]);
+  }
   const auto [to_red, to_green, to_blue] = row;
+  const auto clamped = [](Vector level)
+                           HWY_ATTR { return Clamps ? hn::Clamp(level, hn::Zero(d), hn::Set(d, 255)) : level; };
   for (std::size_t x = 0; x < width; x += lanes) {
     Vector red = hn::Zero(d);
     Vector green = red;
     Vector blue = red;
-    for (std::size_t k = 0; k < count; ++k) {
-      const Vector weight = hn::Set(d, weights[k]);
-      red = hn::MulAdd(hn::Load(d, rows[k] + x), weight, red);
-      green = hn::MulAdd(hn::Load(d, rows[k] + pitch + x), weight, green);
-      blue = hn::MulAdd(hn::Load(d, rows[k] + 2 * pitch + x), weight, blue);
+    for (std::size_t k = 0; k < (Count > 0 ? Count : rows.size()); ++k) {
+      const Vector weight = Count > 0 ? own_weights[k] : hn::Set(d, weights[k]);
+      const float* from = (Count > 0 ? own_rows[k] : rows[k]) + x;
+      red = hn::MulAdd(hn::Load(d, from), weight, red);
+      green = hn::MulAdd(hn::Load(d, from + pitch), weight, green);
+      blue = hn::MulAdd(hn::Load(d, from + 2 * pitch), weight, blue);
     }
-    hn::StoreU(red, d, to_red + x);
-    hn::StoreU(green, d, to_green + x);
-    hn::StoreU(blue, d, to_blue + x);
+    hn::StoreU(clamped(red), d, to_red + x);
+    hn::StoreU(clamped(green), d, to_green + x);
+    hn::StoreU(clamped(blue), d, to_blue + x);
   }
 }
 
@@ -164,11 +175,16 @@ void resample_band(const Pixels& source, int top, const Taps& columns, std::span
   kernels[count < kernels.size() ? count : 0](source, top, columns, memory, band, pitch);
 }
 
-void blend_rows(std::span<const float* const> rows, const float* weights, std::size_t pitch, std::size_t width,
-                const Planes& row) {
-  constexpr std::array kernels{blend_rows_with<0>, blend_rows_with<1>, blend_rows_with<2>, blend_rows_with<3>,
-                               blend_rows_with<4>, blend_rows_with<5>, blend_rows_with<6>};
-  kernels[rows.size() < kernels.size() ? rows.size() : 0](rows, weights, pitch, width, row);
+void blend_rows(std::span<const float* const> rows, const float* weights, bool clamps, std::size_t pitch,
+                std::size_t width, const Planes& row) {
+  constexpr std::array linear{blend_rows_with<0, false>, blend_rows_with<1, false>, blend_rows_with<2, false>,
+                              blend_rows_with<3, false>, blend_rows_with<4, false>};
+  constexpr std::array cubic{blend_rows_with<4, true>, blend_rows_with<5, true>, blend_rows_with<6, true>,
+                             blend_rows_with<7, true>};
+  const std::size_t count = rows.size();
+  auto* kernel = linear[count < linear.size() ? count : 0];
+  if (clamps) kernel = count >= 4 && count - 4 < cubic.size() ? cubic[count - 4] : blend_rows_with<0, true>;
+  kernel(rows, weights, pitch, width, row);
 }
 
 }  // namespace flowrun::runtime::HWY_NAMESPACE
@@ -215,7 +231,7 @@ void Resampler::make_row(std::size_t index, const Planes& row) {
                       std::size_t(columns.size()), row);
   }
   for (std::size_t k = 0; k < blended_.size(); ++k) blended_[k] = resampled_row(rows.first[index] + int(k));
-  HWY_DYNAMIC_DISPATCH(blend_rows)(blended_, &rows.weights[index * blended_.size()], pitch_,
+  HWY_DYNAMIC_DISPATCH(blend_rows)(blended_, &rows.weights[index * blended_.size()], rows.is_cubic, pitch_,
                                    std::size_t(columns.size()), row);
 }
 

@@ -50,8 +50,8 @@ struct AsBytes {
 // The last vector of a row overlaps the one before. The next row's memory is fetched on the way, and then arrives while
 // that row is computed.
 template <class As>
-void store_as(const Planes row, std::size_t width, const Scaling scaling, bool channels_last, void* memory,
-              std::size_t plane) {
+HWY_FLATTEN void store_as(const Planes row, std::size_t width, const Scaling scaling, bool channels_last, void* memory,
+                          std::size_t plane) {
   constexpr typename As::Tag tag;
   constexpr std::size_t lanes = hn::MaxLanes(tag);
   auto* const target = static_cast<typename As::Element*>(memory);

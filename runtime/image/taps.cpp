@@ -28,6 +28,7 @@ void compute_taps(const Axis& axis, Taps& taps) {
   const bool copies = std::abs(std::abs(axis.step) - 1) < 1e-9 && std::abs(std::remainder(axis.origin, 1)) < slack;
   taps.count = copies ? 1 : std::min(axis.source_length, int(std::ceil(2 * radius - slack)));
 
+  taps.is_cubic = axis.is_cubic;
   const auto size = std::size_t(taps.size());
   taps.first.resize(size);
   taps.coverage.assign(size + row_padding, 0);
@@ -48,7 +49,8 @@ void compute_taps(const Axis& axis, Taps& taps) {
       const float distance = std::abs(offset + float(k)) * slope;
       total += weights[k] = axis.is_cubic ? cubic(distance) : triangle(distance);
     }
-    for (int k = 0; k < taps.count; ++k) weights[k] /= total;
+    const float scale = 1 / total;
+    for (int k = 0; k < taps.count; ++k) weights[k] *= scale;
   }
 }
 

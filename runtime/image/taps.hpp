@@ -22,7 +22,8 @@ struct Axis {
 struct Taps {
   int begin = 0;
   int end = 0;
-  int count = 0;                // per pixel, the same for all
+  int count = 0;  // per pixel, the same for all
+  bool is_cubic = false;
   std::vector<int> first;       // source pixel
   std::vector<float> weights;   // `count` per pixel, with a sum of 1
   std::vector<float> coverage;  // the share of the pixel that is image rather than fill, then a row's padding of zeros

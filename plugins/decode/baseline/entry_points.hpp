@@ -30,8 +30,9 @@ class EntryPoints {
 
   int spacing() const { return spacing_; }
   int count() const { return int(packed_.size()); }
+  int frontier() const { return count() * spacing_; }  // the unit of the next
 
-  // For the unit `count() * spacing()`. False if its numbers are beyond those of an ordinary file.
+  // For that unit. False if its numbers are beyond those of an ordinary file.
   bool add(const Point& point) {
     std::uint64_t packed = point.bit;
     if (packed >> (64 - 3 * dc_bits) != 0 || packed_.size() == packed_.capacity()) return false;

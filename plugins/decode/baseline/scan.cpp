@@ -1,9 +1,9 @@
 #include "plugins/decode/baseline/scan.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 #include <limits>
+#include <utility>
 
 #include "plugins/decode/baseline/blocks.hpp"
 
@@ -20,113 +20,36 @@ namespace {
 // The end of the data is checked once per unit, so there must be room for the longest unit after it.
 constexpr std::size_t overrun = std::size_t{6} * 64 * 4 + 16;
 
-class BitReader {
- public:
-  BitReader(const std::uint8_t* data, std::size_t bit) : next_(data + bit / 8) {
-    refill();
-    drop(bit % 8);
-  }
-
-  // At least 25 bits are valid after one `drop`, so a look-up need not wait for the refill.
-  std::uint64_t front() const { return bits_; }
-
-  void drop(std::size_t count) {
-    bits_ <<= count;
-    count_ -= count;
-  }
-
-  // To 56 bits or more, without a branch.
-  void refill() {
-    std::uint64_t word = 0;
-    std::memcpy(&word, next_, sizeof word);
-    bits_ |= (std::endian::native == std::endian::little ? __builtin_bswap64(word) : word) >> count_;
-    next_ += (count_ ^ 63U) / 8;
-    count_ |= 56U;
-  }
-
-  std::size_t position(const std::uint8_t* data) const { return std::size_t(next_ - data) * 8 - count_; }
-
- private:
-  const std::uint8_t* next_;
-  std::uint64_t bits_ = 0;
-  std::size_t count_ = 0;
-};
-
-int take_value(BitReader& reader, Code code) {
-  const unsigned size = code.symbol & 15U;
-  const int value = signed_value(reader.front() << code.length, size);
-  reader.drop(code.length + size);
-  return value;
-}
+}  // namespace
 
 template <bool Keep>
-bool read_ac(BitReader& reader, const AcTable& table, std::int16_t* block) {
-  const auto put = [block]([[maybe_unused]] std::size_t at, [[maybe_unused]] auto value) {
-    if constexpr (Keep) block[coefficient_places[at]] = std::int16_t(value);
-  };
-  constexpr std::size_t last = 63;
-  for (std::size_t at = 0;;) {
-    const Stride& stride = table.strides[reader.front() >> (64 - AcTable::stride_bits)];
-    reader.refill();
-    const std::size_t bits = stride.bits;
-    const std::size_t first = at + stride.first_advance;
-    const std::size_t second = at + stride.advance;
-    const auto take_both = [&] {
-      put(first, stride.first_value);
-      put(second, (reader.front() >> (-bits & 63U)) + stride.bias);
-      reader.drop(bits);
-    };
-    if (second < last) [[likely]] {
-      take_both();
-      at = second;
-    } else if (first >= last && stride.first_bits > 0) [[unlikely]] {
-      // The block is full after the first, and what follows belongs to the next block.
-      put(last, stride.first_value);
-      reader.drop(stride.first_bits);
-      return first == last;
-    } else if (stride.advance == Stride::ends_block) [[likely]] {
-      put(first, stride.first_value);
-      reader.drop(bits);
-      return true;
-    } else if (stride.advance == Stride::unknown) {
-      const Code code = table.codes.find(reader.front());
-      const int value = take_value(reader, code);
-      if (code.symbol % 16 == 0 && code.symbol != 0xF0) return code.length > 0 && code.symbol == 0;
-      at += code.symbol / 16U + 1;
-      if (at > last) return false;
-      put(at, value);
-      if (at == last) return true;
-    } else {
-      if (second == last) take_both();
-      return second == last;
-    }
+bool Scan::begin_block(const Member& member, Cursor& cursor, const BlockRows& rows, std::size_t place,
+                       AcReader<Keep>& block) {
+  block.reader.refill();
+  const Code code = member.dc->find(block.reader.front());
+  if (code.length == 0 || code.symbol > 15) return false;
+  const std::uint16_t dc = cursor.dc_values[member.component] += std::uint16_t(take_value(block.reader, code));
+  block.at = 0;
+  if constexpr (Keep) {
+    block.block = rows[member.row] + block_offset(place * member.columns + member.column);
+    *block.block = std::int16_t(dc);
   }
+  return true;
 }
-
-}  // namespace
 
 template <bool Keep>
 bool Scan::read_units(int count, const BlockRows& rows, std::size_t place) {
   const std::uint8_t* data = data_.data();
-  const std::size_t end = 8 * starts_[std::size_t(interval_) + 1];
-  BitReader reader(data, bit_);
+  const std::size_t end = end_of(cursor_);
+  AcReader<Keep> block{{data, cursor_.bit}, nullptr};
   for (const std::size_t stop = place + std::size_t(count); place < stop; ++place) {
     for (const Member& member : members_) {
-      const Code code = member.dc->find(reader.front());
-      reader.refill();
-      if (code.length == 0 || code.symbol > 15) return false;
-      const std::uint16_t dc = dc_values_[member.component] += std::uint16_t(take_value(reader, code));
-      std::int16_t* block = nullptr;
-      if constexpr (Keep) {
-        block = rows[member.row] + block_offset(place * member.columns + member.column);
-        *block = std::int16_t(dc);
-      }
-      if (!read_ac<Keep>(reader, *member.ac, block)) return false;
+      if (!begin_block(member, cursor_, rows, place, block) || !block.finish(*member.ac)) return false;
     }
-    if (reader.position(data) > end) return false;
+    if (block.reader.position(data) > end) return false;
   }
-  bit_ = reader.position(data);
-  unit_ += count;
+  cursor_.bit = block.reader.position(data);
+  cursor_.unit += count;
   return true;
 }
 
@@ -135,6 +58,25 @@ WITH_FAST_SHIFTS bool Scan::keep_units(int count, const BlockRows& rows, std::si
 }
 
 WITH_FAST_SHIFTS bool Scan::pass_units(int count) { return read_units<false>(count, {}, 0); }
+
+WITH_FAST_SHIFTS bool Scan::keep_two(Cursor& upper, int count, const BlockRows& upper_rows,
+                                     const BlockRows& lower_rows) {
+  const std::uint8_t* data = data_.data();
+  AcReader<true> one{{data, upper.bit}, nullptr};
+  AcReader<true> other{{data, cursor_.bit}, nullptr};
+  for (std::size_t place = 0; std::cmp_less(place, count); ++place) {
+    for (const Member& member : members_) {
+      if (!begin_block(member, upper, upper_rows, place, one) ||
+          !begin_block(member, cursor_, lower_rows, place, other) || !finish_both(one, other, *member.ac)) {
+        return false;
+      }
+    }
+    if (one.reader.position(data) > end_of(upper) || other.reader.position(data) > end_of(cursor_)) return false;
+  }
+  cursor_.bit = other.reader.position(data);
+  cursor_.unit += count;
+  return true;
+}
 
 bool Scan::open(const Layout& layout, EntryPoints* entries) {
   entries_ = layout.restart_interval > 0 ? nullptr : entries;
@@ -182,43 +124,54 @@ bool Scan::remove_markers(Bytes scan) {
 
 bool Scan::restart(int interval) {
   if (interval + 1 >= std::ssize(starts_)) return false;
-  interval_ = interval;
-  unit_ = interval * interval_units_;
-  bit_ = 8 * starts_[std::size_t(interval)];
-  dc_values_ = {};
+  cursor_ = {interval, interval * interval_units_, 8 * starts_[std::size_t(interval)], {}};
   return true;
-}
-
-void Scan::jump_towards(int unit) {
-  if (entries_ == nullptr) return;
-  const int number = std::min(unit / entries_->spacing(), entries_->count() - 1);
-  if (number * entries_->spacing() <= unit_) return;
-  const EntryPoints::Point point = entries_->at(number);
-  unit_ = number * entries_->spacing();
-  bit_ = point.bit;
-  dc_values_ = point.dc_values;
 }
 
 // Returns the unit where the next is to be noted.
 int Scan::note_entry_point() {
-  if (entries_ != nullptr && entries_->count() * entries_->spacing() == unit_ && !entries_->add({bit_, dc_values_})) {
+  if (entries_ != nullptr && entries_->frontier() == cursor_.unit && !entries_->add({cursor_.bit, cursor_.dc_values})) {
     entries_ = nullptr;
   }
-  return entries_ != nullptr ? entries_->count() * entries_->spacing() : std::numeric_limits<int>::max();
+  return entries_ != nullptr ? entries_->frontier() : std::numeric_limits<int>::max();
+}
+
+bool Scan::move_to(int unit) {
+  if (unit / interval_units_ != cursor_.interval && !restart(unit / interval_units_)) return false;
+  if (entries_ != nullptr) {
+    const int number = std::min(unit / entries_->spacing(), entries_->count() - 1);
+    if (number * entries_->spacing() > cursor_.unit) {
+      const EntryPoints::Point point = entries_->at(number);
+      cursor_ = {0, number * entries_->spacing(), point.bit, point.dc_values};
+    }
+  }
+  while (cursor_.unit < unit) {
+    if (!pass_units(std::min(unit, note_entry_point()) - cursor_.unit)) return false;
+  }
+  return true;
 }
 
 bool Scan::read(int first, int count, const BlockRows& rows) {
-  jump_towards(first);
-  for (int next = first; next < first + count; next = unit_) {
-    if (next / interval_units_ != interval_ && !restart(next / interval_units_)) return false;
-    while (unit_ < next) {
-      if (!pass_units(std::min(next, note_entry_point()) - unit_)) return false;
-    }
+  for (int next = first; next < first + count; next = cursor_.unit) {
+    if (!move_to(next)) return false;
     const int run =
         std::min({first + count - next, interval_units_ - next % interval_units_, note_entry_point() - next});
     if (!keep_units(run, rows, std::size_t(next - first))) return false;
   }
   return true;
+}
+
+bool Scan::can_read_two(int upper, int lower, int count) const {
+  if (entries_ != nullptr) return lower + count <= entries_->frontier() && lower - upper >= entries_->spacing();
+  const auto interval_of = [&](int unit) { return unit / interval_units_; };
+  return interval_of(upper) != interval_of(lower) && interval_of(upper) == interval_of(upper + count - 1) &&
+         interval_of(lower) == interval_of(lower + count - 1);
+}
+
+bool Scan::read_two(int upper, int lower, int count, const BlockRows& upper_rows, const BlockRows& lower_rows) {
+  if (!move_to(upper)) return false;
+  Cursor first = cursor_;
+  return move_to(lower) && keep_two(first, count, upper_rows, lower_rows);
 }
 
 }  // namespace flowrun::decode

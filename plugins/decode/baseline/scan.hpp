@@ -4,6 +4,7 @@
 #include <array>
 #include <vector>
 
+#include "plugins/decode/baseline/coefficients.hpp"
 #include "plugins/decode/baseline/entry_points.hpp"
 #include "plugins/decode/baseline/huffman.hpp"
 #include "plugins/decode/baseline/layout.hpp"
@@ -23,7 +24,18 @@ class Scan {
   // passed over, without a look if there are restart markers or entry points.
   bool read(int first, int count, const BlockRows& rows);
 
+  // The same for two rows of units at once, which is quicker. It takes a place to start from near each.
+  bool can_read_two(int upper, int lower, int count) const;
+  bool read_two(int upper, int lower, int count, const BlockRows& upper_rows, const BlockRows& lower_rows);
+
  private:
+  struct Cursor {
+    int interval = 0;
+    int unit = 0;
+    std::size_t bit = 0;
+    std::array<std::uint16_t, 3> dc_values{};  // of each component's last block
+  };
+
   // One block of a unit.
   struct Member {
     const CodeTable* dc;
@@ -36,12 +48,17 @@ class Scan {
 
   bool remove_markers(Bytes scan);
   bool restart(int interval);
-  void jump_towards(int unit);
   int note_entry_point();
+  bool move_to(int unit);
+  std::size_t end_of(const Cursor& cursor) const { return 8 * starts_[std::size_t(cursor.interval) + 1]; }
 
-  // Both stay within one restart interval. `place` counts the units that the rows already hold.
+  // These stay within one restart interval. `place` counts the units that the rows already hold.
   bool keep_units(int count, const BlockRows& rows, std::size_t place);
   bool pass_units(int count);
+  bool keep_two(Cursor& upper, int count, const BlockRows& upper_rows, const BlockRows& lower_rows);
+  template <bool Keep>
+  static bool begin_block(const Member& member, Cursor& cursor, const BlockRows& rows, std::size_t place,
+                          AcReader<Keep>& block);
   template <bool Keep>
   bool read_units(int count, const BlockRows& rows, std::size_t place);
 
@@ -52,11 +69,7 @@ class Scan {
   std::vector<std::size_t> starts_;  // in `data_`, of each restart interval and of the end
   int interval_units_ = 0;
   EntryPoints* entries_ = nullptr;
-
-  int interval_ = 0;
-  int unit_ = 0;
-  std::size_t bit_ = 0;
-  std::array<std::uint16_t, 3> dc_values_{};  // of each component's last block
+  Cursor cursor_;
 };
 
 }  // namespace flowrun::decode

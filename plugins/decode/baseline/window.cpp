@@ -22,7 +22,7 @@ class Plane {
     block_size_ = block_size;
     blocks_ = std::size_t(units) * std::size_t(unit_blocks_.width);
     row_length_ = (blocks_ / group_blocks + 1) * group_length;
-    coefficients_.assign(row_length_ * std::size_t(unit_blocks_.height), 0);
+    coefficients_.assign(row_length_ * std::size_t(2 * unit_blocks_.height), 0);
     for (std::size_t i = 0; i < 64; ++i) {
       for (std::size_t block = 0; block < group_blocks; ++block) {
         steps_[block_offset(block) + coefficient_places[i]] = component.steps[i];
@@ -33,13 +33,16 @@ class Plane {
     doubled_.resize(2 * stride_);
   }
 
-  std::int16_t* block_row(int y) { return &coefficients_[std::size_t(y) * row_length_]; }
+  // It has two slots, each for a row of units.
+  std::int16_t* block_row(int slot, int y) {
+    return &coefficients_[std::size_t(slot * unit_blocks_.height + y) * row_length_];
+  }
 
   // Then repeats the outermost of each row's `width` samples, which interpolation needs at the image's edges.
-  void transform(int unit_row, int width) {
+  void transform(int slot, int unit_row, int width) {
     for (int y = 0; y < unit_blocks_.height; ++y) {
       const int top = (unit_row * unit_blocks_.height + y) * block_size_.height;
-      transform_blocks(block_row(y), blocks_, steps_.data(), block_size_, row(top), std::ptrdiff_t(stride_));
+      transform_blocks(block_row(slot, y), blocks_, steps_.data(), block_size_, row(top), std::ptrdiff_t(stride_));
       for (int i = 0; i < block_size_.height && width > 0; ++i) {
         std::uint8_t* samples = row(top + i);
         samples[-1] = samples[0];
@@ -88,17 +91,28 @@ class WindowDecoder {
     const int count = std::min(units.width, divide_up(window.x + window.width + reach_.width, unit.width)) - left;
     const int chroma_width = reach_.width * std::min(8 * count, divide_up(layout.size.width, 2) - 8 * left);
 
-    BlockRows rows{};
+    std::array<BlockRows, 2> rows{};
     for (std::size_t i = 0, row = 0; i < layout.components.size(); ++i) {
       planes_[i].prepare(layout.components[i], i == 0 || shrink == 1 ? Size{side, side} : unit, count);
-      for (int y = 0; y < layout.components[i].blocks.height; ++y) rows[row++] = planes_[i].block_row(y);
+      for (int y = 0; y < layout.components[i].blocks.height; ++y, ++row) {
+        rows[0][row] = planes_[i].block_row(0, y);
+        rows[1][row] = planes_[i].block_row(1, y);
+      }
     }
 
     const int bottom = window.y + window.height;
+    const int last_row = std::min(units.height - 1, (bottom - 1 + reach_.height) / unit.height);
+    bool has_next = false;  // in the second slot
     for (int y = window.y, unit_row = std::max(0, y - reach_.height) / unit.height; y < bottom; ++unit_row) {
-      if (!scan_.read(unit_row * units.width + left, count, rows)) return false;
+      const int first = unit_row * units.width + left;
+      const int slot = has_next ? 1 : 0;
+      has_next = slot == 0 && unit_row < last_row && scan_.can_read_two(first, first + units.width, count);
+      if (slot == 0 && !(has_next ? scan_.read_two(first, first + units.width, count, rows[0], rows[1])
+                                  : scan_.read(first, count, rows[0]))) {
+        return false;
+      }
       for (std::size_t i = 0; i < layout.components.size(); ++i) {
-        planes_[i].transform(unit_row, i > 0 ? chroma_width : 0);
+        planes_[i].transform(slot, unit_row, i > 0 ? chroma_width : 0);
       }
       const int ready = unit_row + 1 == units.height ? bottom : (unit_row + 1) * unit.height - reach_.height;
       for (; y < std::min(ready, bottom); ++y, pixels += baseline_stride(window.width)) {
