@@ -19,10 +19,11 @@ inline std::string memory_advice(const Settings& settings, const Replica& replic
           ? ""
           : formatted("; --set {}.precision={} needs less too", settings.run.node, settings.suitable_mixed_precision());
   if (const int group = settings.batch_norm_group; settings.batch_norm == "groups" && group >= 4 && at_once <= group) {
+    const int half = settings.mixers.empty() ? group / 2 : group / 4 * 2;  // pairs need an even one
     return formatted(
         " with one group of BatchNorm at a time\n  --set {0}.batch_norm_group={1} --set {0}.accumulate={2} halves "
         "that, in a new run{3}",
-        settings.run.node, group / 2, 2 * settings.accumulate, precision);
+        settings.run.node, half, 2 * settings.accumulate, precision);
   }
   if (at_once == 1) return " with one sample at a time\n  use smaller images or a smaller model" + precision;
   return formatted(

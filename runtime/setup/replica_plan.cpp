@@ -22,6 +22,18 @@ void refuse_resampling(const DataPath& validation) {
   }
 }
 
+// The sampler parts neither a pair nor a group, so it would cut only at every other group, and leave replicas idle.
+void refuse_pairs_across_groups(const DataPath& path, const GraphNode& trainer, std::int64_t group) {
+  if (group == 1 || group % 2 == 0) return;
+  for (const PathNode& at : path.nodes) {
+    if (!at.node->takes_pairs()) continue;
+    refuse(
+        trainer.origin,
+        formatted("{} takes samples in groups of {}, which would part the pairs of {}", trainer.id, group, at.node->id),
+        formatted("make the groups even, as with --set {}.batch_norm_group={}", trainer.id, group + 1));
+  }
+}
+
 std::string normalization_text(const Value& normalization) {
   if (normalization.is_null()) return "not at all";
   const auto levels = [&](const char* key) {
@@ -49,6 +61,7 @@ Value ReplicaPlan::settings_for(std::int64_t steps) const {
 
 void ReplicaPlan::add_trainer(const Value& run, const Value& stream) {
   assembly_.add(*trainer_, run, stream);
+  refuse_pairs_across_groups(data(), *trainer_, cuts().group);
   for (const GraphNode* node : graph().active(Role::collective)) {
     collective_ = &assembly_.add(*node, run, assembly_.stream(*trainer_));
     exchange_ = assembly_.stream(*node)["exchange"];

@@ -82,5 +82,13 @@ TEST_F(Groups, ReplicasThatGetNoGroupAreToldOf) {
               mentions("fewer groups", "hold the mean back"));
 }
 
+TEST_F(Groups, AnOddSizeIsRefusedWhereSamplesAreMixedInPairs) {
+  const Arguments odd = sets({"train.trainer.batch_norm=groups", "train.trainer.batch_norm_group=3"});
+  const Outcome mixed = train({}, classifier("resnet18") + odd);
+  EXPECT_EQ(mixed.status, 2);
+  EXPECT_THAT(mixed.err, mentions("groups of 3", "the pairs of train.", "train.trainer.batch_norm_group=4"));
+  EXPECT_EQ(train({}, Arguments{"branches.toml"} + odd).status, 0);
+}
+
 }  // namespace
 }  // namespace flowrun::test
