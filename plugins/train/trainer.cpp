@@ -132,6 +132,13 @@ class Trainer {
   }
 
   void prepare_batch_norm(const Stream& stream, Setup& setup) {
+    // A graph may spell out the default beside "groups", and still be run with --set batch_norm=sync.
+    if (settings_.batch_norm != "groups" && settings_.batch_norm_group != Settings().batch_norm_group) {
+      setup.warn(
+          formatted("batch_norm_group = {} has no effect with batch_norm = \"{}\"\n"
+                    "  remove it, or --set {}.batch_norm=groups",
+                    settings_.batch_norm_group, settings_.batch_norm, settings_.run.node));
+    }
     if (stream.own_statistics) {
       if (settings_.batch_norm == "frozen") {
         throw Refusal("batch_norm = \"frozen\" does not reach this model's own BatchNorm\n  remove it");

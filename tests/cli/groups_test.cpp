@@ -82,6 +82,14 @@ TEST_F(Groups, ReplicasThatGetNoGroupAreToldOf) {
               mentions("fewer groups", "hold the mean back"));
 }
 
+TEST_F(Groups, ASizeWithoutGroupsIsWarnedOfUnlessItIsTheDefault) {
+  const auto warnings = [&](const std::string& size) {
+    return train({}, Arguments{"branches.toml"} + sets({"train.trainer.batch_norm_group=" + size})).err;
+  };
+  EXPECT_THAT(warnings("4"), mentions("batch_norm_group = 4 has no effect", "train.trainer.batch_norm=groups"));
+  EXPECT_THAT(warnings("32"), ::testing::Not(mentions("batch_norm_group")));
+}
+
 TEST_F(Groups, AnOddSizeIsRefusedWhereSamplesAreMixedInPairs) {
   const Arguments odd = sets({"train.trainer.batch_norm=groups", "train.trainer.batch_norm_group=3"});
   const Outcome mixed = train({}, classifier("resnet18") + odd);
