@@ -24,7 +24,7 @@ void warn_of_slow_precision(const Settings& settings, Setup& setup) {
   if (settings.precision == "bf16" && settings.is_before_ampere()) {
     warn(formatted("a GPU of compute capability {:.1f} has no bf16 instructions, so bf16 is slow or fails there",
                    settings.run.capability.value_or(0)),
-         "fp16");
+         settings.fastest_precision());
   }
   if (settings.precision == "fp16" && on_cpu) warn("on most CPUs, fp16 runs far slower than float32", "float32");
 }

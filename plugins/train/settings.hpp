@@ -77,6 +77,12 @@ struct Settings {
   bool is_before_ampere() const { return run.capability.value_or(8) < 8; }
   const char* suitable_mixed_precision() const { return is_before_ampere() ? "fp16" : "bf16"; }
 
+  // Of the Pascal cards only the P100, at 6.0, computes quickly in fp16. On the others it just saves memory.
+  const char* fastest_precision() const {
+    const double capability = run.capability.value_or(8);
+    return capability > 6 && capability < 7 ? "float32" : suitable_mixed_precision();
+  }
+
   // From the run.
   Node node;
   contract::Run run;

@@ -196,10 +196,10 @@ class Trainer {
     const auto suggest = [&](bool applies, const char* kind, const std::string& advice, const std::string& assignment) {
       if (applies) setup.suggest({{kind}, advice, {settings_.run.node + assignment}});
     };
-    const std::string mixed = settings_.suitable_mixed_precision();
-    suggest(
-        settings_.precision == "float32" ? on_gpu || cpu_has_bf16() : settings_.precision == "bf16" && mixed != "bf16",
-        "model", formatted("compute in {}, in a new run", mixed), ".precision=" + mixed);
+    const std::string fastest = settings_.fastest_precision();
+    const bool may_gain = settings_.precision == "float32" ? on_gpu || cpu_has_bf16() : settings_.precision == "bf16";
+    suggest(may_gain && fastest != settings_.precision, "model", formatted("compute in {}, in a new run", fastest),
+            ".precision=" + fastest);
     suggest(on_gpu && settings_.deterministic, "model", "let cuDNN take its fastest algorithms",
             ".deterministic=false");
     suggest(settings_.accumulate > 1, "model", "compute each batch at once, if it fits", ".accumulate=1");

@@ -8,6 +8,7 @@
 #include "plugins/models/ssd/priors.hpp"
 #include "plugins/train/loss_scale.hpp"
 #include "plugins/train/optimizer.hpp"
+#include "plugins/train/settings.hpp"
 #include "tests/support/files.hpp"
 
 namespace flowrun::train {
@@ -68,6 +69,19 @@ TEST(LossScale, DoublesAfter2000SoundStepsInARow) {
   EXPECT_EQ(scale.factor, 1024);
   scale.count_sound_step();
   EXPECT_EQ(scale.factor, 2048);
+}
+
+TEST(Precision, TheFastestIsOneThatTheGpuHasInstructionsFor) {
+  const auto fastest_at = [](double capability) {
+    Settings settings;
+    settings.run.capability = capability;
+    return std::string(settings.fastest_precision());
+  };
+  EXPECT_EQ(fastest_at(6.0), "fp16");
+  EXPECT_EQ(fastest_at(6.1), "float32");
+  EXPECT_EQ(fastest_at(7.0), "fp16");
+  EXPECT_EQ(fastest_at(7.5), "fp16");
+  EXPECT_EQ(fastest_at(8.0), "bf16");
 }
 
 TEST(Schedule, WarmsUpThenFalls) {
