@@ -126,6 +126,21 @@ std::string did_you_mean(std::string_view name, std::span<const std::string> can
   return nearest.empty() ? "" : formatted("did you mean \"{}\"? ", printable(nearest));
 }
 
+std::string did_you_mean_value(std::string_view value, std::span<const std::string> choices) {
+  const auto digits_of = [](std::string_view text) {
+    std::string digits(text);
+    std::erase_if(digits, [](char letter) { return letter < '0' || letter > '9'; });
+    return digits;
+  };
+  const std::string wanted = digits_of(value);
+  std::vector<std::string> close;
+  for (const std::string& choice : choices) {
+    if (!wanted.empty() && digits_of(choice) != wanted) continue;
+    if (!did_you_mean(value, std::span(&choice, 1)).empty()) close.push_back(choice);
+  }
+  return close.size() == 1 ? did_you_mean(value, close) : "";
+}
+
 std::string with_commas(std::int64_t number) {
   std::string digits = std::to_string(number);
   for (auto at = std::ptrdiff_t(digits.size()) - 3; at > (number < 0 ? 1 : 0); at -= 3) {

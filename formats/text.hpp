@@ -34,6 +34,10 @@ std::optional<double> parse_number(std::string_view text);
 // `did you mean "flip"? ` with its trailing space, or nothing if no candidate is close.
 std::string did_you_mean(std::string_view name, std::span<const std::string> candidates);
 
+// Likewise among values, where a wrong guess would be taken and change the results. It names none if several are close,
+// and does not take other digits for a slip: "float16" is not "float32".
+std::string did_you_mean_value(std::string_view value, std::span<const std::string> choices);
+
 // "9,600"
 std::string with_commas(std::int64_t number);
 

@@ -115,6 +115,16 @@ TEST(Text, OnlyACloseNameIsSuggested) {
   EXPECT_EQ(did_you_mean("zebra", names), "");
 }
 
+TEST(Text, AValueIsSuggestedOnlyIfNoOtherCanBeMeant) {
+  const std::vector<std::string> precisions{"float32", "bf16", "fp16"};
+  for (const char* value : {"float16", "bfloat16", "float64", "half", "f16"}) {
+    EXPECT_EQ(did_you_mean_value(value, precisions), "") << value;
+  }
+  EXPECT_EQ(did_you_mean_value("flaot32", precisions), "did you mean \"float32\"? ");
+  EXPECT_EQ(did_you_mean_value("float", precisions), "did you mean \"float32\"? ");
+  EXPECT_EQ(did_you_mean_value("FP16", precisions), "did you mean \"fp16\"? ");
+}
+
 TEST(Text, NamesCannotSteerTheTerminal) {
   EXPECT_EQ(printable("a\x1b[2J\r\n\x7f"), R"(a\x1b[2J\x0d\x0a\u007f)");
   for (const std::uint32_t code : {0x80U, 0x85U, 0x9BU, 0x9FU, 0x2028U, 0x202AU, 0x202EU, 0x2066U, 0x2069U}) {

@@ -160,7 +160,7 @@ Value Binder::bind(const Value& declaration, Setting& setting, const std::string
   Value value = bind_scalar(site, type);
   if (value.is_null() || (value.is_number() && !within_bounds(declaration, value.real()))) site.reject();
   if (declaration.contains("choices") && !holds(declaration["choices"], value)) {
-    site.reject(type == "text" ? did_you_mean(value.text(), declaration["choices"].texts()) : "");
+    site.reject(type == "text" ? did_you_mean_value(value.text(), declaration["choices"].texts()) : "");
   }
   return value;
 }
