@@ -33,5 +33,10 @@ TEST(Setbacks, ALateExchangeLiesWithADataPathThatTakesMostCores) {
   EXPECT_FALSE(setback_of({{Activity::checkpoints, 4}}, 39).lies_with_data);
 }
 
+TEST(Stragglers, TheBatchThatIsAdvisedGivesEachReplicaWholeGroups) {
+  EXPECT_THAT(straggler_advice(3, 32), test::mentions("a multiple of 96 ", "3 replicas", "group of 32"));
+  EXPECT_THAT(straggler_advice(3, 1), test::mentions("a multiple of the replicas"));
+}
+
 }  // namespace
 }  // namespace flowrun::runtime

@@ -98,12 +98,12 @@ class Judge {
     Verdict verdict{assembly_.graph().active(Role::collective).at(0), "exchange",
                     formatted("takes {} of the replicas' time, beyond what the backward pass hides", percent(mean))};
     if (*latest < 0.4 * mean) {
-      verdict = {
-          &trainer,
-          "straggler",
-          formatted("is slower in replica {}, for which the others wait {} of their time", latest - shares.begin(),
-                    percent(std::ranges::max(shares))),
-          {{{}, "make the batch a multiple of the replicas, and see whether that device is weaker, hot or shared"}}};
+      const int group = get_key(assembly_.stream(trainer), &contract::Stream::group);
+      verdict = {&trainer,
+                 "straggler",
+                 formatted("is slower in replica {}, for which the others wait {} of their time",
+                           latest - shares.begin(), percent(std::ranges::max(shares))),
+                 {{{}, straggler_advice(budget_.replicas, group)}}};
     }
     if (!blame_other_processes(verdict)) add_suggestions(verdict, nullptr);
     return verdict;
@@ -248,6 +248,13 @@ std::optional<std::pair<std::size_t, Stall>> main_obstacle(const Measures& measu
     }
   }
   return found;
+}
+
+std::string straggler_advice(int replicas, int group) {
+  const std::string multiple = group > 1 ? formatted("{} ({} times a group of {})", std::int64_t{replicas} * group,
+                                                     counted(replicas, "replica"), group)
+                                         : "the replicas";
+  return formatted("make the batch a multiple of {}, and see whether that device is weaker, hot or shared", multiple);
 }
 
 Verdict judge_data(const Assembly& assembly, const DataPath& path, const Measures& measures) {

@@ -30,6 +30,9 @@ Verdict judge_data(const Assembly& assembly, const DataPath& path, const Measure
 // The node with the longest stall for one of its limits, if that is much of the time in which anyone has waited.
 std::optional<std::pair<std::size_t, Stall>> main_obstacle(const Measures& measures);
 
+// For a replica that the others wait for. `group` is the number of neighbours in a batch that stay on one replica.
+std::string straggler_advice(int replicas, int group);
+
 // "bottleneck: train.decoder, ...", from such a table.
 std::string verdict_text(const Value& verdict);
 
