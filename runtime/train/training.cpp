@@ -257,6 +257,8 @@ void Training::note_step(std::int64_t step, Position position, const std::option
 void Training::note_result(const StepResult& result) {
   metrics_.train = result;
   times_.tokens += result.tokens.value_or(0);
+  // A step that is skipped for any other reason has no loss.
+  if (result.skipped.value_or(false) && result.loss_scale && result.loss) ++times_.overflowed_steps;
 }
 
 // Until the replicas have voted, a batch is taken to have lost no sample.

@@ -22,8 +22,9 @@ struct TrainingTimes {
   double waiting = 0;  // for data
   double training = 0;
   double evaluating = 0;
-  std::int64_t samples = 0;  // of all replicas
-  std::int64_t tokens = 0;   // likewise, if the trainer counts them
+  std::int64_t samples = 0;           // of all replicas
+  std::int64_t tokens = 0;            // likewise, if the trainer counts them
+  std::int64_t overflowed_steps = 0;  // skipped since the loss scale was too large
 };
 
 // Where a run stands. A checkpoint holds this and the run's metrics, as the keys of a report.

@@ -33,6 +33,17 @@ TEST_F(Fp16, AnOverflowSkipsItsStepAndHalvesTheScale) {
   EXPECT_GE(std::ranges::count_if(lines, [](const Value& line) { return line["gradient_norm"].is_number(); }), 5);
 }
 
+TEST_F(Fp16, TheEndOfARunSaysHowManyStepsOverflowed) {
+  Arguments graph = overflowing() + on_gpus() + Arguments{"--out", "r"};
+  std::erase(graph, "--json");
+  const Outcome outcome = flowrun(graph);
+  const std::int64_t skipped =
+      std::ranges::count_if(metrics("r"), [](const Value& line) { return line["skipped"].flag(); });
+  EXPECT_GT(skipped, 0);
+  EXPECT_EQ(from_json(read("r/summary.json"))["overflowed_steps"].integer(), skipped);
+  EXPECT_THAT(outcome.out, mentions("skipped " + std::to_string(skipped) + " of 14 steps", "fp16"));
+}
+
 // With skip_non_finite, the host knows of an overflow before it calls the optimizer.
 TEST_F(Fp16, TheScaleAndAdamsCountSurviveARestartFromAnyStep) {
   const Arguments graph = overflowing() + on_gpus(std::min(gpus(), 2));

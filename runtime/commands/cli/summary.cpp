@@ -69,6 +69,7 @@ Value summarize(const char* status, const Options& options, TrainingPlan& plan, 
        {"samples_per_second", times.samples > 0 ? double(times.samples) / (times.waiting + times.training) : 0.0},
        {"tokens_per_second",
         times.tokens > 0 ? Value(double(times.tokens) / (times.waiting + times.training)) : Value()},
+       {"overflowed_steps", times.overflowed_steps},
        {"peak_memory_bytes", peak_memory_bytes()},
        {"devices", plan.graph().devices().list()},
        {"unusable_devices", Value::list(plan.graph().devices().unusable())},
@@ -113,6 +114,10 @@ std::vector<std::string> summary_lines(const Value& summary, const TrainingPlan&
   if (summary["metrics"].size() > 0) headline += "; " + metrics_text(summary["metrics"], plan.display().styles);
   if (!summary["best"].is_null()) headline += ", best at step " + with_commas(summary["best"]["step"].integer());
   std::vector<std::string> lines{headline};
+  if (const Value& overflowed = summary["overflowed_steps"]; !overflowed.is_null() && overflowed.integer() > 0) {
+    lines.push_back(formatted("skipped {} of {} for an overflow in fp16; a few are normal while the loss scale settles",
+                              with_commas(overflowed.integer()), counted(step - resumed_at, "step")));
+  }
   if (const Value& bottleneck = summary["bottleneck"]; !bottleneck.is_null()) {
     lines.push_back("time: " + time_text(summary["time"]));
     lines.push_back(verdict_text(bottleneck));
