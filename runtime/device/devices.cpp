@@ -55,10 +55,12 @@ std::string first_line(const std::string& text) { return text.substr(0, text.fin
 // Why no GPU that this process is meant to see can be used, where CUDA cannot even list them.
 std::vector<std::string> unlisted_gpus(const std::string& failure, bool has_cuda) {
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-  const std::optional<std::size_t> first = visible != nullptr ? first_visible_gpu(visible) : std::size_t{0};
-  if (!first) return {};
-  static const HostGpus host = ask_host_for_gpus();  // which can take seconds, and a command loads several graphs
-  return *first < host.gpus.size() ? why_unusable(host, failure, has_cuda) : std::vector<std::string>();
+  if (visible != nullptr && hides_every_gpu(visible)) return {};
+  static const HostGpus whole = ask_host_for_gpus();  // which can take seconds, and a command loads several graphs
+  HostGpus host = whole;
+  if (visible != nullptr) host.gpus = visible_gpus(whole.gpus, visible);
+  host.lacks_library = has_cuda && !finds_driver_library();
+  return why_unusable(host, failure, has_cuda);
 }
 
 // Takes the unusable ones out of the wish, and says what is wrong with each.

@@ -1,9 +1,13 @@
 #include "runtime/device/host_gpus.hpp"
 
+#include <dlfcn.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cstdio>
 #include <fstream>
+#include <optional>
+#include <set>
 #include <span>
 
 #include "formats/formatted.hpp"
@@ -15,6 +19,7 @@ namespace {
 constexpr unsigned nvidia_vendor = 0x10DE;
 constexpr unsigned display_class = 0x03;  // a card's audio and its switches have others
 constexpr unsigned least_driver = 525;
+constexpr const char* driver_library = "libcuda.so.1";
 
 // That which the text begins with, or 0.
 unsigned leading_number(std::string_view text, int base) {
@@ -31,13 +36,18 @@ unsigned bus_attribute(const std::filesystem::path& file) {
   return leading_number(word, 16);
 }
 
+// In the order of their slots, as nvidia-smi numbers them.
 std::vector<HostGpu> gpus_on_bus(const std::filesystem::path& bus) {
-  std::vector<HostGpu> gpus;
+  std::set<std::filesystem::path> slots;
   std::error_code missing;
   for (const std::filesystem::directory_entry& slot : std::filesystem::directory_iterator(bus, missing)) {
-    if (bus_attribute(slot.path() / "vendor") != nvidia_vendor) continue;
-    if (bus_attribute(slot.path() / "class") >> 16U != display_class) continue;
-    const unsigned device = bus_attribute(slot.path() / "device");
+    slots.insert(slot.path());
+  }
+  std::vector<HostGpu> gpus;
+  for (const std::filesystem::path& slot : slots) {
+    if (bus_attribute(slot / "vendor") != nvidia_vendor) continue;
+    if (bus_attribute(slot / "class") >> 16U != display_class) continue;
+    const unsigned device = bus_attribute(slot / "device");
     gpus.push_back({formatted("PCI id {:04x}:{:04x}", nvidia_vendor, device), device});
   }
   return gpus;
@@ -67,7 +77,23 @@ std::string obstacle_for(const HostGpu& gpu, const HostGpus& host, const std::st
     return formatted("the NVIDIA driver has version {}, and flowrun needs {}\n  upgrade the driver{}", host.driver,
                      least_driver, then_build);
   }
+  if (!host.driver.empty() && host.lacks_library) {
+    return formatted(
+        "the NVIDIA driver {0} is there, but its library {1} cannot be loaded\n"
+        "  install {1} of that version, or add its folder to LD_LIBRARY_PATH; in a container, set "
+        "NVIDIA_DRIVER_CAPABILITIES=compute,utility",
+        host.driver, driver_library);
+  }
   return failure;
+}
+
+// Both are of one item of CUDA_VISIBLE_DEVICES.
+bool is_gpu_uuid(std::string_view item) { return item.starts_with("GPU-") || item.starts_with("MIG-"); }
+
+std::optional<std::size_t> gpu_number(std::string_view item) {
+  std::size_t number = 0;
+  if (std::from_chars(item.data(), item.data() + item.size(), number).ec != std::errc()) return std::nullopt;
+  return number;
 }
 
 }  // namespace
@@ -82,6 +108,13 @@ HostGpus ask_host_for_gpus() {
     ::pclose(output);
   }
   return parse_host_gpus(listing, "/sys/bus/pci/devices");
+}
+
+bool finds_driver_library() {
+  void* library = ::dlopen(driver_library, RTLD_LAZY | RTLD_LOCAL);
+  if (library == nullptr) return false;
+  ::dlclose(library);
+  return true;
 }
 
 HostGpus parse_host_gpus(std::string_view listing, const std::filesystem::path& bus) {
@@ -112,12 +145,18 @@ std::vector<std::string> why_unusable(const HostGpus& host, const std::string& f
 }
 
 // CUDA stops reading the list at the first item that names no GPU.
-std::optional<std::size_t> first_visible_gpu(std::string_view visible) {
-  const std::string_view first = trim(visible.substr(0, visible.find(',')));
-  if (first.starts_with("GPU-") || first.starts_with("MIG-")) return 0;
-  std::size_t number = 0;
-  if (std::from_chars(first.data(), first.data() + first.size(), number).ec != std::errc()) return std::nullopt;
-  return number;
+bool hides_every_gpu(std::string_view visible) { return !is_gpu_uuid(trim(visible)) && !gpu_number(trim(visible)); }
+
+std::vector<HostGpu> visible_gpus(const std::vector<HostGpu>& gpus, std::string_view visible) {
+  std::vector<HostGpu> named;
+  std::set<std::size_t> numbers;
+  for (const std::string& item : split(visible, ',')) {
+    if (is_gpu_uuid(trim(item))) return gpus;
+    const std::size_t number = gpu_number(trim(item)).value_or(gpus.size());
+    if (number >= gpus.size()) break;
+    if (numbers.insert(number).second) named.push_back(gpus[number]);
+  }
+  return named;
 }
 
 }  // namespace flowrun::runtime

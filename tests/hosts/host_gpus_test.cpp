@@ -51,10 +51,30 @@ TEST_F(HostGpuCauses, ALoginNodeWithOnlyTheToolHasNone) {
   EXPECT_THAT(parse_host_gpus("", bus / "missing").gpus, IsEmpty());
 }
 
+TEST_F(HostGpuCauses, ADriverWithoutItsLibraryIsNotCalledMissing) {
+  HostGpus host = parse_host_gpus("0x20B010DE, 535.104.05, NVIDIA A100\n", bus.path());
+  host.lacks_library = true;
+  EXPECT_THAT(why_unusable(host, "the build's failure", true),
+              ElementsAre(mentions("535.104.05", "libcuda.so.1", "LD_LIBRARY_PATH")));
+}
+
 TEST(VisibleGpus, AListNamesNoneUnlessItsFirstItemDoes) {
-  EXPECT_EQ(first_visible_gpu("2,0"), 2);
-  EXPECT_EQ(first_visible_gpu("GPU-8932f937"), 0);
-  for (const char* hiding : {"", "none", "-1", "-1,0", "NoDevFiles"}) EXPECT_FALSE(first_visible_gpu(hiding)) << hiding;
+  for (const char* naming : {"2,0", "GPU-8932f937"}) EXPECT_FALSE(hides_every_gpu(naming)) << naming;
+  for (const char* hiding : {"", "none", "-1", "-1,0", "NoDevFiles"}) EXPECT_TRUE(hides_every_gpu(hiding)) << hiding;
+}
+
+TEST(VisibleGpus, AListEndsAtTheFirstItemThatNamesNone) {
+  const std::vector<HostGpu> gpus{{"a", 1}, {"b", 2}, {"c", 3}};
+  const auto named = [&](const char* visible) {
+    std::string names;
+    for (const HostGpu& gpu : visible_gpus(gpus, visible)) names += gpu.name;
+    return names;
+  };
+  EXPECT_EQ(named("0"), "a");
+  EXPECT_EQ(named("2, 0"), "ca");
+  EXPECT_EQ(named("1,-1,2"), "b");
+  EXPECT_EQ(named("3,0"), "");
+  EXPECT_EQ(named("GPU-8932f937"), "abc");
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 // Runs on hosts that a mock nvidia-smi describes, and whose GPUs CUDA does not find.
+#include "runtime/device/host_gpus.hpp"
 #include "tests/support/process.hpp"
 
 namespace flowrun::test {
@@ -43,6 +44,19 @@ TEST_F(Hosts, TheSummaryBlamesADriverThatIsTooOld) {
 TEST_F(Hosts, ABuildForTheCpuBlamesItself) {
   if (has_cuda()) GTEST_SKIP() << "this build has CUDA";
   EXPECT_THAT(run_on("A100", "535.104.05").out, mentions("A100", "this build has no CUDA", "FLOWRUN_CUDA=1"));
+}
+
+TEST_F(Hosts, ACudaBuildNamesTheDriversMissingLibrary) {
+  if (!has_cuda() || runtime::finds_driver_library()) GTEST_SKIP() << "it needs a CUDA build, and no libcuda";
+  const Outcome outcome = run_on("A100", "535.104.05");
+  EXPECT_THAT(outcome.out, mentions("A100", "535.104.05", "libcuda.so.1"));
+  EXPECT_THAT(outcome.out, ::testing::Not(mentions("no NVIDIA driver")));
+}
+
+TEST_F(Hosts, OnlyTheVisibleGpusAreBlamed) {
+  const Outcome outcome = run_on("H100 K80 V100", "580.95.05", "0");
+  EXPECT_THAT(outcome.err, mentions("H100"));
+  for (const char* hidden : {"K80", "V100"}) EXPECT_THAT(outcome.err, ::testing::Not(mentions(hidden)));
 }
 
 TEST_F(Hosts, AskingForAnUnusableGpuIsRefused) {
