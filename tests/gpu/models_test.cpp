@@ -77,7 +77,9 @@ class OnTheTestDevice : public GpuTest {
 
   // The first step also probes the model, and the last ends the run.
   LoggedStep second_step(const Arguments& graph) const {
-    run(graph + sets({"run.steps=3"})).json();
+    const Outcome outcome = run(graph + sets({"run.steps=3"}));
+    outcome.json();
+    EXPECT_THAT(outcome.err, ::testing::Not(mentions("was resized")));
     return logged("train").at(1);
   }
 };

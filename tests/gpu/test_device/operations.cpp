@@ -111,7 +111,8 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   for (const char* name : {"convolution", "convolution_backward", "mm", "addmm", "bmm"}) {
     library.impl(name, torch::CppFunction::makeFromBoxedFunction<run_widened>());
   }
-  for (const char* name : {"native_layer_norm", "_foreach_copy_", "_foreach_add_.List"}) {
+  // It would take the two losses through their `out` forms, which warn of resizing a result that is one number.
+  for (const char* name : {"native_layer_norm", "_foreach_copy_", "_foreach_add_.List", "smooth_l1_loss", "mse_loss"}) {
     library.impl(name, torch::CppFunction::makeFromBoxedFunction<run_plainly>());
   }
   library.impl("copy_", copy_into);
