@@ -77,9 +77,13 @@ class MatReader {
             {"sample_without_label", Action::skipped, files[i], 0, source.string() + " has no label of this name"});
       }
     }
+    // Arrays are often numbered from 1 in each split, so a name points to a copy only with the same targets. `flowrun
+    // check` has no use for names at all, since it compares the arrays.
     describe_samples(
-        setup, entries_.size(), [&](std::size_t i) { return entries_[i].key; },
+        setup, entries_.size(),
+        [&](std::size_t i) { return entries_[i].key + std::string(characters(entries_[i].targets.values)); },
         [&](std::size_t i) { return entries_[i].file; });
+    setup.stream.entry(&contract::Stream::keys_are_places) = true;
     if (std::ranges::none_of(files,
                              [&](const std::string& file) { return split_.has(fs::path(file).stem().string()); })) {
       split_.refuse_empty_share();

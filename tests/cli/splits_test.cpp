@@ -1,5 +1,6 @@
 // What `init` and a run make of splits that share samples, and of the classes of several readers.
 #include "formats/formatted.hpp"
+#include "formats/npy.hpp"
 #include "formats/safetensors.hpp"
 #include "tests/support/data_sets.hpp"
 
@@ -63,6 +64,26 @@ TEST_F(Splits, OtherFilesWithTheSameKeysAreToldApartFromALeak) {
   fs::remove_all(folder / "d/val");
   add("val/b");
   EXPECT_THAT(dump({"--chain", "val"}).err, Not(mentions("warning")));
+}
+
+TEST_F(Splits, ArraysWithOneNameAreSuspectOnlyWithTheSameTargets) {
+  const auto add_array = [&](const std::string& split, float level, int target) {
+    std::vector<float> values(4, level);
+    folder.write("d/" + split + "/s1.npy", to_npy({values.data(), DType::of<float>(), {2, 2}}));
+    folder.write("d/" + split + "/labels.csv", formatted("name,y\ns1,{}\n", target));
+  };
+  folder.write("g.toml", R"(train = [{stage='mat_reader', root='d', split='train'}, {stage='batcher', size=1}]
+val = [{stage='mat_reader', root='d', split='val'}, {stage='batcher', size=1}])");
+  add_array("train", 1, 5);
+  add_array("val", 2, 6);
+  const Outcome apart = flowrun({"check", "g.toml", "--json"});
+  EXPECT_EQ(apart.status, 0) << apart.err;
+  EXPECT_THAT(apart.err, Not(mentions("share their keys")));
+  EXPECT_THAT(apart.out, Not(mentions("_in_training")));
+  add_array("val", 1, 5);
+  const Outcome copied = flowrun({"check", "g.toml", "--json"});
+  EXPECT_THAT(copied.err, mentions("share their keys"));
+  EXPECT_THAT(copied.out, mentions("same_contents_in_training"));
 }
 
 TEST_F(Splits, EqualNamesStayApartInBothChains) {
