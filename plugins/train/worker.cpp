@@ -153,7 +153,7 @@ Value Worker::take_step(Sample& batch, std::int64_t number) {
             send_to_host(totals),
             Mark(device_),
             {std::move(backward_done), std::move(exchanged)},
-            scale};
+            loss_scale_ ? std::optional(scale) : std::nullopt};
   Value result = pending;
   if (is_queued(replica_) && !may_skip) {
     optimizer_.step(factor, rows.tables(), figures.isfinite().all().logical_not_().to(at::kFloat));
@@ -251,12 +251,10 @@ at::Tensor Worker::tally(const Loss& loss) const {
 bool Worker::overflowed(Step& step) {
   if (!loss_scale_ || step.overflowed) return step.overflowed.value_or(false);
   step.ready.wait();
-  const bool has_loss = std::isfinite(step.figures.const_data_ptr<double>()[0]);
-  const bool has_norm = std::isfinite(step.figures.const_data_ptr<double>()[1]);
-  const bool result = has_loss && !has_norm && loss_scale_->can_shrink();
+  const bool result = std::isfinite(step.loss()) && !std::isfinite(step.gradient_norm()) && loss_scale_->can_shrink();
   if (result) loss_scale_->shrink();
   if (result && step.has_stepped) optimizer_.forget_step();
-  if (has_loss && has_norm) loss_scale_->count_sound_step();
+  if (step.is_finite()) loss_scale_->count_sound_step();
   step.overflowed = result;
   return result;
 }
@@ -264,35 +262,13 @@ bool Worker::overflowed(Step& step) {
 Value Worker::result_of(Step& step) {
   step.ready.wait();
   partners_.finish_sums();  // fails if an exchange was broken off
-  const double loss = step.figures.const_data_ptr<double>()[0];
-  const double norm = step.figures.const_data_ptr<double>()[1];
-  const bool finite = std::isfinite(loss) && std::isfinite(norm);
   const bool overflow = overflowed(step);
-  // Key by key, since their order is that of the columns of metrics.csv, and a figure without a value stays as null.
-  Value result;
-  set_key(result, &StepResult::loss, finite || overflow ? std::optional(loss) : std::nullopt);
-  set_key(result, &StepResult::learning_rate, step.rate);
-  set_key(result, &StepResult::gradient_norm, finite ? std::optional(norm) : std::nullopt);
-  if (loss_scale_) set_key(result, &StepResult::loss_scale, step.loss_scale);
-  set_key(result, &StepResult::gradient_bytes, std::int64_t(step.bytes));
-  for (const double* pair = step.totals.const_data_ptr<double>(); const std::string& name : figure_names_) {
-    pair += 2;
-    if (!result.contains(name)) result.entry(name) = pair[1] > 0 ? Value(pair[0] / pair[1]) : Value();
-    if (name != "cross_entropy") continue;
-    set_key(result, &StepResult::perplexity, pair[1] > 0 ? std::optional(std::exp(pair[0] / pair[1])) : std::nullopt);
-    set_key(result, &StepResult::tokens, std::llround(pair[1]));
-  }
-  if (step.norms && !overflow) set_key(result, &StepResult::layers, step.norms->table());
-  if (!device_.is_cpu() && partners_.count > 1) {
-    set_key(result, &StepResult::exchange_seconds, step.exchange[0].seconds_until(step.exchange[1]));
-  }
-  if (finite) {
+  if (step.is_finite()) {
     skipped_in_a_row_ = 0;
-  } else {
-    if (!overflow) skip_or_stop(step, std::isfinite(loss) ? "gradient" : "loss");
-    set_key(result, &StepResult::skipped, true);
+  } else if (!overflow) {
+    skip_or_stop(step, std::isfinite(step.loss()) ? "gradient" : "loss");
   }
-  return result;
+  return step.result(figure_names_, /*times_exchange=*/!device_.is_cpu() && partners_.count > 1);
 }
 
 // False if it has failed. `collect` throws that, so that the host names the right step.

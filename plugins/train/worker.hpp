@@ -21,6 +21,7 @@
 #include "plugins/train/optimizer.hpp"
 #include "plugins/train/services.hpp"
 #include "plugins/train/settings.hpp"
+#include "plugins/train/step.hpp"
 #include "plugins/train/trace.hpp"
 
 namespace flowrun::train {
@@ -45,22 +46,6 @@ class Worker {
     Loss loss;  // undefined for a part without samples
     std::vector<at::Tensor> roots;
     bool makes_exchanges = false;
-  };
-
-  // A step whose gradients are in the device's queue.
-  struct Step {
-    std::int64_t number;
-    double rate;
-    std::size_t bytes;  // exchanged
-    std::vector<Part> parts;
-    at::Tensor figures;  // the mean loss and the gradients' norm, in main memory from `ready` on
-    at::Tensor totals;   // likewise; see `tally`
-    Mark ready;
-    std::array<Mark, 2> exchange;  // around the part of it that the backward pass has not hidden
-    double loss_scale = 1;
-    std::optional<LayerNorms> norms;
-    bool has_stepped = false;        // the optimizer, before the figures were known
-    std::optional<bool> overflowed;  // once they are
   };
 
   Value take_step(Sample& batch, std::int64_t number);

@@ -26,7 +26,8 @@ BatchShape batch_shape_of(const Graph& graph) {
     const auto knows_lengths = [](const GraphNode* node) { return node->plugin->has(FLOWRUN_MEASURED); };
     shape.has_sentences = std::ranges::any_of(ancestry(*batcher), knows_lengths);
     if (has_trainer && (*trainer)->parameters["batch_norm"] == Value("groups")) {
-      shape.group = whole_parameter(**trainer, "batch_norm_group").value_or(32);
+      // Binding has filled in the default of the trainer's schema.
+      shape.group = whole_parameter(**trainer, "batch_norm_group").value_or(shape.group);
     }
     break;
   }
