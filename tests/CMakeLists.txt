@@ -133,6 +133,8 @@ add_test(NAME Contracts.TheirPageIsUpToDate WORKING_DIRECTORY "${PROJECT_SOURCE_
 
 add_test(NAME CheckGpu.SurvivesHangsAndJudgesFigures
          COMMAND python -BEs "${CMAKE_CURRENT_SOURCE_DIR}/tools/check_gpu_test.py")
+add_test(NAME BenchScript.PrintsHelpWithoutBuilding
+         COMMAND python -BEs "${CMAKE_CURRENT_SOURCE_DIR}/tools/bench_help_test.py")
 
 add_tests(author_tests SOURCES cli/completion_test.cpp cli/new_stage_test.cpp cli/verify_test.cpp)
 
