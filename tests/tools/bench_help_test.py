@@ -12,7 +12,9 @@ BENCH = Path(__file__).resolve().parents[2] / "tools/bench"
 def help_of(*words):
     # The set-up refuses this value, so reaching it fails at once, and installs nothing.
     variables = {**os.environ, "FLOWRUN_CUDA": "11"}
-    return subprocess.run([BENCH, *words, "--help"], env=variables, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return subprocess.run(
+        [BENCH, *words, "--help"], env=variables, stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
 
 
 class Help(unittest.TestCase):
