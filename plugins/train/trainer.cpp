@@ -132,6 +132,13 @@ class Trainer {
   }
 
   void prepare_batch_norm(const Stream& stream, Setup& setup) {
+    // A graph may spell out the default beside "groups", and still be run with --set batch_norm=sync.
+    if (settings_.batch_norm != "groups" && settings_.batch_norm_group != Settings().batch_norm_group) {
+      setup.warn(
+          formatted("batch_norm_group = {} has no effect with batch_norm = \"{}\"\n"
+                    "  remove it, or --set {}.batch_norm=groups",
+                    settings_.batch_norm_group, settings_.batch_norm, settings_.run.node));
+    }
     if (stream.own_statistics) {
       if (settings_.batch_norm == "frozen") {
         throw Refusal("batch_norm = \"frozen\" does not reach this model's own BatchNorm\n  remove it");
@@ -189,10 +196,10 @@ class Trainer {
     const auto suggest = [&](bool applies, const char* kind, const std::string& advice, const std::string& assignment) {
       if (applies) setup.suggest({{kind}, advice, {settings_.run.node + assignment}});
     };
-    const std::string mixed = settings_.suitable_mixed_precision();
-    suggest(
-        settings_.precision == "float32" ? on_gpu || cpu_has_bf16() : settings_.precision == "bf16" && mixed != "bf16",
-        "model", formatted("compute in {}, in a new run", mixed), ".precision=" + mixed);
+    const std::string fastest = settings_.fastest_precision();
+    const bool may_gain = settings_.precision == "float32" ? on_gpu || cpu_has_bf16() : settings_.precision == "bf16";
+    suggest(may_gain && fastest != settings_.precision, "model", formatted("compute in {}, in a new run", fastest),
+            ".precision=" + fastest);
     suggest(on_gpu && settings_.deterministic, "model", "let cuDNN take its fastest algorithms",
             ".deterministic=false");
     suggest(settings_.accumulate > 1, "model", "compute each batch at once, if it fits", ".accumulate=1");
