@@ -1,6 +1,7 @@
 """Who takes part in the comparison of data paths, how each is started, and where it departs from the recipe."""
 
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -66,14 +67,25 @@ PEERS = (
 CONTENDERS = (PLAIN, FLOWRUN, CACHE, *PEERS)
 
 
-def install_peers() -> Path:
-    """Their environment, which is created on first use."""
+def install_peers(others: str = "plain flowrun cache") -> Path:
+    """Their environment, which is created on first use. `others` are the contenders that do not need it."""
     script = 'source "$1" && environment "$2"'
     command: turns.Command = ["bash", "-c", script, "bash", HERE.parent / "setup.sh", HERE / "environment.yml"]
     finished = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
     if finished.returncode != 0:
-        raise turns.TurnFailed("the peers could not be installed\n  `--only plain flowrun cache` runs without them")
+        raise turns.TurnFailed(f"the peers could not be installed\n  `--only {others}` runs without them")
     return Path(finished.stdout.strip())
+
+
+def recipe_words(recipe: str, data: Path, threads: int, settings: Sequence[str]) -> list[str]:
+    """What follows a command of flowrun's. Each setting is as after `--set`."""
+    changes = [word for setting in (f"data={data}", *settings) for word in ("--set", setting)]
+    return [f"builtin:bench_{recipe}", *changes, "--threads", str(threads), "--json"]
+
+
+def run_flowrun(recipe: str, data: Path, threads: int, seconds: float, settings: Sequence[str] = ()) -> turns.Report:
+    words = recipe_words(recipe, data, threads, settings)
+    return turns.run([turns.PROGRAMS / "flowrun", "bench", *words, "--seconds", str(seconds)], threads)
 
 
 @dataclass(frozen=True)
@@ -92,10 +104,8 @@ class Track:
             python, script = self.peers / "bin" / "python", HERE / "peers" / contender.script
             command: turns.Command = [python, "-Es", script, self.photos.index, recipe, str(threads), seconds]
             return turns.run(command, threads, self.peer_variables())
-        flags = ["--set", f"data={self.photos.root}", "--threads", str(threads), "--seconds", seconds, "--json"]
-        if contender is CACHE:
-            flags += ["--set", 'train.cache={stage="cache", after="decoder"}']
-        return turns.run([turns.PROGRAMS / "flowrun", "bench", f"builtin:bench_{recipe}", *flags], threads)
+        settings = ['train.cache={stage="cache", after="decoder"}'] if contender is CACHE else []
+        return run_flowrun(recipe, self.photos.root, threads, self.seconds, settings)
 
     def peer_variables(self) -> dict[str, str]:
         return {

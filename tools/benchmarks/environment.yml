@@ -4,7 +4,6 @@ channels:
   - conda-forge
 dependencies:
   - python=3.11
-  - nvidia-dali-python=1.53
   - py-opencv=4.13.*=headless*
   - pytorch=2.10.0=cpu_mkl*
   - torchvision=*=cpu*
@@ -17,4 +16,8 @@ dependencies:
   - sentencepiece
   - pip
   - pip:
+      - albumentations==2.0.8
+      - nvidia-dali-cuda130==2.4.0
       - spdl==0.8.0
+      - timm==1.0.32
+      - ultralytics==8.4.190

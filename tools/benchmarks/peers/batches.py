@@ -9,8 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from recipes import Box, Photo, Recipe
 
-BATCH_SIZE = 32
-
 Array = Any  # NumPy's types are not at hand where the linters run.
 
 
@@ -20,22 +18,23 @@ class Job:
     photos: list[Photo]
     threads: int
     device: str = "cpu"  # or as in "cuda:0"
+    seed: int = 0
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
-        return BATCH_SIZE, 3, self.recipe.size, self.recipe.size
+        return self.recipe.batch_size, 3, self.recipe.size, self.recipe.size
 
     def shuffled(self) -> Iterator[list[Photo]]:
         """The photos of each batch, epoch after epoch."""
 
         def epochs() -> Iterator[Photo]:
-            random = Random(0)
+            random = Random(self.seed)
             while True:
                 yield from random.sample(self.photos, len(self.photos))
 
         photos = epochs()
         while True:
-            yield list(islice(photos, BATCH_SIZE))
+            yield list(islice(photos, self.recipe.batch_size))
 
 
 class OnDevice(NamedTuple):

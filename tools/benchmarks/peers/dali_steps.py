@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from batches import BATCH_SIZE, Batch, Batches, Job, OnDevice, padded
+from batches import Batch, Batches, Job, OnDevice, padded
 from nvidia.dali import Pipeline, fn, types
 from recipes import DEVIATION, MEAN
 
@@ -13,7 +13,7 @@ Node = Any
 
 def new_pipeline(job: Job) -> Any:
     device = None if job.device == "cpu" else int(job.device.removeprefix("cuda:"))
-    return Pipeline(BATCH_SIZE, job.threads, device_id=device, seed=0)
+    return Pipeline(job.recipe.batch_size, job.threads, device_id=device, seed=job.seed)
 
 
 def decoding_device(job: Job) -> str:
@@ -48,7 +48,7 @@ def run(job: Job, pipeline: Any) -> Batches:
     while True:
         images, *objects = pipeline.run()
         fields: list[Any] = [[np.asarray(sample) for sample in field] for field in objects]
-        boxes, labels = fields or ([[]] * BATCH_SIZE, [[]] * BATCH_SIZE)
+        boxes, labels = fields or [[[]] * len(images)] * 2
         if job.device == "cpu":
             yield Batch(np.asarray(images.as_tensor()), *padded(boxes, labels))
         else:

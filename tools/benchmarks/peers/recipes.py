@@ -75,6 +75,8 @@ class Recipe:
     name: str
     size: int
     choose: Callable[[Photo, int, Random], Plan]
+    batch_size: int = 32
+    dtype: str = "float32"
 
     def plan(self, photo: Photo, random: Random) -> Plan:
         return self.choose(photo, self.size, random)

@@ -9,7 +9,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from batches import BATCH_SIZE, Job, Peer
+from batches import Job, Peer
 from recipes import RECIPES, Photo
 
 WARM_UP_BATCHES = 4
@@ -48,9 +48,11 @@ def measure(peer: Peer, job: Job, seconds: float) -> dict[str, float]:
             count = at_least + -at_least % job.threads
             for _ in range(count):
                 images = next(batches).images
-                if images.shape != job.shape or images.dtype != "float32":
-                    raise ValueError(f"a batch is {images.dtype} {images.shape}; expected float32 {job.shape}")
-            return count * BATCH_SIZE
+                if images.shape != job.shape or images.dtype != job.recipe.dtype:
+                    raise ValueError(
+                        f"a batch is {images.dtype} {images.shape}; expected {job.recipe.dtype} {job.shape}"
+                    )
+            return count * job.recipe.batch_size
 
         take(WARM_UP_BATCHES)
         start, cpu_start = time.perf_counter(), cpu_seconds()

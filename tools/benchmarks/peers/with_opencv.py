@@ -7,7 +7,7 @@ import numpy as np
 import stopwatch
 from batches import Array, Batches, Job
 from finish import finish
-from recipes import Plan
+from recipes import Photo, Plan
 from workers import in_workers
 
 REDUCED = {
@@ -26,18 +26,22 @@ def low_pass(shrink: float) -> tuple[int, float]:
     return 2 * math.ceil(1.5 * deviation) + 1, deviation
 
 
-def resized(pixels: Array, width: int, height: int) -> Array:
+def resized(pixels: Array, width: int, height: int, interpolation: int = cv2.INTER_LINEAR) -> Array:
     """Antialiased, in under half the time of INTER_AREA, which moreover aliases when only one axis shrinks."""
     (across, x_deviation), (down, y_deviation) = low_pass(pixels.shape[1] / width), low_pass(pixels.shape[0] / height)
     if across > 1 or down > 1:
         pixels = cv2.GaussianBlur(pixels, (across, down), x_deviation, sigmaY=y_deviation)
-    return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR)
+    return cv2.resize(pixels, (width, height), interpolation=interpolation)
+
+
+def decoded(photo: Photo, reduction: int = 1) -> Array:
+    # The "grayscale" flags are the bare reductions, which combine with any colour flag.
+    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | REDUCED[reduction]
+    return cv2.imdecode(np.fromfile(photo.file, np.uint8), flags)
 
 
 def render(plan: Plan, slot: Array) -> None:
-    # The "grayscale" flags are the bare reductions, which combine with any colour flag.
-    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | REDUCED[plan.reduction()]
-    pixels = cv2.imdecode(np.fromfile(plan.photo.file, np.uint8), flags)
+    pixels = decoded(plan.photo, plan.reduction())
     window = plan.reduced_window()
     finish(resized(pixels[window.rows, window.columns], plan.place.width, plan.place.height), plan, slot)
 

@@ -3,17 +3,24 @@
 import math
 import mmap
 import multiprocessing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import count, cycle, islice
 from multiprocessing.connection import Connection
 from random import Random
 
 import numpy as np
 from batches import Array, Batch, Batches, Job, padded
-from recipes import Plan
+from recipes import Box, Photo, Plan
 
-# Writes one sample into its float32 [3, H, W] slot of a batch.
+Objects = tuple[Sequence[Box], Sequence[int]]  # with their labels
+
+# These write one sample into its [3, H, W] slot of a batch.
 Render = Callable[[Plan, Array], None]
+Fill = Callable[[Photo, Array], Objects]
+
+# Called once in each worker, with that worker's random numbers.
+Start = Callable[[Random], Fill]
 
 # One that the consumer holds, and one being filled.
 BUFFERS_PER_WORKER = 2
@@ -21,26 +28,38 @@ BUFFERS_PER_WORKER = 2
 
 def shared_buffers(job: Job) -> Array:
     shape = (BUFFERS_PER_WORKER, *job.shape)
-    return np.ndarray(shape, np.float32, mmap.mmap(-1, 4 * math.prod(shape)))
+    dtype = np.dtype(job.recipe.dtype)
+    return np.ndarray(shape, dtype, mmap.mmap(-1, dtype.itemsize * math.prod(shape)))
 
 
-def work(job: Job, render: Render, rank: int, buffers: Array, consumer: Connection) -> None:
-    random = Random(rank)
+def work(job: Job, start: Start, rank: int, buffers: Array, consumer: Connection) -> None:
+    fill = start(Random(job.seed * job.threads + rank))
     for photos, images in zip(islice(job.shuffled(), rank, None, job.threads), cycle(buffers)):
         consumer.recv()
-        plans = [job.recipe.plan(photo, random) for photo in photos]
-        for plan, slot in zip(plans, images, strict=True):
-            render(plan, slot)
-        consumer.send(padded([plan.boxes for plan in plans], [plan.labels for plan in plans]))
+        objects = [fill(photo, slot) for photo, slot in zip(photos, images, strict=True)]
+        consumer.send(padded([boxes for boxes, _ in objects], [labels for _, labels in objects]))
+
+
+def following_plans(job: Job, render: Render, random: Random) -> Fill:
+    def fill(photo: Photo, slot: Array) -> Objects:
+        plan = job.recipe.plan(photo, random)
+        render(plan, slot)
+        return plan.boxes, plan.labels
+
+    return fill
 
 
 def in_workers(job: Job, render: Render) -> Batches:
+    return filled_by_workers(job, partial(following_plans, job, render))
+
+
+def filled_by_workers(job: Job, start: Start) -> Batches:
     context = multiprocessing.get_context("fork")
     workers = []
     for rank in range(job.threads):
         buffers = shared_buffers(job)
         ours, theirs = context.Pipe()
-        process = context.Process(target=work, args=(job, render, rank, buffers, theirs), daemon=True)
+        process = context.Process(target=work, args=(job, start, rank, buffers, theirs), daemon=True)
         process.start()
         theirs.close()
         for _ in buffers:
