@@ -1,4 +1,4 @@
-"""Checks results against PyTorch, torchvision, pycocotools, SciPy, h5py and sacreBLEU, and that the models learn."""
+"""Checks results against PyTorch, torchvision, timm, Pillow and other libraries, and that the models learn."""
 
 import argparse
 import os
@@ -11,6 +11,8 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parents[1] / "benchmarks" / "peers"))
 
 import arrays
+import augmenter_draws
+import augmenter_pixels
 import classifiers
 import coco
 import detectors
@@ -18,11 +20,18 @@ import languages
 import learning
 from workshop import ROOT, Workshop
 
+
+def augmenters(shop: Workshop) -> None:
+    augmenter_pixels.each_operation(shop)
+    augmenter_draws.each_policy(shop)
+
+
 QUICK = {
     "logits": classifiers.logits,
     "optimizers": classifiers.optimizers,
     "ssd": detectors.losses_and_priors,
     "imports": detectors.imports,
+    "augmenters": augmenters,
     "coco": coco.twelve_figures,
     "mat": arrays.matlab_files,
     "translators": languages.translators,
