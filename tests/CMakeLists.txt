@@ -123,6 +123,11 @@ add_tests(image_tests
   SOURCES cli/per_box_fields_test.cpp plugins/box_frame_test.cpp plugins/image_levels_test.cpp
   LIBRARIES flowrun::harness flowrun_pack_formats opencv_imgcodecs opencv_imgproc ZLIB::ZLIB)
 
+add_tests(recipe_tests
+  SOURCES cli/partners_test.cpp cli/recipes_test.cpp cli/schedules_test.cpp plugins/markers_test.cpp
+          plugins/recipes_test.cpp
+  LIBRARIES flowrun::harness opencv_imgcodecs opencv_imgproc)
+
 add_tests(output_tests
   SOURCES cli/full_disk_test.cpp cli/names_test.cpp cli/tasks_test.cpp
   LIBRARIES flowrun::harness opencv_imgcodecs opencv_imgproc ZLIB::ZLIB)
