@@ -99,7 +99,7 @@ if(FLOWRUN_WITH_LIBTORCH)
   add_tests(training_tests
     SOURCES cli/exchange_test.cpp cli/groups_test.cpp cli/models_test.cpp cli/parity_test.cpp cli/training_test.cpp
             cli/monitor_test.cpp cli/translation_test.cpp cli/use_test.cpp
-            cli/model_fit_test.cpp cli/torchscript_test.cpp cli/weights_test.cpp
+            cli/batch_formats_test.cpp cli/model_fit_test.cpp cli/torchscript_test.cpp cli/weights_test.cpp
     LIBRARIES flowrun_pack_formats opencv_imgcodecs opencv_imgproc)
   add_dependencies(training_tests branches_stage tiny_net_stage)
 endif()

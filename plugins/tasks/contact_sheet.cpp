@@ -22,7 +22,7 @@ class ContactSheet {
   void setup(Setup& setup) {
     count_ = std::size_t(setup.run[&contract::Run::count].integer());
     classes_ = drawable_names(setup.classes());
-    fields_ = setup.stream[&contract::Stream::fields];
+    fields_ = get_key(setup.stream, &contract::Stream::fields);
   }
 
   void paint(const std::vector<Sample>& batches, const std::filesystem::path& file) const {
@@ -55,7 +55,7 @@ class ContactSheet {
   }
 
   cv::Mat tile(const Sample& batch, const std::string& name, std::int64_t index, std::string caption) const {
-    cv::Mat image = picture_of(batch.read(name).row(index), fields_[name]["normalization"]);
+    cv::Mat image = picture_of(batch.read(name), index, fields_[name]);
     const std::optional<Field> has_labels = batch.find(Meaning::labels);
     const auto labels = has_labels ? batch.read(has_labels->name).row(index).values<const std::int64_t>()
                                    : std::span<const std::int64_t>();
@@ -91,7 +91,7 @@ class ContactSheet {
 
   std::size_t count_ = 0;
   std::vector<std::string> classes_;
-  Value fields_;
+  ByName<contract::FieldDescription> fields_;
 };
 
 }  // namespace

@@ -3,12 +3,14 @@
 
 #include <algorithm>
 #include <cmath>
+#include <flowrun/contracts/stream.hpp>
 #include <flowrun/geometry.hpp>
 #include <flowrun/tensor.hpp>
-#include <flowrun/value.hpp>
 #include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
 #include <string>
+
+#include "formats/image_layout.hpp"
 
 namespace flowrun::tasks {
 
@@ -19,19 +21,16 @@ inline cv::Scalar color_of(std::int64_t label) {
   return pixel.at<cv::Vec3b>(0);
 }
 
-// One image of a batch.
-inline cv::Mat picture_of(const Tensor& planes, const Value& normalization) {
-  std::vector<cv::Mat> channels(3);
-  for (std::size_t channel = 0; channel < 3; ++channel) {
-    const auto value = [&](const char* key, double plain) {
-      return normalization.is_null() ? plain : normalization[key].items()[channel].real();
-    };
-    cv::Mat(int(planes.shape[1]), int(planes.shape[2]), CV_32F, planes.row(std::int64_t(channel)).data)
-        .convertTo(channels[channel], CV_8U, value("std", 1), value("mean", 0));
+// One of a batch's `images`.
+inline cv::Mat picture_of(const Tensor& images, std::int64_t row, const contract::FieldDescription& described) {
+  const FloatImage image = float_image_of(images, row, described.channels_last);
+  const contract::Normalization normalization = described.normalization.value_or(contract::Normalization());
+  cv::Mat picture(image.size.height, image.size.width, CV_8UC3);
+  for (std::size_t i = 0; i < image.values.size(); ++i) {
+    picture.data[i] =
+        cv::saturate_cast<std::uint8_t>(image.values[i] * normalization.std.at(i % 3) + normalization.mean.at(i % 3));
   }
-  cv::Mat image;
-  cv::merge(channels, image);
-  return image;
+  return picture;
 }
 
 // The contents of a file with that extension. The picture may be grey.

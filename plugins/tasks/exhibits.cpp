@@ -44,7 +44,7 @@ class Exhibits {
   void setup(Setup& setup) {
     count_ = setup.run[&contract::Run::count].integer();
     classes_ = {setup.classes()};
-    fields_ = setup.stream[&contract::Stream::fields];
+    fields_ = get_key(setup.stream, &contract::Stream::fields);
     task_ = Task(setup);
   }
 
@@ -56,7 +56,7 @@ class Exhibits {
       const std::int64_t row = (2 * number + 1) * std::ssize(keys) / (2 * count);
       Value shown = Value::table({{"key", keys[std::size_t(row)]}});
       if (const std::optional<Field> image = batch.find(Meaning::image)) {
-        add_picture(picture_of(batch.read(image->name).row(row), fields_[image->name]["normalization"]), shown);
+        add_picture(picture_of(batch.read(image->name), row, fields_[image->name]), shown);
       }
       add_labels(batch, row, shown);
       const Value own = task_.show(batch, row);
@@ -86,7 +86,7 @@ class Exhibits {
 
   std::int64_t count_ = 0;
   ClassNames classes_;
-  Value fields_;
+  ByName<contract::FieldDescription> fields_;
   Task task_;
 };
 

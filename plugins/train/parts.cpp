@@ -2,9 +2,23 @@
 
 #include <flowrun/contracts/batch.hpp>
 
+#include "formats/image_layout.hpp"
 #include "plugins/train/tensors.hpp"
 
 namespace flowrun::train {
+namespace {
+
+// The type and the layout change in one pass on the tensor's device, and in none if both are right already.
+at::Tensor as_model_images(const at::Tensor& stored, const Field& field, const Settings& settings) {
+  const bool channels_last = has_channels_last(field.shape, settings.fields[field.name].channels_last);
+  const at::MemoryFormat format =
+      settings.channels_last && stored.dim() == 4 ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous;
+  const at::Tensor images = channels_last ? stored.permute({0, 3, 1, 2}) : stored;
+  if (images.scalar_type() == at::kFloat) return images.contiguous(format);
+  return images.to(at::kFloat, /*non_blocking=*/false, /*copy=*/false, format);
+}
+
+}  // namespace
 
 at::Tensor laid_out(const at::Tensor& tensor, const Settings& settings) {
   return settings.channels_last && tensor.dim() == 4 ? tensor.contiguous(at::MemoryFormat::ChannelsLast) : tensor;
@@ -15,7 +29,7 @@ Tensors tensors_of(const Sample& batch, at::Device device, const Settings& setti
   for (const Field& field : batch.fields()) {
     const bool stays = std::ranges::count(settings.host_fields, field.name) > 0;
     const at::Tensor tensor = stays ? borrow(batch.read(field.name)) : borrow(batch.on_device(field.name), device);
-    tensors[field.name] = field.meaning == Meaning::image ? laid_out(tensor, settings) : tensor;
+    tensors[field.name] = field.meaning == Meaning::image ? as_model_images(tensor, field, settings) : tensor;
   }
   return tensors;
 }

@@ -21,7 +21,7 @@ struct Part {
 // conversion on a GPU's tensor cores.
 at::Tensor laid_out(const at::Tensor& tensor, const Settings& settings);
 
-// They may share the batch's memory.
+// They may share the batch's memory. Images are float32 [B, 3, H, W], whatever the batcher has made.
 Tensors tensors_of(const Sample& batch, at::Device device, const Settings& settings);
 std::vector<Part> parts_of(const Sample& batch, at::Device device, const Settings& settings);
 

@@ -83,6 +83,7 @@ struct Settings {
   bool channels_last = true;
   std::vector<std::string> sparse_parameters;
   std::vector<std::string> host_fields;
+  ByName<contract::FieldDescription> fields;  // of the training chain
   std::string task;
   std::int64_t classes = 0;
   std::int64_t targets = 0;

@@ -100,6 +100,7 @@ class Trainer {
     set_key(setup.stream, &Stream::accumulate, settings_.accumulate);
     settings_.channels_last = !stream.row_major;
     settings_.host_fields = stream.host_fields;
+    settings_.fields = stream.fields;
     if (settings_.run.applies_checkpoint) return;
     settings_.task = stream.task.value_or("");
     settings_.classes = std::ssize(stream.classes);

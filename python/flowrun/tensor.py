@@ -17,6 +17,8 @@ class Tensor:
         return self._array.__dlpack__(**options)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        if self.dtype == "bfloat16":
+            raise TypeError('NumPy has no bfloat16\n  use torch.from_dlpack, or give the batcher dtype = "float16"')
         import numpy  # only NumPy calls this, and the package does not need it otherwise
 
         return (numpy.array if copy else numpy.asarray)(numpy.from_dlpack(self), dtype)

@@ -46,6 +46,27 @@ class Batches(LoaderCase):
         with_numpy = Path(os.environ["FLOWRUN_ENV"]) / "bin/python"
         self.assertEqual(self.python(script, interpreter=with_numpy), "(16, 3, 16, 16) float32 [True, False]\n")
 
+    def test_images_come_in_the_batchers_type_and_layout(self):
+        plain = {**SMALL, "train.resize": {"stage": "resize", "width": 48, "height": 32}}
+        plain = {**plain, "train.normalize.enabled": False}
+        expected = torch.from_dlpack(next(iter(flowrun.Loader("builtin:ssd_voc", set=plain)))["image"])
+        for dtype, levels in {"float32": 0, "float16": 0.07, "bfloat16": 0.51, "uint8": 0.51}.items():
+            changes = {**plain, "train.batcher.dtype": dtype, "train.batcher.channels_last": True}
+            image = next(iter(flowrun.Loader("builtin:ssd_voc", set=changes)))["image"]
+            self.assertEqual((image.shape, image.dtype), ((16, 32, 48, 3), dtype))
+            found = torch.from_dlpack(image)
+            self.assertEqual(found.dtype, getattr(torch, dtype))
+            self.assertLessEqual((found.permute(0, 3, 1, 2).float() - expected).abs().max().item(), levels)
+
+    def test_dump_keeps_bfloat16_which_numpy_is_told_not_to_take(self):
+        changes = {**SMALL, "train.batcher.dtype": "bfloat16"}
+        batch = next(iter(flowrun.Loader("builtin:ssd_voc", set=changes)))
+        (dumped,) = self.dump("builtin:ssd_voc", 1, *(f"--set={path}={value}" for path, value in changes.items()))
+        self.assertEqual(dumped["image"].dtype, torch.bfloat16)
+        self.assertTrue(torch.equal(torch.from_dlpack(batch["image"]), dumped["image"]))
+        with self.assertRaisesRegex(TypeError, 'dtype = "float16"'):
+            batch["image"].__array__()
+
     def test_python_values_mean_what_they_would_in_a_graph(self):
         crop = {"stage": "center_crop", "size": 20, "fill": (1, 2.5, 3), "enabled": True}
         loader = flowrun.Loader("builtin:ssd_voc", set={"train.resize": crop, "train.batcher.size": "3"})

@@ -46,8 +46,9 @@ PriorPlan PriorPlan::completed(const std::string& backbone, std::size_t maps, Si
   return plan;
 }
 
-std::vector<Box> PriorPlan::place(std::span<const Size> cells, Size image, Size planned) const {
-  const double scale = double(std::min(image.width, image.height)) / std::min(planned.width, planned.height);
+std::vector<Box> PriorPlan::place(std::span<const Size> cells, Size image, Size planned, bool keep_sizes) const {
+  const double scale =
+      keep_sizes ? 1.0 : double(std::min(image.width, image.height)) / std::min(planned.width, planned.height);
   std::vector<PriorMap> maps;
   for (std::size_t i = 0; i < cells.size(); ++i) {
     const Point even{double(image.width) / cells[i].width, double(image.height) / cells[i].height};

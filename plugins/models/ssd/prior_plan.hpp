@@ -18,8 +18,9 @@ struct PriorPlan {
   // Fills in what is not given, for images of that size. Without steps, a map's cells divide the image evenly.
   PriorPlan completed(const std::string& backbone, std::size_t maps, Size image) const;
 
-  // Of a completed plan. For an image of another size than planned, the priors scale with it.
-  std::vector<Box> place(std::span<const Size> cells, Size image, Size planned) const;
+  // Of a completed plan. For an image of another size than planned, the priors scale with it, unless they
+  // `keep_sizes`.
+  std::vector<Box> place(std::span<const Size> cells, Size image, Size planned, bool keep_sizes = false) const;
 };
 
 }  // namespace flowrun::models

@@ -18,6 +18,8 @@ struct SsdSettings {
   PriorPlan priors;
   DetectSettings detect;
   Size image;
+  // Convolutions cannot tell an image's size, so priors that scaled with it would give one object several targets.
+  bool learns_several_sizes = false;
   std::int64_t classes = 0;
 };
 
@@ -82,7 +84,8 @@ class SsdNetwork final : public Network {
     TORCH_CHECK(
         settings_.backbone == "small" || (size.width >= settings_.image.width && size.height >= settings_.image.height),
         "the model is built for images of ", settings_.image.width, " by ", settings_.image.height, ", and gets ",
-        size.width, " by ", size.height, "\n  resize them to that in every chain, or set the model's `size`");
+        size.width, " by ", size.height,
+        "\n  resize them to that in every chain, or set the model's `size` to the least that it gets");
     const std::vector<at::Tensor> maps = backbone_->forward(images);
     place_priors(size, maps);
     return heads_(maps);
@@ -100,7 +103,7 @@ class SsdNetwork final : public Network {
     std::vector<Size> cells;
     cells.reserve(features.size());
     for (const at::Tensor& map : features) cells.push_back({int(map.size(3)), int(map.size(2))});
-    priors_ = plan_.place(cells, size, settings_.image);
+    priors_ = plan_.place(cells, size, settings_.image, settings_.learns_several_sizes);
   }
 
   SsdSettings settings_;
@@ -128,7 +131,8 @@ class Ssd {
     schema
         .param(
             "size", size_,
-            "The side of the images, which decides the extra layers. If not set, what the last resize or crop gives.")
+            "The side of the images, which decides the extra layers. If not set, what the last resize or crop gives. "
+            "With `sizes`, the one that the priors are made for: the least, or for `small` the middle one.")
         .between(64, 32768);
     schema.param("priors", settings_.priors, "What is not given follows from the backbone's maps, as in the paper.");
     DetectSettings& detect = settings_.detect;
@@ -143,7 +147,14 @@ class Ssd {
     require_fields(setup, {"image", "boxes", "labels"});
     settings_.classes = std::ssize(setup.classes());
     if (settings_.classes == 0) throw Refusal("the data has no labelled box\n  `flowrun preview` shows what is read");
-    settings_.image = image_size(setup.stream[&Stream::fields]["image"][&contract::FieldDescription::size]);
+    const Value announced = setup.stream[&Stream::fields]["image"][&contract::FieldDescription::size];
+    settings_.image = image_size(announced);
+    settings_.learns_several_sizes = announced.is_null() && size_.has_value();
+    if (announced.is_null() && !size_ && !setup.run[&contract::Run::applies_checkpoint].flag()) {
+      setup.warn(
+          "it does not know the size of the images, so its priors scale with each batch's\n  with `sizes`, set the "
+          "model's `size` to the middle one");
+    }
     setup.stream.entry(&Stream::task) = "detection";
     setup.stream.entry(&Stream::host_fields) = Value::list({"boxes", "labels"});
     static const std::map<std::string, const char*> usual{{"vgg16", "hf:timm/vgg16.tv_in1k"},
@@ -186,7 +197,8 @@ class Ssd {
     if (announced.is_null() && is_small) return {256, 256};
     if (announced.is_null()) {
       throw Refusal(
-          "it does not know the size of the images\n  add a `resize` to a fixed size, or set the model's `size`");
+          "it does not know the size of the images\n  add a `resize` to a fixed size, or set the model's `size`; "
+          "with `sizes`, to the least");
     }
     const Size size{int(announced.items().at(0).integer()), int(announced.items().at(1).integer())};
     if (!is_small && std::min(size.width, size.height) < 64) {

@@ -8,6 +8,7 @@
 #include "formats/checksum.hpp"
 #include "formats/formatted.hpp"
 #include "runtime/base/progress.hpp"
+#include "runtime/commands/check/augmenters.hpp"
 #include "runtime/pipeline/pipeline.hpp"
 
 namespace flowrun::runtime {
@@ -19,6 +20,22 @@ std::size_t decoder_after(const Assembly& assembly, const DataPath& path, std::s
     if (assembly.stream(at)["fields"]["image"]["decoded_by"] == Value(at.id)) return node;
   }
   return reader;
+}
+
+// The batcher, or the node before those at the path's end that move boxes by chance. Such a stage stays in the path
+// if it also sets the size, and the slivers that it cuts are no fault of the data.
+std::size_t last_node_without_chance(const Assembly& assembly, const DataPath& path) {
+  std::size_t found = path.nodes.size() - 1;
+  bool must_look_earlier = path.discards;
+  for (std::size_t node = found; path.nodes[node].inputs.size() == 1;) {
+    node = path.nodes[node].inputs[0];
+    const PathNode& at = path.nodes[node];
+    if (at.stage == nullptr) continue;
+    if (must_look_earlier) found = node;
+    must_look_earlier = contract::image_of(assembly.stream(*at.node)).moved_by == at.node->id;
+    if (must_look_earlier && !at.node->parameters.contains("probability")) break;
+  }
+  return found;
 }
 
 std::uint64_t mixed(std::uint64_t so_far, std::uint64_t part) { return flowrun_random(so_far ^ part, part); }
@@ -37,9 +54,14 @@ Inspection::Inspection(Assembly& assembly, const DataPath& path, const Stage* ta
     if (const std::optional<std::size_t> cache = std::exchange(reader.keeper, {})) path_.nodes[*cache].stage = nullptr;
     chunk = std::max(chunk, reader.samples_per_chunk);
   }
+  const bool has_size = contract::image_of(path_.stream).size.has_value();
   for (PathNode& at : path_.nodes) {
-    if (at.augments || at.node->takes_pairs()) at.stage = nullptr;
+    if (!is_augmenter(at) && !at.node->takes_pairs()) continue;
+    // A mosaic may be all that gives the images one size, and then no batch can be made without it.
+    if (takes_partners(at) && at.node->span.size() == 0 && !has_size) path_.discards = true;
+    at.stage = nullptr;
   }
+  task_node_ = last_node_without_chance(assembly, path_);
   // Whole decoded images wait for their batch, so it is small.
   path_.sampler = Sampler(Mixture::of(std::move(all)), false, Random(0), 4 * chunk * assembly.graph().budget().threads);
   path_.inspect = [this](std::size_t node, const Draw& draw, Record& sample) { see(node, draw, sample); };
@@ -68,7 +90,7 @@ void Inspection::see(std::size_t node, const Draw& draw, Record& sample) {
     statistics_.add(sample, hashes.whole);
     hashes.is_sound = true;
   }
-  if (node + 1 == path_.nodes.size() && task_ != nullptr) {
+  if (node == task_node_ && task_ != nullptr) {
     const auto& task = task_->ability<flowrun_task>(FLOWRUN_TASK);
     if (task.check != nullptr) task_->check(task.check(task_->instance(), &sample), sample.key);
   }

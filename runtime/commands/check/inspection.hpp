@@ -46,6 +46,7 @@ class Inspection {
   Assembly& assembly_;
   DataPath path_;
   const Stage* task_;
+  std::size_t task_node_ = 0;  // where it sees the samples
   Statistics statistics_;
   std::vector<Source> sources_;  // by reader
 };

@@ -1,4 +1,4 @@
-// `dump` and `preview`: the first batches of a chain, as the trainer would get them.
+// `dump` and `preview`: the first batches of a chain, as its batcher makes them.
 #include <algorithm>
 #include <flowrun/contracts/batch.hpp>
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <string_view>
 
 #include "formats/formatted.hpp"
 #include "formats/json.hpp"
@@ -25,8 +26,9 @@ struct StageKind {
   const char* heading;
 };
 
-constexpr std::array<StageKind, 15> stage_kinds{{{FLOWRUN_READER, "Readers"},
+constexpr std::array<StageKind, 16> stage_kinds{{{FLOWRUN_READER, "Readers"},
                                                  {FLOWRUN_TRANSFORM, "Decoders and augmenters"},
+                                                 {FLOWRUN_PARTNERS, "Augmenters that take partners"},
                                                  {FLOWRUN_PAIR_TRANSFORM, "Augmenters of pairs"},
                                                  {FLOWRUN_BATCHER, "Batchers"},
                                                  {FLOWRUN_TRAINER, "Trainers"},
@@ -140,6 +142,7 @@ Lines list(const std::vector<const Plugin*>& plugins, bool markdown) {
     bool first = true;
     for (const Plugin* plugin : plugins) {
       if (!plugin->has(kind.ability)) continue;
+      if (std::string_view(kind.ability) == FLOWRUN_TRANSFORM && plugin->has(FLOWRUN_PARTNERS)) continue;
       if (std::exchange(first, false)) {
         lines.insert(lines.end(), {"", std::string(markdown ? "## " : "") + kind.heading});
       }
@@ -149,7 +152,7 @@ Lines list(const std::vector<const Plugin*>& plugins, bool markdown) {
         add_parameters(plugin->schema()["parameters"], true, lines);
       } else {
         const std::size_t first_sentence = std::min(summary.find(". "), summary.size()) + 1;
-        lines.push_back(formatted("  {:<16}{}", plugin->name() + " ", summary.substr(0, first_sentence)));
+        lines.push_back(formatted("  {:<20}{}", plugin->name() + " ", summary.substr(0, first_sentence)));
       }
     }
   }

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "formats/formatted.hpp"
+#include "formats/image_layout.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -45,26 +46,42 @@ const StoredField* find(const Record& record, const std::string& name) {
 
 Floats floats_of(const StoredField& field) { return field.tensor().values<float>(); }
 
-// Empty if they can be compared.
-std::string misfit(const StoredField* first, const StoredField* second) {
-  const auto form = [](const StoredField* field) {
-    return field == nullptr ? "missing" : field->dtype.name() + " " + field->shape.text();
-  };
-  return form(first) == form(second)
-             ? ""
-             : formatted("it is {} in the first, and {} in the second", form(first), form(second));
+// Images compare in any type and layout.
+std::string compared_form(const StoredField* field) {
+  if (field == nullptr) return "missing";
+  const Shape& shape = field->shape;
+  if (field->meaning != Meaning::image) return field->dtype.name() + " " + shape.text();
+  const bool channels_last = has_channels_last(shape, field->channels_last);
+  return (channels_last ? Shape{shape[0], shape[3], shape[1], shape[2]} : shape).text();
 }
 
-double mean_levels(const Tensor& first, const Tensor& second,
+// Empty if they can be compared.
+std::string misfit(const StoredField* first, const StoredField* second) {
+  const std::string one = compared_form(first);
+  const std::string other = compared_form(second);
+  return one == other ? "" : formatted("it is {} in the first, and {} in the second", one, other);
+}
+
+double mean_levels(const StoredField& first, const StoredField& second, std::int64_t row,
                    const std::optional<contract::Normalization>& normalization) {
+  const std::vector<float> a = float_image_of(first.tensor(), row, first.channels_last).values;
+  const std::vector<float> b = float_image_of(second.tensor(), row, second.channels_last).values;
   double total = 0;
-  for (std::int64_t channel = 0; channel < 3; ++channel) {
-    const double deviation = normalization ? normalization->std.at(std::size_t(channel)) : 1;
-    const Floats a = first.row(channel).values<float>();
-    const Floats b = second.row(channel).values<float>();
-    for (std::size_t i = 0; i < a.size(); ++i) total += std::abs(a[i] - b[i]) * deviation;
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    total += std::abs(a[i] - b[i]) * (normalization ? normalization->std.at(i % 3) : 1.0);
   }
-  return std::isnan(total) ? unmeasurable : total / double(first.shape.elements());
+  return std::isnan(total) ? unmeasurable : total / double(a.size());
+}
+
+// The most that the batcher's type moves a level, as a share of 256. For float32 that counts as nothing.
+double image_rounding(const Side& side) {
+  double most = 0;
+  for (const auto& [name, field] : get_key(side.plan().data().stream, &contract::Stream::fields)) {
+    if (field.dtype == "bfloat16") most = std::max(most, 0x1p-8);
+    if (field.dtype == "uint8") most = std::max(most, 0x1p-9);
+    if (field.dtype == "float16") most = std::max(most, 0x1p-11);
+  }
+  return most;
 }
 
 class Comparison {
@@ -200,12 +217,13 @@ class Comparison {
     if (first == nullptr || second == nullptr || !difference.remark.empty()) return;
     difference.size = 0;
     const bool is_image = first->meaning == Meaning::image;
+    const bool is_one_format = first->dtype == second->dtype && first->channels_last == second->channels_last;
     if (is_image) difference.tolerance = tolerances_.levels;
     for (std::int64_t row = 0; row < first->shape[0]; ++row) {
       const Tensor a = first->tensor().row(row);
       const Tensor b = second->tensor().row(row);
-      if (std::ranges::equal(a.bytes(), b.bytes())) continue;
-      note(difference, is_image ? mean_levels(a, b, normalization) : unmeasurable, std::size_t(row));
+      if (is_one_format && std::ranges::equal(a.bytes(), b.bytes())) continue;
+      note(difference, is_image ? mean_levels(*first, *second, row, normalization) : unmeasurable, std::size_t(row));
       if (!is_image) difference.remark = "its values differ, and they should be identical";
     }
   }
@@ -228,6 +246,10 @@ Tolerances Tolerances::between(const Side& first, const Side& second, double fac
     tolerances.levels = 2;
     rounding = std::max(rounding, 0x1p-8);
   }
+  // Even in one type, pixels that differ at all are rounded apart now and then.
+  const std::array types{image_rounding(first), image_rounding(second)};
+  if (types[0] != types[1] || tolerances.levels > 0) rounding = std::max({rounding, types[0], types[1]});
+  if (types[0] != types[1]) tolerances.levels += 256 * (types[0] + types[1]);
   return {factor * tolerances.levels, factor * std::max(2e-4, 16 * rounding)};
 }
 

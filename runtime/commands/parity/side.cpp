@@ -33,7 +33,9 @@ Record rearranged(const Record& batch, std::span<const std::size_t> places) {
   for (std::size_t row = 0; const std::string& key : get_key(batch.attributes, &Batch::keys)) keys[places[row++]] = key;
   set_key(result.attributes, &Batch::keys, keys);
   for (const StoredField& field : batch.fields()) {
-    const Tensor target = result.add(field.name, field.meaning, field.dtype, field.shape).tensor();
+    StoredField& added = result.add(field.name, field.meaning, field.dtype, field.shape);
+    added.channels_last = field.channels_last;
+    const Tensor target = added.tensor();
     for (std::size_t row = 0; row < places.size(); ++row) {
       std::ranges::copy(field.tensor().row(std::int64_t(row)).bytes(),
                         target.row(std::int64_t(places[row])).bytes().begin());

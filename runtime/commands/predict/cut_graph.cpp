@@ -1,6 +1,8 @@
 #include "runtime/commands/predict/cut_graph.hpp"
 
 #include <algorithm>
+#include <array>
+#include <flowrun/contracts/snapshot.hpp>
 
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
@@ -77,24 +79,85 @@ Value reader_of(const Value& stored, const Ids& inputs) {
 
 Value frame_node() { return Value::table({{"stage", "frame"}}); }
 
+void copy_keys(const Value& from, const Ids& keys, Value& to) {
+  for (const std::string& key : keys) {
+    if (!from[key].is_null()) to.entry(key) = from[key];
+  }
+}
+
+// The training chain's last `resize` or `letterbox`, with its `stage`, or null. What is padded stays so through a
+// later `resize`, and a mosaic pads what has not been stretched.
+Value last_scaling(const Value& stored) {
+  Value node;
+  const auto chains = get_key(stored, &contract::Snapshot::preprocessing);
+  if (chains.empty()) return node;
+  for (const contract::PreprocessingStep& step : chains.front().second) {
+    const bool pads = node["stage"] == Value("letterbox");
+    const bool stretches = node.contains("size") || node.contains("width") || node["sizes"].size() > 0;
+    if (step.stage == "resize" && pads) {
+      copy_keys(step.parameters, {"sizes"}, node);
+    } else if (step.stage == "resize" || step.stage == "letterbox") {
+      node = Value::table({{"stage", step.stage}});
+      copy_keys(step.parameters, step.parameters.keys(), node);
+    } else if (step.stage == "mosaic" && !pads && !stretches) {
+      node = Value::table({{"stage", "letterbox"}});
+      copy_keys(step.parameters, {"size", "width", "height", "fill"}, node);
+    }
+  }
+  return node;
+}
+
+// What brings a photo to the size that the trainer got, or to the middle one of several. Null if nothing does.
+Value scaling_node(const Value& stored) {
+  const contract::FieldDescription image = contract::image_of(stored["stream"]);
+  Value node = last_scaling(stored);
+  auto sizes = from_value<std::vector<int>>(node["sizes"]);
+  node.erase("sizes");
+  if (!image.size && sizes.empty()) return node;
+  std::ranges::sort(sizes);
+  const int middle = sizes.empty() ? 0 : sizes[sizes.size() / 2];
+  const std::array<int, 2> size = image.size.value_or(std::array{middle, middle});
+  for (const char* key : {"size", "shorter_side", "longer_side"}) node.erase(key);
+  if (node.is_null()) node.entry("stage") = "resize";
+  if (image.padded_with) {
+    node.entry("stage") = "letterbox";
+    node.entry("fill") = Value::list(*image.padded_with);
+  }
+  node.entry("width") = size[0];
+  node.entry("height") = size[1];
+  return node;
+}
+
+std::string scaling_text(const Value& node) {
+  if (node.is_null()) return "left at its size";
+  const Value& width = node[node.contains("size") ? "size" : "width"];
+  const Value& height = node[node.contains("size") ? "size" : "height"];
+  if (width.is_null()) return "resized with its aspect kept";
+  return formatted("{} to {} by {}", node["stage"] == Value("letterbox") ? "letterboxed" : "stretched", width.integer(),
+                   height.integer());
+}
+
 CutGraph with_plain_chain(Document document, const Value& stored, const Ids& inputs) {
   keep_only(document, stored, {});
   Value nodes = Value::list({reader_of(stored, inputs)});
+  Value batcher = Value::table({{"stage", "batcher"}, {"size", 32}});
   if (const Value& image = stored["stream"]["fields"]["image"]; !image.is_null()) {
     Value decoder = stored["stream"]["decoding"];
     decoder.entry("stage") = "decoder";
     nodes.append(decoder);
     nodes.append(frame_node());
-    if (const Value& size = image[&contract::FieldDescription::size]; !size.is_null()) {
-      nodes.append(Value::table({{"stage", "resize"}, {"width", size.items().at(0)}, {"height", size.items().at(1)}}));
-    }
+    const Value scaling = scaling_node(stored);
+    if (!scaling.is_null()) nodes.append(scaling);
     if (Value normalize = normalization_of(stored["stream"]); !normalize.is_null()) {
       normalize.entry("stage") = "normalize";
       nodes.append(normalize);
     }
-    note("the run has no validation chain, so each image is stretched and normalised to what the trainer got");
+    batcher.entry("size") = 1;
+    copy_keys(image, {"dtype", "channels_last"}, batcher);
+    note(formatted("the run has no validation chain, so each image is {}, and normalised as in training",
+                   scaling_text(scaling)));
   }
-  nodes.append(Value::table({{"stage", "batcher"}, {"size", stored["stream"]["fields"].contains("image") ? 1 : 32}}));
+  nodes.append(batcher);
   Setting chain = node_of(nodes, document);
   chain.key = "the inputs";
   document.chains.put(std::move(chain));

@@ -5,6 +5,7 @@
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
 #include "runtime/base/console.hpp"
+#include "runtime/commands/check/augmenters.hpp"
 #include "runtime/graph/override.hpp"
 #include "runtime/setup/batching.hpp"
 #include "runtime/setup/node_table.hpp"
@@ -27,7 +28,7 @@ DataPath readers_alone(DataPath path) {
 
 DataPath unaugmented(DataPath path) {
   for (PathNode& at : path.nodes) {
-    if (at.augments) at.stage = nullptr;
+    if (is_augmenter(at)) at.stage = nullptr;
   }
   return path;
 }
@@ -44,6 +45,11 @@ class Profiler {
     note(formatted("{}: {} {}, on {}, with {}", path_.batcher().chain,
                    counted(path_.sampler.samples_per_epoch(), path_.is_generated() ? "generated sample" : "sample"),
                    batching_text(path_), assembly.graph().devices().text(), budget_.text()));
+    for (const PathNode& at : path_.nodes) {
+      if (!takes_partners(at)) continue;
+      note(formatted("{} takes partners, which count in each node's time for a sample, and not in reading alone",
+                     at.node->id));
+    }
     assembly.findings().tell();
     costs_.batch = double(path_.sampler.batch_size());
   }
@@ -59,7 +65,7 @@ class Profiler {
     nodes_ = node_rows();
     rates_.entry("reading") = rate_of(trials_.data_path(readers_alone(path_), budget_, begin("reading alone", 0.04)));
     rates_.entry("without_augmenters") = Value();
-    if (std::ranges::count(path_.nodes, true, &PathNode::augments) > 0) {
+    if (std::ranges::any_of(path_.nodes, is_augmenter)) {
       try {
         rates_.entry("without_augmenters") =
             rate_of(trials_.data_path(unaugmented(path_), budget_, begin("the data path without augmenters", 0.06)));

@@ -1,5 +1,7 @@
 #include "runtime/commands/profile/trials.hpp"
 
+#include <flowrun/contracts/stream.hpp>
+
 #include "runtime/train/replica_pool.hpp"
 #include "runtime/train/training.hpp"
 
@@ -29,8 +31,10 @@ Trials::Steps Trials::repeated(const ReplicaPlan& plan, const std::optional<Repl
   Budget budget = plan.graph().budget();
   if (alone) budget.processes = budget.replicas = alone->replicas;
   const Sampler& sampler = plan.data().sampler;
-  // Batches by length differ, so several stand for them.
-  const std::int64_t batches = sampler.is_bucketed() ? std::min<std::int64_t>(4, sampler.batches_per_epoch()) : 1;
+  // Batches by length differ, and so may those of images without a fixed size, so several stand for them.
+  const contract::FieldDescription image = contract::image_of(plan.data().stream);
+  const bool differ = sampler.is_bucketed() || (!image.meaning.empty() && !image.size);
+  const std::int64_t batches = differ ? std::min<std::int64_t>(4, sampler.batches_per_epoch()) : 1;
   Engine engine(budget.threads);
   Pipeline pipeline(engine, plan.data(), budget, plan.cuts());
   pipeline.start({}, batches);

@@ -160,6 +160,27 @@ flowrun_status StageUnderTest::show_report(Record& report) const {
   return status == FLOWRUN_OK ? observer.observe(stage_->instance(), &report, nullptr) : status;
 }
 
+// As in a run, where partners may be skipped, every eighth sample gets one fewer than it asks for, and the last none.
+flowrun_status StageUnderTest::apply_with_partners(std::size_t number, Record& sample, std::uint64_t key) const {
+  constexpr std::int32_t most_allowed = 64;
+  const auto& ability = stage_->ability<flowrun_partners>(FLOWRUN_PARTNERS);
+  std::int32_t count = 0;
+  stage_->check(ability.count(stage_->instance(), key, &count), title(number));
+  if (count < 0 || count > most_allowed) {
+    throw Error(formatted("it asks for {} partners\n  ask for 0 to {}", count, most_allowed));
+  }
+  if (number % 8 == 7 && count > 0) count = number + 1 == size_ ? 0 : count - 1;
+  Item partners(static_cast<std::size_t>(count));
+  std::vector<flowrun_sample*> handles(partners.size());
+  for (std::size_t i = 0; i < partners.size(); ++i) {
+    partners[i] = data_.samples[(number + 7 * (i + 1)) % data_.samples.size()];
+    partners[i].load = sample.load;
+    partners[i].batch_key = sample.batch_key;
+    handles[i] = &partners[i];
+  }
+  return ability.apply(stage_->instance(), &sample, handles.data(), count, key);
+}
+
 flowrun_status StageUnderTest::call(std::size_t number, Item& item) const {
   void* instance = stage_->instance();
   if (node_.role == Role::batcher) return make_batch(item);
@@ -168,12 +189,16 @@ flowrun_status StageUnderTest::call(std::size_t number, Item& item) const {
     return stage_->ability<flowrun_reader>(FLOWRUN_READER).read(instance, index_of(number), item.data());
   }
   const std::uint64_t key = Random(1).keyed(number).key();
+  if (group_ == 1 && plugin().has(FLOWRUN_PARTNERS)) return apply_with_partners(number, item[0], key);
   if (group_ == 1) return stage_->ability<flowrun_transform>(FLOWRUN_TRANSFORM).apply(instance, item.data(), key);
   return stage_->ability<flowrun_pair_transform>(FLOWRUN_PAIR_TRANSFORM).apply(instance, item.data(), &item[1], key);
 }
 
 void StageUnderTest::process(std::size_t number, Item& item) const {
-  for (Record& record : item) record.load = &stage_->load;
+  for (Record& record : item) {
+    record.load = &stage_->load;
+    record.batch_key = Random(2).keyed(number).key();
+  }
   flowrun_status status = call(number, item);
   if (status == FLOWRUN_OK && node_.role != Role::batcher) {
     status = guard([&] { std::ranges::for_each(item, check_rows); });

@@ -2,6 +2,7 @@
 // reports.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -48,6 +49,7 @@ class StageUnderTest {
 
  private:
   flowrun_status call(std::size_t number, Item& item) const;
+  flowrun_status apply_with_partners(std::size_t number, Record& sample, std::uint64_t key) const;
   flowrun_status make_batch(Item& item) const;
   flowrun_status show_report(Record& report) const;
 
