@@ -59,7 +59,7 @@ if(FLOWRUN_WITH_PYTHON)
 endif()
 
 foreach(graph ssd_voc ssd300_voc ssd512_flat resnet50 finetune mat_regression nmt_lstm nmt_transformer nmt_large_vocab
-              bench_ssd300 bench_resnet224)
+              bench_ssd300 bench_resnet224 bench_randaugment224 bench_trivialaugment224 bench_mosaic640)
   configure_file(graphs/${graph}.toml share/flowrun/graphs/${graph}.toml COPYONLY)
 endforeach()
 configure_file(runtime/commands/cli/completion/bash.sh share/bash-completion/completions/flowrun COPYONLY)

@@ -26,8 +26,8 @@ Pixels transposed(const Pixels& pixels, Scratch& scratch) {
 }  // namespace
 
 void LayerRows::start(const Layer& layer, Size size, bool covers) {
-  prefiltered_ = prefiltered(layer);
-  layer_ = prefiltered_ ? &*prefiltered_ : &layer;
+  rearranged_ = rearranged(layer);
+  layer_ = rearranged_ ? &*rearranged_ : &layer;
   width_ = size.width;
   covers_ = covers;
   is_resampled_ = layer.source && is_upright(layer.to_source) && layer.filter != Filter::nearest;

@@ -32,11 +32,11 @@ class LayerRows {
   Coverage coverage(int y, Columns columns);
 
   // Lets go of the sources that it has made.
-  void finish() { prefiltered_.reset(); }
+  void finish() { rearranged_.reset(); }
 
  private:
   const Layer* layer_ = nullptr;
-  std::optional<Layer> prefiltered_;
+  std::optional<Layer> rearranged_;
   int width_ = 0;
   bool covers_ = false;
   bool is_resampled_ = false;

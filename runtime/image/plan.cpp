@@ -136,6 +136,20 @@ void ImagePlan::paste(ImagePlan other, int x, int y, float opacity) {
   add(std::move(layer));
 }
 
+std::optional<ImagePlan> ImagePlan::resampled(const Region& region, const Affine& back, Size size,
+                                              Filter filter) const {
+  ImagePlan result = *this;
+  result.size_ = size;
+  for (Layer& layer : result.layers_) {
+    if (!can_resample(layer, back, filter)) return std::nullopt;
+    layer.window = layer.window.within(region.mapped(layer.to_source));
+    layer.to_source = back.then(layer.to_source);
+    layer.filter = filter;
+  }
+  result.drop_hidden_layers();
+  return result;
+}
+
 ImagePlan ImagePlan::part(int shrink, const flowrun_rect& rect) const {
   ImagePlan result = *this;
   result.size_ = {rect.width, rect.height};

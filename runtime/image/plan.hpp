@@ -57,6 +57,10 @@ class ImagePlan {
   // The plan for a part of its image, which may be shrunk. Unlike after a crop, the filters reach beyond that part.
   ImagePlan part(int shrink, const flowrun_rect& rect) const;
 
+  // The plan for a `region` of its image, on the pixels of another that `back` leads from. Whatever it gives outside
+  // that region is not to be shown. Nothing if that would differ from rendering first.
+  std::optional<ImagePlan> resampled(const Region& region, const Affine& back, Size size, Filter filter) const;
+
   // For a plan of one layer. The new source has the same pixels.
   void replace_source(std::shared_ptr<const PixelSource> source) { layers_.at(0).source = std::move(source); }
 

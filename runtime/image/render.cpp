@@ -55,9 +55,9 @@ class RowMaker {
       if (layers_.size() <= i) layers_.push_back(std::make_unique<LayerRows>());
       layers_[i]->start(layers[i], plan.size(), i == 0 && !plan.fill());
     }
-    are_tiles_ = !plan.overlaps();
+    are_tiles_ = !plan.overlaps() && (plan.fill() || layers.size() == 1);
     for (std::size_t i = 0; i < layers.size(); ++i) {
-      are_tiles_ = are_tiles_ && (layers_[i]->is_resampled() || (layers.size() == 1 && !plan.fill()));
+      are_tiles_ = are_tiles_ && (layers_[i]->is_resampled() || !plan.fill());
     }
     const bool needs_sum = !are_tiles_ || layers.size() > 1;
     const std::size_t pitch = hwy::RoundUpTo(std::size_t(width_), 16) + row_padding + 16;
@@ -77,7 +77,11 @@ class RowMaker {
 
   // In levels of 255. Valid until the next call.
   const Planes& make(int y) {
-    if (!are_tiles_ || !make_tiled(y)) make_layered(y);
+    if (are_tiles_ && !plan_.fill()) {
+      layers_[0]->make(y, {0, width_}, row_);
+    } else if (!are_tiles_ || !make_tiled(y)) {
+      make_layered(y);
+    }
     return row_;
   }
 
@@ -121,7 +125,6 @@ class RowMaker {
     const Planes own{row_[0] + tile.columns.begin, row_[1] + tile.columns.begin, row_[2] + tile.columns.begin};
     const std::array before{*own[0], *own[1], *own[2]};
     tile.layer->make(y, tile.columns, own);
-    if (!plan_.fill()) return;
     const std::size_t size = tile.columns.size();
     for (std::size_t x = 0; x < size; x += tile.coverage.row < 1 ? 1 : std::max<std::size_t>(1, size - 1)) {
       const float share = tile.coverage.row * tile.coverage.columns[x];

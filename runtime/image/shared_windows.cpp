@@ -27,7 +27,7 @@ SharedWindows::~SharedWindows() { open_windows = nullptr; }
 void SharedWindows::expect(const ImagePlan& plan) {
   for (const Layer& layer : plan.layers()) {
     if (!layer.source) continue;
-    const std::optional<Layer> other = prefiltered(layer);
+    const std::optional<Layer> other = rearranged(layer);
     expect(other ? *other : layer);
   }
 }

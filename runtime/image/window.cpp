@@ -12,6 +12,13 @@ namespace {
 // filter halves the worst of them, for about 3% of the speed.
 constexpr double least_own_shrink = 2;
 
+flowrun_rect rect_around(const Region& region) {
+  constexpr double slack = 1e-8;
+  const auto x = int(std::floor(region.x0 + slack));
+  const auto y = int(std::floor(region.y0 + slack));
+  return {x, y, int(std::ceil(region.x1 - slack)) - x, int(std::ceil(region.y1 - slack)) - y};
+}
+
 int choose_shrink(const Affine& to_source, int max_shrink) {
   const double finest = std::min(std::hypot(to_source.xx, to_source.yx), std::hypot(to_source.xy, to_source.yy));
   int shrink = 1;
@@ -19,23 +26,8 @@ int choose_shrink(const Affine& to_source, int max_shrink) {
   return shrink;
 }
 
-}  // namespace
-
-WindowPlace locate_window(const Layer& layer, int max_shrink) {
-  const int shrink = layer.filter == Filter::nearest ? 1 : choose_shrink(layer.to_source, max_shrink);
-  const Affine scale = Affine::scale(1.0 / shrink, 1.0 / shrink);
-  const Region region = layer.window.mapped(scale);
-  constexpr double slack = 1e-8;
-  const auto x = int(region.x0 + slack);
-  const auto y = int(region.y0 + slack);
-  const flowrun_rect rect{x, y, int(std::ceil(region.x1 - slack)) - x, int(std::ceil(region.y1 - slack)) - y};
-  const Affine into_window = scale.then(Affine::shift(-x, -y));
-  return {shrink, rect, layer.to_source.then(into_window), layer.window.mapped(into_window)};
-}
-
 std::optional<Layer> prefiltered(const Layer& layer) {
   const Affine& map = layer.to_source;
-  if (!layer.source || is_upright(map) || layer.filter == Filter::nearest) return std::nullopt;
   // How far apart the samples lie along each axis of the source. A shear alone leaves that at 1.
   const double across = std::abs(map.determinant()) / std::hypot(map.yx, map.yy);
   const double down = std::abs(map.determinant()) / std::hypot(map.xx, map.xy);
@@ -52,6 +44,40 @@ std::optional<Layer> prefiltered(const Layer& layer) {
   result.to_source = map.then(shrink);
   result.window = Region::of(size);
   return result;
+}
+
+std::optional<Layer> at_final_size(const Layer& layer) {
+  if (std::abs(layer.to_source.determinant()) < 1.05) return std::nullopt;
+  const auto* inner = dynamic_cast<const Intermediate*>(layer.source.get());
+  if (inner == nullptr || inner->effect()) return std::nullopt;
+  const Region area = layer.window.mapped(layer.to_source.inverse());
+  const flowrun_rect rect = rect_around(area);
+  const Size size{rect.width, rect.height};
+  const Affine into_rect = Affine::shift(-rect.x, -rect.y);
+  std::optional<ImagePlan> plan =
+      inner->plan().resampled(layer.window, into_rect.inverse().then(layer.to_source), size, layer.filter);
+  if (!plan) return std::nullopt;
+  Layer result = layer;
+  result.source = std::make_shared<Intermediate>(std::move(*plan), std::nullopt);
+  result.source_size = size;
+  result.to_source = into_rect;
+  result.window = area.mapped(into_rect);
+  return result;
+}
+
+}  // namespace
+
+WindowPlace locate_window(const Layer& layer, int max_shrink) {
+  const int shrink = layer.filter == Filter::nearest ? 1 : choose_shrink(layer.to_source, max_shrink);
+  const Affine scale = Affine::scale(1.0 / shrink, 1.0 / shrink);
+  const flowrun_rect rect = rect_around(layer.window.mapped(scale));
+  const Affine into_window = scale.then(Affine::shift(-rect.x, -rect.y));
+  return {shrink, rect, layer.to_source.then(into_window), layer.window.mapped(into_window)};
+}
+
+std::optional<Layer> rearranged(const Layer& layer) {
+  if (!layer.source || layer.filter == Filter::nearest) return std::nullopt;
+  return is_upright(layer.to_source) ? at_final_size(layer) : prefiltered(layer);
 }
 
 }  // namespace flowrun::runtime

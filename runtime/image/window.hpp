@@ -21,8 +21,9 @@ struct WindowPlace {
 // At the smallest scale that keeps the detail.
 WindowPlace locate_window(const Layer& layer, int max_shrink);
 
-// An oblique map is sampled with a filter that never widens. So one that shrinks needs an upright shrink before it.
-// This gives the layer with that as its source, or nothing if the layer is fine as it is.
-std::optional<Layer> prefiltered(const Layer& layer);
+// The layer in the form that it is rendered in, or nothing if it has that already.
+//  - An oblique map is sampled with a filter that never widens, so one that shrinks gets an upright shrink before it.
+//  - An intermediate that would be shrunk is rendered at its final size instead, if that gives the same.
+std::optional<Layer> rearranged(const Layer& layer);
 
 }  // namespace flowrun::runtime

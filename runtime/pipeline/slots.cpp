@@ -17,6 +17,18 @@ Value map_to_original(const Record& sample) {
   return Value::list({map.xx, map.xy, map.dx, map.yx, map.yy, map.dy});
 }
 
+Value unpadded_size(const Record& sample) {
+  const auto image = std::ranges::find_if(sample.fields(), &StoredField::is_picture);
+  if (image == sample.fields().end()) return Value::list({0, 0});
+  const Size original = image->original_size;
+  const auto is_outside = [&](Point corner) {
+    const Point point = image->to_original(corner);
+    return std::min(point.x, point.y) < -0.5 || point.x > original.width + 0.5 || point.y > original.height + 0.5;
+  };
+  const bool is_padded = is_outside({0, 0}) || is_outside({double(image->size().width), double(image->size().height)});
+  return is_padded ? Value::list({original.width, original.height}) : Value::list({0, 0});
+}
+
 // A skipped sample makes its own group smaller, so that the others keep their members on any number of replicas.
 std::vector<std::int64_t> group_rows(const Slice& slice) {
   std::vector<std::int64_t> rows;
@@ -44,6 +56,7 @@ void Work::place(const PathNode& at, Slice& slice, Item& item) {
     if (image != nullptr && image->normalization == Normalization{}) image->normalization = normalization;
   }
   if (maps_back_) sample.attributes.entry("to_original") = map_to_original(sample);
+  if (maps_back_) sample.attributes.entry("unpadded_size") = unpadded_size(sample);
   if (!slice.begun) {
     const std::scoped_lock lock(slice.beginning);
     if (!slice.begun) {
@@ -63,6 +76,7 @@ void Work::finish(Slice& slice) const {
   std::vector<flowrun_sample*> samples;
   Value keys = Value::list();
   Value maps = Value::list();
+  Value sizes = Value::list();
   std::vector<std::int64_t> rows;  // by part
   slice.placed.resize(slice.planned.size());
   for (const Stretch& part : slice.parts) {
@@ -75,6 +89,7 @@ void Work::finish(Slice& slice) const {
       ++rows.back();
       keys.append(sample->key);
       if (maps_back_) maps.append(sample->attributes["to_original"]);
+      if (maps_back_) sizes.append(sample->attributes["unpadded_size"]);
     }
   }
   if (keys.size() == 0) {
@@ -86,6 +101,7 @@ void Work::finish(Slice& slice) const {
   }
   slice.batch.attributes.entry(&contract::Batch::keys) = std::move(keys);
   if (maps_back_) slice.batch.attributes.entry(&contract::Batch::to_original) = std::move(maps);
+  if (maps_back_) slice.batch.attributes.entry(&contract::Batch::unpadded_sizes) = std::move(sizes);
   if (slice.group > 1) slice.batch.attributes.entry(&contract::Batch::groups) = Value::list(group_rows(slice));
   if (rows.size() > 1) slice.batch.attributes.entry(&contract::Batch::parts) = Value::list(rows);
   slice.placed.clear();

@@ -22,6 +22,7 @@ void warp_pixels(StoredField& field, const Affine& map, Size size, const Color& 
     if (!field.defer_mask().can_warp(map, size)) field.render();
     field.defer_mask().warp(map, size);
   }
+  if (field.original_size == Size{}) field.original_size = field.size();
   field.to_original = map.inverse().then(field.to_original);
   field.shape[field.height_axis()] = size.height;
   field.shape[field.height_axis() + 1] = size.width;

@@ -111,6 +111,7 @@ StoredField& Record::add(const std::string& name, Meaning meaning, DType dtype, 
   if (const StoredField* old = find(name)) {
     field.normalization = old->normalization;
     field.to_original = old->to_original;
+    field.original_size = old->original_size;
   }
   return insert(std::move(field));
 }

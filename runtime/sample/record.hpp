@@ -44,6 +44,7 @@ struct StoredField {
   std::optional<MaskPlan> mask_plan;
   Normalization normalization;
   Affine to_original;  // undoes the warps since the image was decoded
+  Size original_size;  // before the first of them, once there has been one
 
   // In a batch. While its images are staged, or on the device alone, it has no `buffer`.
   bool has_slots = false;  // made by add_images, and not yet finished

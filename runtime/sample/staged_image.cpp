@@ -49,7 +49,7 @@ StagedImage::StagedImage(ImagePlan planned, const Normalization& normalized, Ima
 std::size_t StagedImage::add(const ImagePlan& part, ImageRoute route, BufferPool& pool) {
   StagedCanvas canvas{.size = part.size(), .fill = part.fill()};
   for (const Layer& layer : part.layers()) {
-    StagedLayer& staged = canvas.layers.emplace_back(StagedLayer{.layer = prefiltered(layer).value_or(layer)});
+    StagedLayer& staged = canvas.layers.emplace_back(StagedLayer{.layer = rearranged(layer).value_or(layer)});
     if (!layer.source) {
       staged.place = {.to_source = layer.to_source, .visible = layer.window};
     } else if (const auto* inner = dynamic_cast<const Intermediate*>(staged.layer.source.get())) {

@@ -172,6 +172,13 @@ TEST_F(PaddedPhoto, BoxesComeBackThroughALetterboxAndABorder) {
             (std::vector<long>{100, 50, 200, 150, 200, 0, 400, 100}));
 }
 
+// The best box lies in the padding. Part of the other does, and the rest has an IoU of 2/3 with the dog.
+TEST_F(PaddedPhoto, TheEvaluatorCountsNothingInThePadding) {
+  write_graph("{stage='resize', size=16}", "{stage='letterbox', size=64}");
+  folder.write("found.txt", "a 0 0 1 0.2 0.9 dog\na 0.25 0 0.5 0.625 0.8 dog\n");
+  EXPECT_NEAR(flowrun({"g.toml", "--out", "r", "--json"}).json()["metrics"]["val"]["map50"].real(), 1, 1e-9);
+}
+
 TEST_F(PaddedPhoto, WithoutValidationAPhotoIsFittedAsInTraining) {
   struct Recipe {
     const char* augmenters;

@@ -150,6 +150,31 @@ HWY_INLINE Rgb rgb_of(Shorts luma, Shorts blue, Shorts red) {
 
 }  // namespace
 
+Copied copy_plain_data(const std::uint8_t* data, std::size_t length, std::uint8_t* target) {
+  constexpr std::size_t step = hn::MaxLanes(bytes);
+  std::size_t read = 0;
+  std::size_t written = 0;
+  while (read + 1 < length) {
+    if (read + step < length) {
+      const auto next = hn::LoadU(bytes, data + read);
+      hn::StoreU(next, bytes, target + written);
+      const auto marks = hn::Eq(next, hn::Set(bytes, 0xFF));
+      if (hn::AllFalse(bytes, marks)) [[likely]] {
+        read += step;
+        written += step;
+        continue;
+      }
+      const std::size_t plain = hn::FindKnownFirstTrue(bytes, marks);
+      read += plain;
+      written += plain;
+    }
+    if (data[read] == 0xFF && data[read + 1] != 0) break;
+    target[written++] = data[read];
+    read += data[read] == 0xFF ? 2 : 1;
+  }
+  return {read, written};
+}
+
 void transform_blocks(std::int16_t* blocks, std::size_t count, const std::int16_t* steps, Size size,
                       std::uint8_t* samples, std::ptrdiff_t stride) {
   const bool wide = size.width > size.height;
@@ -205,6 +230,11 @@ namespace flowrun::decode {
 HWY_EXPORT(transform_blocks);
 HWY_EXPORT(double_chroma);
 HWY_EXPORT(convert_to_rgb);
+HWY_EXPORT(copy_plain_data);
+
+Copied copy_plain_data(const std::uint8_t* data, std::size_t length, std::uint8_t* target) {
+  return HWY_DYNAMIC_DISPATCH(copy_plain_data)(data, length, target);
+}
 
 void transform_blocks(std::int16_t* blocks, std::size_t count, const std::int16_t* steps, Size size,
                       std::uint8_t* samples, std::ptrdiff_t stride) {

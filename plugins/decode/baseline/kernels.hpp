@@ -1,4 +1,4 @@
-// The vectorised steps from coefficients to RGB. At full size they round exactly as libjpeg-turbo does by default.
+// The vectorised steps from a file to RGB. At full size they round exactly as libjpeg-turbo does by default.
 #pragma once
 
 #include <cstddef>
@@ -9,6 +9,15 @@ namespace flowrun::decode {
 
 // Kernels work in whole vectors, so every row has this many bytes to spare after its end.
 inline constexpr std::size_t spare_bytes = 192;
+
+struct Copied {
+  std::size_t read = 0;
+  std::size_t written = 0;
+};
+
+// Copies compressed data without the 0 that follows each 255 in it. It stops at any other 255, and at the last byte.
+// `target` needs room for `length` bytes.
+Copied copy_plain_data(const std::uint8_t* data, std::size_t length, std::uint8_t* target);
 
 // Turns a row of blocks into samples, and leaves zeros in its place. `steps` is a group (see blocks.hpp) of the
 // quantisation steps. A block gives `size` samples, each the mean of those that it stands for: 8, 4, 2 or 1 high, and

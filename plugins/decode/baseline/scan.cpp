@@ -1,11 +1,11 @@
 #include "plugins/decode/baseline/scan.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <limits>
 #include <utility>
 
 #include "plugins/decode/baseline/blocks.hpp"
+#include "plugins/decode/baseline/kernels.hpp"
 
 // Shifts by a variable count are most of the work, and slow without BMI2.
 #if defined(__x86_64__) && !defined(__clang__)
@@ -103,16 +103,14 @@ bool Scan::remove_markers(Bytes scan) {
   if (data_.size() < scan.size() + overrun) data_.resize(scan.size() + overrun);
   starts_.assign(1, 0);
   std::size_t length = 0;
-  while (scan.size() >= 2) {
-    const auto* found = static_cast<const std::uint8_t*>(std::memchr(scan.data(), 0xFF, scan.size() - 1));
-    if (found == nullptr) break;
-    const auto plain = std::size_t(found - scan.data());
-    const std::uint8_t marker = found[1];
-    std::memcpy(&data_[length], scan.data(), plain + 1);
-    length += plain + (marker == 0 ? 1 : 0);
-    scan = scan.subspan(plain + (marker == 0xFF ? 1 : 2));  // a marker may be padded with more of 255
+  for (;;) {
+    const auto [read, written] = copy_plain_data(scan.data(), scan.size(), &data_[length]);
+    length += written;
+    if (read + 2 > scan.size()) break;
+    const std::uint8_t marker = scan[read + 1];
+    scan = scan.subspan(read + (marker == 0xFF ? 1 : 2));  // a marker may be padded with more of 255
     if (marker == 0xFF && (scan.size() < 2 || scan[1] == 0)) break;
-    if (marker == 0 || marker == 0xFF) continue;
+    if (marker == 0xFF) continue;
     const bool in_turn = marker == 0xD0 + (starts_.size() - 1) % 8;
     starts_.push_back(length);
     if (in_turn) continue;

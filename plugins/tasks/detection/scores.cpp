@@ -56,6 +56,20 @@ Box moved_back(const Box& box, const Affine& map) {
           pixel(std::max(first.y, last.y))};
 }
 
+// As in `predict`, what lies in the padding does not count. A map that only scales stands for an oblique one.
+void clip_to_photo(std::vector<Detection>& detections, const Value& attributes, std::int64_t image,
+                   const Affine& back) {
+  const Value& sizes = attributes[&contract::Batch::unpadded_sizes];
+  if (sizes.is_null()) return;
+  const auto [width, height] = from_value<std::array<int, 2>>(sizes.items().at(std::size_t(image)));
+  const auto map =
+      from_value<std::array<double, 6>>(attributes[&contract::Batch::to_original].items().at(std::size_t(image)));
+  if (width == 0 || map[1] != back.xy || map[3] != back.yx) return;
+  const Box photo{0, 0, float(width), float(height)};
+  for (Detection& detection : detections) detection.box = intersection(detection.box, photo);
+  std::erase_if(detections, [](const Detection& detection) { return detection.box.area() == 0; });
+}
+
 }  // namespace
 
 std::vector<Detection> detections_of(const Sample& batch, std::int64_t image, std::size_t classes) {
@@ -88,6 +102,7 @@ void DetectionScores::add(const Sample& batch) {
       detection.box = moved_back(detection.box, back);
       if (std::isnan(detection.score)) detection.score = -INFINITY;  // or it would leave the others unsorted
     }
+    clip_to_photo(detections, attributes, image, back);
     voc_.add_image(truths, detections);
     const auto id = optional_row<std::int64_t>(batch, "image_id", image, Meaning::data);
     coco_.add_image(truths, std::move(detections), id.empty() ? 0 : id[0]);

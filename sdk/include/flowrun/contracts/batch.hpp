@@ -24,13 +24,16 @@ struct Batch {
   bool trace = false;      // True if `train` is to add the fields that `flowrun parity` compares.
   // For an evaluator of boxes, each sample's map back to the decoded image, as the six numbers of a `warp`.
   std::vector<std::array<double, 6>> to_original;
+  // With those, the decoded image's width and height if the sample shows padding around it, and otherwise two zeros.
+  std::vector<std::array<int, 2>> unpadded_sizes;
 
   // A trainer's `evaluate` adds:
   std::optional<double> loss_sum;    // The sum of the slice's losses.
   std::optional<double> loss_count;  // The number of its terms.
   ByName<Figure> figures;            // The model's other figures.
 
-  FLOWRUN_MEMBERS(keys, parts, groups, no_update, norms, trace, to_original, loss_sum, loss_count, figures)
+  FLOWRUN_MEMBERS(keys, parts, groups, no_update, norms, trace, to_original, unpadded_sizes, loss_sum, loss_count,
+                  figures)
 };
 
 // Without copying the keys.
