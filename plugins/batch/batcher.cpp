@@ -89,6 +89,10 @@ struct Batcher {
 
   void setup(Setup& setup) {
     describe_images(setup);
+    if (size && repeats > 1 && repeats >= *size) {
+      throw Refusal(
+          "with so many `repeats`, each batch would be one sample\n  `size` counts the repeats too, so raise it");
+    }
     if (repeats > 1) setup.stream.entry(&contract::Stream::repeats) = repeats;
     if (!size && !tokens) throw Refusal("it needs a `size`\n  as in size = 32; for text, tokens = 4096 will do too");
     if (tokens && !bucket) {

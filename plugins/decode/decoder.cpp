@@ -50,9 +50,9 @@ class Decoder {
       throw Refusal("`value_range` is empty\n  give the values for black and white, as in value_range = [0, 4095]");
     }
     node_ = setup.node;
-    if (remembers_) entries_ = std::make_shared<EntryStore>(node_);
     setup.stream.entry(&contract::Stream::decoding) = pixel_keys();
     offers_files_ = setup.run[&contract::Run::images] == Value("jpeg");
+    if (remembers_ && !offers_files_) entries_ = std::make_shared<EntryStore>(node_);
     setup.stream.entry(&contract::Stream::fields).entry("image").entry(&contract::FieldDescription::decoded_by) =
         setup.run[&contract::Run::node];
     const std::string& id = setup.run[&contract::Run::node].text();
@@ -74,10 +74,11 @@ class Decoder {
     check_size(sample, header.size);
     if (const ImageFormat format = format_of(file); format == ImageFormat::jpeg) {
       if (header.lacks_end) file = add_end_marker(sample, file);
-      sample.attach("image",
-                    std::make_unique<JpegSource>(file, header.size, offers_files_ && read_layout(file),
-                                                 unmarked_cmyk_ == "plain", entries_),
-                    "encoded");
+      sample.attach(
+          "image",
+          std::make_unique<JpegSource>(file, header.size, offers_files_ && read_layout(file), unmarked_cmyk_ == "plain",
+                                       entries_ ? entries_->find(file, header.size) : nullptr),
+          "encoded");
     } else {
       decode_whole_image(sample, file, levels_, node_);
       if (format == ImageFormat::tiff && header.orientation != 1) {

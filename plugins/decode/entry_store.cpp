@@ -4,7 +4,7 @@
 
 namespace flowrun::decode {
 
-EntryStore::Loan EntryStore::borrow(Bytes file, Size size) {
+std::shared_ptr<EntryStore::Entry> EntryStore::find(Bytes file, Size size) {
   constexpr double least_pixels = 128 * 128;
   constexpr std::size_t allocator_and_bucket = 56;
   static_assert(EntryPoints::most_bytes + sizeof(std::uint64_t) + sizeof(Entry) + allocator_and_bucket <=
@@ -19,10 +19,8 @@ EntryStore::Loan EntryStore::borrow(Bytes file, Size size) {
     found = shard.files.try_emplace(key).first;
     found->second.length = file.size();
   }
-  Entry& entry = found->second;
-  std::unique_lock turn(entry.mutex, std::try_to_lock);
-  if (!turn || entry.length != file.size()) return {};
-  return {&entry.points, std::move(turn)};
+  if (found->second.length != file.size()) return {};
+  return {shared_from_this(), &found->second};
 }
 
 }  // namespace flowrun::decode

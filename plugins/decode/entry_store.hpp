@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <flowrun/setup.hpp>
+#include <memory>
 #include <mutex>
 #include <unordered_map>
 
@@ -13,30 +14,24 @@
 namespace flowrun::decode {
 
 // Any thread may use it. Nothing ever leaves it: every epoch needs every file, so no file is worth more than another.
-class EntryStore {
+class EntryStore : public std::enable_shared_from_this<EntryStore> {
  public:
   // With its place in the table.
   static constexpr std::size_t bytes_per_file = 2000;
 
-  // One thread at a time has a file's points.
-  struct Loan {
-    EntryPoints* points = nullptr;
-    std::unique_lock<std::mutex> lock;
+  struct Entry {
+    std::size_t length = 0;  // of the file, as a second check
+    std::mutex mutex;        // for the points; a thread that finds it taken does without them
+    EntryPoints points;
   };
 
   // The memory is claimed through that node.
   explicit EntryStore(Node node) : node_(node) {}
 
-  // Without points if there is no memory for them, if the image is too small to gain, or if another thread has them.
-  Loan borrow(Bytes file, Size size);
+  // Null if there is no memory for it, or if the image is too small to gain.
+  std::shared_ptr<Entry> find(Bytes file, Size size);
 
  private:
-  struct Entry {
-    std::size_t length = 0;  // of the file, as a second check
-    std::mutex mutex;
-    EntryPoints points;
-  };
-
   struct Shard {
     std::mutex mutex;
     std::unordered_map<std::uint64_t, Entry> files;  // by checksum

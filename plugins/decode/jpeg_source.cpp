@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <flowrun/error.hpp>
 #include <memory>
+#include <mutex>
 #include <string>
 
 #include "plugins/decode/baseline/window.hpp"
@@ -147,8 +148,12 @@ void require_whole_jpeg(Bytes file) {
 
 void JpegSource::decode(flowrun_decode_request& request) const {
   std::uint8_t* const pixels = allocate_window(request);
-  if (const EntryStore::Loan loan = entries_ ? entries_->borrow(file_, size_) : EntryStore::Loan{};
-      decode_baseline(file_, size_, request.shrink, request.window, pixels, loan.points)) {
+  std::unique_lock<std::mutex> turn;
+  if (entries_) turn = std::unique_lock(entries_->mutex, std::try_to_lock);
+  const Decoding own =
+      decode_baseline(file_, size_, request.shrink, request.window, pixels, turn ? &entries_->points : nullptr);
+  turn = {};
+  if (own == Decoding::done) {
     request.pixels = pixels;
     request.stride = std::ptrdiff_t(baseline_stride(request.window.width));
     return;
@@ -160,6 +165,8 @@ void JpegSource::decode(flowrun_decode_request& request) const {
                      decompressor.message());
   }
   decode_window(decompressor.state, file_, size_, plain_inks_, request, pixels);
+  // libjpeg has had its chance to say what is wrong. Its pixels would differ from those of a window above the damage.
+  if (own == Decoding::damaged) throw Unreadable("the JPEG is damaged: its data has an invalid code");
 }
 
 }  // namespace flowrun::decode

@@ -17,7 +17,7 @@ class JpegSource {
   // `file` must outlive it. Only one of the common kind is offered to a device. With `plain_inks`, CMYK without
   // Adobe's marker is not inverted. `entries` may be null.
   JpegSource(Bytes file, Size size, bool is_common = false, bool plain_inks = false,
-             std::shared_ptr<EntryStore> entries = nullptr)
+             std::shared_ptr<EntryStore::Entry> entries = nullptr)
       : file_(file), size_(size), is_common_(is_common), plain_inks_(plain_inks), entries_(std::move(entries)) {}
 
   Size size() const { return size_; }
@@ -32,7 +32,7 @@ class JpegSource {
   Size size_;
   bool is_common_;
   bool plain_inks_;
-  std::shared_ptr<EntryStore> entries_;
+  std::shared_ptr<EntryStore::Entry> entries_;
 };
 
 // For a file whose end marker had to be added. Throws Unreadable unless its data ends just where its image does.

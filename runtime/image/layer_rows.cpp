@@ -1,6 +1,7 @@
 #include "runtime/image/layer_rows.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "runtime/image/shared_windows.hpp"
@@ -50,6 +51,8 @@ void LayerRows::start(const Layer& layer, Size size, bool covers) {
     map = map.then(Affine::transpose());
     visible = visible.mapped(Affine::transpose());
   }
+  // Rounding must not leave it short of the output's edge.
+  if (covers) visible = {-HUGE_VAL, -HUGE_VAL, HUGE_VAL, HUGE_VAL};
   const bool is_cubic = layer.filter == Filter::bicubic;
   compute_taps({map.xx, map.dx, visible.x0, visible.x1, pixels.size.width, size.width, is_cubic}, resampler_.columns);
   compute_taps({map.yy, map.dy, visible.y0, visible.y1, pixels.size.height, size.height, is_cubic}, resampler_.rows);
@@ -78,7 +81,7 @@ void LayerRows::make(int y, Columns columns, const Planes& row) {
 }
 
 LayerRows::Coverage LayerRows::coverage(int y, Columns columns) {
-  if (covers_) return {coverage_.data() + std::size_t(width_) - columns.size(), 1};
+  if (covers_) return {coverage_.data(), 1};
   if (is_resampled_) {
     return {resampler_.columns.coverage.data(), resampler_.rows.coverage[std::size_t(y - resampler_.rows.begin)]};
   }

@@ -34,7 +34,8 @@ void place_image(Record& batch, const std::string& name, std::int64_t slot, Reco
   const std::size_t down = images.channels_last ? 1 : 2;
   if (picture.shape[0] != images.shape[down] || picture.shape[1] != images.shape[down + 1]) {
     throw Refusal(
-        formatted("its image is {} by {}, and another in the batch {} by {}\n  add a `resize` before the batcher",
+        formatted("its image is {} by {}, and another in the batch {} by {}\n  add a `resize` before the batcher, and "
+                  "after any stage that changes the size",
                   picture.shape[1], picture.shape[0], images.shape[down + 1], images.shape[down]));
   }
   if (images.dtype.bits == 8 && picture.normalization != Normalization{}) {

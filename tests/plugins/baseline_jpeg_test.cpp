@@ -12,15 +12,15 @@ namespace {
 constexpr std::array samplings{cv::IMWRITE_JPEG_SAMPLING_FACTOR_420, cv::IMWRITE_JPEG_SAMPLING_FACTOR_422,
                                cv::IMWRITE_JPEG_SAMPLING_FACTOR_444};
 
-// Empty if the file is left to libjpeg.
+// Empty if the file is declined or damaged.
 cv::Mat decode_window(const std::string& file, cv::Size size, const cv::Rect& window, int shrink = 1,
                       decode::EntryPoints* entries = nullptr) {
   const auto stride = int(decode::baseline_stride(window.width));
   cv::Mat rows(window.height, stride / 3, CV_8UC3);
-  const bool done = decode::decode_baseline({reinterpret_cast<const std::uint8_t*>(file.data()), file.size()},
-                                            {size.width, size.height}, shrink,
-                                            {window.x, window.y, window.width, window.height}, rows.data, entries);
-  return done ? rows.colRange(0, window.width) : cv::Mat();
+  const decode::Decoding outcome = decode::decode_baseline(
+      {reinterpret_cast<const std::uint8_t*>(file.data()), file.size()}, {size.width, size.height}, shrink,
+      {window.x, window.y, window.width, window.height}, rows.data, entries);
+  return outcome == decode::Decoding::done ? rows.colRange(0, window.width) : cv::Mat();
 }
 
 cv::Rect random_window(Random& random, cv::Size size) {
@@ -83,9 +83,10 @@ TEST(BaselineJpeg, EntryPointsSpareTheDataBeforeAWindow) {
   const cv::Mat first = decode_window(file, size, window, 1, &entries);
   EXPECT_LE(entries.count() * sizeof(std::uint64_t), decode::EntryPoints::most_bytes);
   for (std::size_t at = file.size() / 4; at < file.size() / 2; ++at) {
-    if (file[at] != '\xFF' && file[at - 1] != '\xFF') file[at] = '\xFE';
+    if (file[at] != '\xFF' && file[at - 1] != '\xFF') file[at] = '\x55';
   }
-  EXPECT_TRUE(decode_window(file, size, window).empty());
+  const cv::Mat misread = decode_window(file, size, window);
+  EXPECT_TRUE(misread.empty() || largest_difference(misread, first) > 0);
   EXPECT_EQ(largest_difference(decode_window(file, size, window, 1, &entries), first), 0);
 }
 

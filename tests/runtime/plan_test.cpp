@@ -131,6 +131,17 @@ TEST(Plan, TilesThatMeetWithinAPixelShowNoFill) {
   EXPECT_THAT(bytes_of(sample), ::testing::Each(10));
 }
 
+TEST(Plan, AWindowThatBarelyEntersAPixelShiftsNothing) {
+  const auto shrunk = [](double factor) {
+    Record sample = ramp({60, 60});
+    move(sample, Affine::scale(0.5, 0.5), {30, 30});
+    move(sample, Affine::scale(4, 4), {120, 120});
+    move(sample, Affine::shift(-60, -60).then({factor, 0, 60, 0, factor, 60}), {120, 120});
+    return bytes_of(sample);
+  };
+  EXPECT_LT(mean_distance(shrunk(0.1), shrunk(0.100000004)), 0.01);
+}
+
 TEST(Plan, TakesAnyNumberOfPastes) {
   Record sample = ramp({40, 1});
   for (int x = 0; x < 40; ++x) runtime::cover(sample, {x, 0, 1, 1}, {{float(200 - x), 0, 0}});

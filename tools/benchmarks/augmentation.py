@@ -36,7 +36,7 @@ Turn = Callable[[int, float], turns.Report]  # on that many threads, for that ma
 def parse_arguments() -> argparse.Namespace:
     names = ["flowrun", *(library.name for library in LIBRARIES)]
     cores = len(turns.available_cores())
-    parser = argparse.ArgumentParser(prog="tools/bench recipes", description=__doc__)
+    parser = argparse.ArgumentParser(prog="tools/bench augmentation", description=__doc__)
     add = parser.add_argument
     add("folder", type=Path, help="JPEGs, at any depth; the mosaic also needs Pascal VOC annotations")
     add("--threads", type=int, nargs="+", default=[1, 2][:cores], metavar="N", help="and as many cores (default: 1 2)")
@@ -156,7 +156,7 @@ if __name__ == "__main__":
     try:
         main(parse_arguments())
     except (BadFolder, turns.TurnFailed) as error:
-        print(f"tools/bench recipes: {error}", file=sys.stderr)
+        print(f"tools/bench augmentation: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, BadFolder) else 1)
     except KeyboardInterrupt:
         sys.exit(130)

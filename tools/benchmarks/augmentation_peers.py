@@ -1,4 +1,4 @@
-"""The libraries in `tools/bench recipes`, and where each departs from a recipe."""
+"""The libraries in `tools/bench augmentation`, and where each departs from a recipe."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,6 +1,7 @@
 // Reads the coefficients of a block from a JPEG's compressed data, or those of two blocks side by side.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -67,20 +68,21 @@ struct AcReader {
     if constexpr (Keep) block[coefficient_places[place]] = std::int16_t(value);
   }
 
-  // It needs 25 valid bits, and drops no more than that since the last refill.
+  // It needs 25 valid bits, and drops no more than that since the last refill. As in libjpeg, a run of zeros that is
+  // too long ends at the last coefficient, and any symbol without a value ends the block, except that for sixteen
+  // zeros.
   Progress take(const AcTable& table, const Stride& stride) {
     constexpr std::size_t last = 63;
     const std::size_t bits = stride.bits;
     const std::size_t first = at + stride.first_advance;
     const std::size_t second = at + stride.advance;
-    const auto take_both = [&] {
+    const auto take_both = [&](std::size_t place) {
       put(first, stride.first_value);
-      put(second, (reader.front() >> (-bits & 63U)) + stride.bias);
+      put(place, (reader.front() >> (-bits & 63U)) + stride.bias);
       reader.drop(bits);
     };
-    const auto ends = [](bool is_sound) { return is_sound ? Progress::done : Progress::fault; };
     if (second < last) [[likely]] {
-      take_both();
+      take_both(second);
       at = second;
       return Progress::more;
     }
@@ -88,7 +90,7 @@ struct AcReader {
       // The block is full after the first, and what follows belongs to the next block.
       put(last, stride.first_value);
       reader.drop(stride.first_bits);
-      return ends(first == last);
+      return Progress::done;
     }
     if (stride.advance == Stride::ends_block) [[likely]] {
       put(first, stride.first_value);
@@ -96,16 +98,15 @@ struct AcReader {
       return Progress::done;
     }
     if (stride.advance != Stride::unknown) {
-      if (second == last) take_both();
-      return ends(second == last);
+      take_both(last);
+      return Progress::done;
     }
     reader.refill();
     const Code code = table.codes.find(reader.front());
     const int value = take_value(reader, code);
     reader.refill();
-    if (code.symbol % 16 == 0 && code.symbol != 0xF0) return ends(code.length > 0 && code.symbol == 0);
-    at += code.symbol / 16U + 1;
-    if (at > last) return Progress::fault;
+    if (code.symbol % 16 == 0 && code.symbol != 0xF0) return code.length > 0 ? Progress::done : Progress::fault;
+    at = std::min(at + code.symbol / 16U + 1, last);
     put(at, value);
     return at == last ? Progress::done : Progress::more;
   }

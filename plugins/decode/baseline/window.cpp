@@ -73,15 +73,15 @@ class Plane {
 // It keeps its memory from image to image.
 class WindowDecoder {
  public:
-  bool decode(const Layout& layout, int shrink, const flowrun_rect& window, std::uint8_t* pixels,
-              EntryPoints* entries) {
+  Decoding decode(const Layout& layout, int shrink, const flowrun_rect& window, std::uint8_t* pixels,
+                  EntryPoints* entries) {
     const Size sampling = layout.components[0].blocks;
     const int side = 8 / shrink;
     const Size unit{sampling.width * side, sampling.height * side};
     const Size units{divide_up(layout.size.width, 8 * sampling.width),
                      divide_up(layout.size.height, 8 * sampling.height)};
     if (entries != nullptr && layout.restart_interval == 0) entries->prepare(units.width * units.height);
-    if (!scan_.open(layout, entries)) return false;
+    if (!scan_.open(layout, entries)) return Decoding::declined;
 
     // Shrunk chroma comes out of the transform at the luma's size. Otherwise a pixel needs its neighbours' too.
     reach_ = shrink == 1 ? Size{sampling.width - 1, sampling.height - 1} : Size{0, 0};
@@ -109,7 +109,7 @@ class WindowDecoder {
       has_next = slot == 0 && unit_row < last_row && scan_.can_read_two(first, first + units.width, count);
       if (slot == 0 && !(has_next ? scan_.read_two(first, first + units.width, count, rows[0], rows[1])
                                   : scan_.read(first, count, rows[0]))) {
-        return false;
+        return Decoding::damaged;
       }
       for (std::size_t i = 0; i < layout.components.size(); ++i) {
         planes_[i].transform(slot, unit_row, i > 0 ? chroma_width : 0);
@@ -119,7 +119,7 @@ class WindowDecoder {
         write_row(window.x - left * unit.width, y, std::size_t(window.width), pixels);
       }
     }
-    return true;
+    return Decoding::done;
   }
 
  private:
@@ -147,10 +147,10 @@ class WindowDecoder {
 
 std::size_t baseline_stride(int width) { return hwy::RoundUpTo(std::size_t{3} * std::size_t(width), spare_bytes); }
 
-bool decode_baseline(Bytes file, Size size, int shrink, const flowrun_rect& window, std::uint8_t* pixels,
-                     EntryPoints* entries) {
+Decoding decode_baseline(Bytes file, Size size, int shrink, const flowrun_rect& window, std::uint8_t* pixels,
+                         EntryPoints* entries) {
   const std::optional<Layout> layout = read_layout(file);
-  if (!layout || layout->size != size) return false;
+  if (!layout || layout->size != size) return Decoding::declined;
   thread_local const auto decoder = std::make_unique<WindowDecoder>();
   return decoder->decode(*layout, shrink, window, pixels, entries);
 }
