@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "runtime/image/instruction_sets.hpp"
 #undef HWY_TARGET_INCLUDE
@@ -207,22 +208,18 @@ void Resampler::start(const Pixels& source) {
   // An odd number of cache lines, so that the rows of a band do not compete for the same places in the cache.
   pitch_ = ((std::size_t(columns.size()) + 15) / 16 | 1U) * 16;
   band_tops_.assign(std::bit_ceil(std::size_t(rows.count + band_rows_ - 2) / lanes + 1), -1);
+  ring_mask_ = band_tops_.size() * lanes - 1;
   if (const std::size_t floats = band_tops_.size() * lanes * 3 * pitch_; bands_.size() < floats) bands_.resize(floats);
   // Neighbouring output pixels lie at most `count` source pixels apart.
   turned_.resize(std::max<std::size_t>(4096, (3 * (lanes + 1) * std::size_t(columns.count) + 32) * lanes));
   blended_.resize(std::size_t(rows.count));
 }
 
-const float* Resampler::resampled_row(int y) {
-  const int top = y & -band_rows_;
-  const std::size_t place = std::size_t(y) & (band_tops_.size() * std::size_t(band_rows_) - 1);
-  const std::size_t row_floats = 3 * pitch_;
-  if (int& held = band_tops_[place >> std::countr_zero(unsigned(band_rows_))]; held != top) {
-    held = top;
-    HWY_DYNAMIC_DISPATCH(resample_band)(source_, top, columns, turned_,
-                                        &bands_[(place - std::size_t(y - top)) * row_floats], pitch_);
-  }
-  return &bands_[place * row_floats];
+void Resampler::require_band(int top) {
+  const std::size_t place = std::size_t(top) & ring_mask_;
+  int& held = band_tops_[place >> std::countr_zero(unsigned(band_rows_))];
+  if (std::exchange(held, top) == top) return;
+  HWY_DYNAMIC_DISPATCH(resample_band)(source_, top, columns, turned_, &bands_[place * 3 * pitch_], pitch_);
 }
 
 void Resampler::make_row(std::size_t index, const Planes& row) {
@@ -230,7 +227,11 @@ void Resampler::make_row(std::size_t index, const Planes& row) {
     return load_bytes(source_.row(rows.first[index]) + std::ptrdiff_t{3} * columns.first[0],
                       std::size_t(columns.size()), row);
   }
-  for (std::size_t k = 0; k < blended_.size(); ++k) blended_[k] = resampled_row(rows.first[index] + int(k));
+  const int first = rows.first[index];
+  for (int top = first & -band_rows_; top < first + rows.count; top += band_rows_) require_band(top);
+  for (std::size_t k = 0; k < blended_.size(); ++k) {
+    blended_[k] = &bands_[((std::size_t(first) + k) & ring_mask_) * 3 * pitch_];
+  }
   HWY_DYNAMIC_DISPATCH(blend_rows)(blended_, &rows.weights[index * blended_.size()], rows.is_cubic, pitch_,
                                    std::size_t(columns.size()), row);
 }

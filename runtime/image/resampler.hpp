@@ -26,12 +26,13 @@ class Resampler {
   void make_row(std::size_t index, const Planes& row);
 
  private:
-  const float* resampled_row(int y);
+  void require_band(int top);
 
   Pixels source_;
   bool copies_ = false;  // each row is a stretch of one of the source's
   int band_rows_ = 0;
-  std::size_t pitch_ = 0;  // of a channel of a resampled row
+  std::size_t pitch_ = 0;      // of a channel of a resampled row
+  std::size_t ring_mask_ = 0;  // from a source row to its place in `bands_`
   hwy::AlignedVector<float> turned_;
   hwy::AlignedVector<float> bands_;  // the last few that were resampled
   std::vector<int> band_tops_;

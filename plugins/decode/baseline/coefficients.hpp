@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <cstring>
 
-#include "plugins/decode/baseline/blocks.hpp"
 #include "plugins/decode/baseline/huffman.hpp"
 
 namespace flowrun::decode {
@@ -64,15 +63,14 @@ struct AcReader {
     return table.strides[reader.front() >> (64 - AcTable::stride_bits)];
   }
 
-  void put([[maybe_unused]] std::size_t place, [[maybe_unused]] auto value) const {
-    if constexpr (Keep) block[coefficient_places[place]] = std::int16_t(value);
-  }
-
   // It needs 25 valid bits, and drops no more than that since the last refill. As in libjpeg, a run of zeros that is
   // too long ends at the last coefficient, and any symbol without a value ends the block, except that for sixteen
   // zeros.
   Progress take(const AcTable& table, const Stride& stride) {
     constexpr std::size_t last = 63;
+    const auto put = [&]([[maybe_unused]] std::size_t place, [[maybe_unused]] auto value) {
+      if constexpr (Keep) block[table.places[place]] = std::int16_t(value);
+    };
     const std::size_t bits = stride.bits;
     const std::size_t first = at + stride.first_advance;
     const std::size_t second = at + stride.advance;
@@ -99,6 +97,7 @@ struct AcReader {
     }
     if (stride.advance != Stride::unknown) {
       take_both(last);
+      reader.refill();  // for the next block's first look-up
       return Progress::done;
     }
     reader.refill();

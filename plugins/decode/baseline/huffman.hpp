@@ -5,6 +5,7 @@
 #include <array>
 #include <vector>
 
+#include "plugins/decode/baseline/blocks.hpp"
 #include "plugins/decode/image_header.hpp"
 
 namespace flowrun::decode {
@@ -61,7 +62,8 @@ struct Stride {
 struct AcTable {
   static constexpr unsigned stride_bits = 11;
 
-  CodeTable codes;  // for where the stride is unknown
+  std::array<std::uint8_t, 64> places = coefficient_places;  // here, they need no register of their own
+  CodeTable codes;                                           // for where the stride is unknown
   std::array<Stride, 1U << stride_bits> strides;
 
   // As CodeTable's. Costs nothing if the definition is the same as before, as it is within many data sets.

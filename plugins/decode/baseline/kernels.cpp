@@ -148,6 +148,58 @@ HWY_INLINE Rgb rgb_of(Shorts luma, Shorts blue, Shorts red) {
       level(hn::Add(hn::Add(blue, blue), hn::MulFixedPoint15(blue, hn::Set(shorts, -7471))))};
 }
 
+// The even and the odd ones of a vector of bytes.
+struct Alternating {
+  Shorts even;
+  Shorts odd;
+};
+
+HWY_INLINE Alternating load_alternating(const std::uint8_t* from) {
+  const auto pairs = hn::BitCast(byte_pairs, hn::LoadU(bytes, from));
+  return {hn::BitCast(shorts, hn::And(pairs, hn::Set(byte_pairs, 255))), hn::BitCast(shorts, hn::ShiftRight<8>(pairs))};
+}
+
+// For the pixels from `x` on. Halves round up and down in turns.
+template <ChromaPlace Place>
+HWY_INLINE Alternating load_chroma(const ChromaRow& row, std::size_t x, Shorts left_bias, Shorts right_bias) {
+  if constexpr (Place == ChromaPlace::whole) return load_alternating(row.near + x);
+  const auto column = [&](std::ptrdiff_t offset) HWY_ATTR {
+    return three_to_one(load_levels(row.near + x / 2 + offset), load_levels(row.far + x / 2 + offset));
+  };
+  const auto between = [](Shorts own, Shorts neighbour, Shorts bias)
+                           HWY_ATTR { return hn::ShiftRight<4>(three_to_one(own, hn::Add(neighbour, bias))); };
+  const Shorts own = column(0);
+  const Shorts next = column(1);
+  if constexpr (Place == ChromaPlace::left_half)
+    return {between(own, column(-1), left_bias), between(own, next, right_bias)};
+  return {between(own, next, right_bias), between(next, own, left_bias)};
+}
+
+template <ChromaPlace Place>
+HWY_FLATTEN void convert_with(const std::uint8_t* luma, ChromaRow blue, ChromaRow red, std::size_t count,
+                              std::uint8_t* rgb) {
+  const Shorts left_bias = hn::Set(shorts, blue.far != nullptr ? 8 : 4);
+  const Shorts right_bias = hn::Set(shorts, blue.far != nullptr ? 7 : 8);
+  if (blue.far == nullptr) {
+    blue.far = blue.near;
+    red.far = red.near;
+  }
+  for (std::size_t x = 0; x < count; x += 2 * lanes) {
+    if constexpr (Place == ChromaPlace::none) {
+      const auto grey = hn::LoadU(bytes, luma + x);
+      hn::StoreInterleaved3(grey, grey, grey, bytes, rgb + 3 * x);
+    } else {
+      const Alternating y = load_alternating(luma + x);
+      const Alternating cb = load_chroma<Place>(blue, x, left_bias, right_bias);
+      const Alternating cr = load_chroma<Place>(red, x, left_bias, right_bias);
+      const Rgb even = rgb_of(y.even, cb.even, cr.even);
+      const Rgb odd = rgb_of(y.odd, cb.odd, cr.odd);
+      hn::StoreInterleaved3(interleave(even.red, odd.red), interleave(even.green, odd.green),
+                            interleave(even.blue, odd.blue), bytes, rgb + 3 * x);
+    }
+  }
+}
+
 }  // namespace
 
 Copied copy_plain_data(const std::uint8_t* data, std::size_t length, std::uint8_t* target) {
@@ -185,40 +237,11 @@ void transform_blocks(std::int16_t* blocks, std::size_t count, const std::int16_
   transform(blocks, count, steps, samples, stride);
 }
 
-void double_chroma(const std::uint8_t* near, const std::uint8_t* far, std::size_t count, std::uint8_t* doubled) {
-  // Halves round up and down in turns.
-  const Shorts even_bias = hn::Set(shorts, far != nullptr ? 8 : 4);
-  const Shorts odd_bias = hn::Set(shorts, far != nullptr ? 7 : 8);
-  if (far == nullptr) far = near;
-  for (std::ptrdiff_t x = 0; x < std::ptrdiff_t(count); x += lanes) {
-    const auto column = [&](std::ptrdiff_t at)
-                            HWY_ATTR { return three_to_one(load_levels(near + at), load_levels(far + at)); };
-    const Shorts middle = column(x);
-    const Shorts even = hn::ShiftRight<4>(three_to_one(middle, hn::Add(column(x - 1), even_bias)));
-    const Shorts odd = hn::ShiftRight<4>(three_to_one(middle, hn::Add(column(x + 1), odd_bias)));
-    hn::StoreU(interleave(even, odd), bytes, doubled + 2 * x);
-  }
-}
-
-void convert_to_rgb(const std::uint8_t* luma, const std::uint8_t* blue, const std::uint8_t* red, std::size_t count,
+void convert_to_rgb(const std::uint8_t* luma, ChromaRow blue, ChromaRow red, ChromaPlace place, std::size_t count,
                     std::uint8_t* rgb) {
-  for (std::size_t x = 0; x < count; x += 2 * lanes) {
-    if (blue == nullptr) {
-      const auto grey = hn::LoadU(bytes, luma + x);
-      hn::StoreInterleaved3(grey, grey, grey, bytes, rgb + 3 * x);
-      continue;
-    }
-    const auto evens = [x](const std::uint8_t* row) HWY_ATTR {
-      return hn::And(hn::BitCast(shorts, hn::LoadU(bytes, row + x)), hn::Set(shorts, 255));
-    };
-    const auto odds = [x](const std::uint8_t* row) HWY_ATTR {
-      return hn::BitCast(shorts, hn::ShiftRight<8>(hn::BitCast(byte_pairs, hn::LoadU(bytes, row + x))));
-    };
-    const Rgb even = rgb_of(evens(luma), evens(blue), evens(red));
-    const Rgb odd = rgb_of(odds(luma), odds(blue), odds(red));
-    hn::StoreInterleaved3(interleave(even.red, odd.red), interleave(even.green, odd.green),
-                          interleave(even.blue, odd.blue), bytes, rgb + 3 * x);
-  }
+  constexpr std::array kernels{convert_with<ChromaPlace::none>, convert_with<ChromaPlace::whole>,
+                               convert_with<ChromaPlace::left_half>, convert_with<ChromaPlace::right_half>};
+  kernels[std::size_t(place)](luma, blue, red, count, rgb);
 }
 
 }  // namespace flowrun::decode::HWY_NAMESPACE
@@ -228,7 +251,6 @@ HWY_AFTER_NAMESPACE();
 namespace flowrun::decode {
 
 HWY_EXPORT(transform_blocks);
-HWY_EXPORT(double_chroma);
 HWY_EXPORT(convert_to_rgb);
 HWY_EXPORT(copy_plain_data);
 
@@ -241,13 +263,9 @@ void transform_blocks(std::int16_t* blocks, std::size_t count, const std::int16_
   HWY_DYNAMIC_DISPATCH(transform_blocks)(blocks, count, steps, size, samples, stride);
 }
 
-void double_chroma(const std::uint8_t* near, const std::uint8_t* far, std::size_t count, std::uint8_t* doubled) {
-  HWY_DYNAMIC_DISPATCH(double_chroma)(near, far, count, doubled);
-}
-
-void convert_to_rgb(const std::uint8_t* luma, const std::uint8_t* blue, const std::uint8_t* red, std::size_t count,
+void convert_to_rgb(const std::uint8_t* luma, ChromaRow blue, ChromaRow red, ChromaPlace place, std::size_t count,
                     std::uint8_t* rgb) {
-  HWY_DYNAMIC_DISPATCH(convert_to_rgb)(luma, blue, red, count, rgb);
+  HWY_DYNAMIC_DISPATCH(convert_to_rgb)(luma, blue, red, place, count, rgb);
 }
 
 }  // namespace flowrun::decode

@@ -25,12 +25,17 @@ Copied copy_plain_data(const std::uint8_t* data, std::size_t length, std::uint8_
 void transform_blocks(std::int16_t* blocks, std::size_t count, const std::int16_t* steps, Size size,
                       std::uint8_t* samples, std::ptrdiff_t stride);
 
-// Makes 2 * `count` samples by linear interpolation, three parts of the `near` row to one of the `far` row. That is
-// null if the chroma has all its rows. The samples just before and after both rows must be valid.
-void double_chroma(const std::uint8_t* near, const std::uint8_t* far, std::size_t count, std::uint8_t* doubled);
+// A row of chroma. If it is halved, it is interpolated linearly, with three parts of the `near` row to one of the `far`
+// row. That is null if the chroma has all its rows. The samples just before and after both rows must then be valid.
+struct ChromaRow {
+  const std::uint8_t* near = nullptr;
+  const std::uint8_t* far = nullptr;
+};
 
-// Grey if the chroma is null.
-void convert_to_rgb(const std::uint8_t* luma, const std::uint8_t* blue, const std::uint8_t* red, std::size_t count,
+// Where the first pixel lies in the first sample of the chroma.
+enum class ChromaPlace : std::uint8_t { none, whole, left_half, right_half };
+
+void convert_to_rgb(const std::uint8_t* luma, ChromaRow blue, ChromaRow red, ChromaPlace place, std::size_t count,
                     std::uint8_t* rgb);
 
 }  // namespace flowrun::decode

@@ -25,8 +25,8 @@ constexpr std::size_t overrun = std::size_t{6} * 64 * 4 + 16;
 template <bool Keep>
 bool Scan::begin_block(const Member& member, Cursor& cursor, const BlockRows& rows, std::size_t place,
                        AcReader<Keep>& block) {
-  block.reader.refill();
   const Code code = member.dc->find(block.reader.front());
+  block.reader.refill();
   if (code.length == 0 || code.symbol > 15) return false;
   const std::uint16_t dc = cursor.dc_values[member.component] += std::uint16_t(take_value(block.reader, code));
   block.at = 0;

@@ -30,7 +30,6 @@ class Plane {
     }
     stride_ = hwy::RoundUpTo(blocks_ * std::size_t(block_size.width), margin) + margin + spare_bytes;
     samples_.resize(stride_ * kept_rows);
-    doubled_.resize(2 * stride_);
   }
 
   // It has two slots, each for a row of units.
@@ -53,7 +52,6 @@ class Plane {
 
   // `y` counts from the image's top.
   std::uint8_t* row(int y) { return &samples_[std::size_t(y) % kept_rows * stride_ + margin]; }
-  std::uint8_t* doubled() { return doubled_.data(); }
 
  private:
   static constexpr std::size_t kept_rows = 32;  // two rows of units
@@ -67,7 +65,6 @@ class Plane {
   std::size_t stride_ = 0;
   hwy::AlignedVector<std::int16_t> coefficients_;
   hwy::AlignedVector<std::uint8_t> samples_;
-  hwy::AlignedVector<std::uint8_t> doubled_;
 };
 
 // It keeps its memory from image to image.
@@ -123,17 +120,17 @@ class WindowDecoder {
   }
 
  private:
-  const std::uint8_t* chroma(Plane& plane, int x, int y, std::size_t width) const {
-    if (grey_) return nullptr;
-    if (reach_.width == 0) return plane.row(y) + x;
-    const std::uint8_t* far = nullptr;
-    if (reach_.height > 0) far = plane.row(std::clamp(y / 2 + (y % 2 == 0 ? -1 : 1), 0, last_chroma_row_)) + x / 2;
-    double_chroma(plane.row(y >> reach_.height) + x / 2, far, width / 2 + 1, plane.doubled());
-    return plane.doubled() + x % 2;
+  ChromaRow chroma(Plane& plane, int x, int y) const {
+    if (grey_) return {};
+    ChromaRow row{plane.row(y >> reach_.height) + (x >> reach_.width)};
+    if (reach_.height > 0) row.far = plane.row(std::clamp(y / 2 + (y % 2 == 0 ? -1 : 1), 0, last_chroma_row_)) + x / 2;
+    return row;
   }
 
   void write_row(int x, int y, std::size_t width, std::uint8_t* rgb) {
-    convert_to_rgb(planes_[0].row(y) + x, chroma(planes_[1], x, y, width), chroma(planes_[2], x, y, width), width, rgb);
+    const ChromaPlace half = x % 2 == 0 ? ChromaPlace::left_half : ChromaPlace::right_half;
+    const ChromaPlace place = grey_ ? ChromaPlace::none : reach_.width > 0 ? half : ChromaPlace::whole;
+    convert_to_rgb(planes_[0].row(y) + x, chroma(planes_[1], x, y), chroma(planes_[2], x, y), place, width, rgb);
   }
 
   std::array<Plane, 3> planes_;
