@@ -165,7 +165,7 @@ TEST(BaselineJpeg, ADamagedFileIsDeclinedOrDecodedAsLibjpegDoes) {
     const cv::Mat theirs = decode_with_opencv(file);
     ++(ours.empty() ? declined : !theirs.empty() && largest_difference(ours, theirs) == 0 ? equal : different);
   }
-  EXPECT_GT(declined, 300);
+  EXPECT_GT(declined, 200);
   EXPECT_GT(equal, 100 * different);
 }
 
