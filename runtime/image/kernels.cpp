@@ -152,8 +152,8 @@ void apply_table(const LevelTable& table, const Planes& row, std::size_t width) 
 void recolor_row(const Recoloring& colors, const Planes& row, std::size_t width) {
   for (auto op = colors.ops.begin(); op != colors.ops.end();) {
     if (HsvChange change; change.add(*op)) {
-      while (++op != colors.ops.end() && change.add(*op)) {
-      }
+      ++op;
+      while (op != colors.ops.end() && change.add(*op)) ++op;
       apply_hsv(change, row, width);
     } else if (op->kind == FLOWRUN_COLOR_MATRIX) {
       apply_matrix(*op++, row, width);

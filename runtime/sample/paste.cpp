@@ -1,6 +1,7 @@
 #include "runtime/sample/paste.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "formats/formatted.hpp"
 #include "runtime/sample/edits.hpp"
@@ -50,7 +51,9 @@ void move_objects(Record& other, int x, int y, Size size) {
 }  // namespace
 
 void paste(Record& sample, Record other, const flowrun_paste& request) {
-  if (!(request.opacity >= 0 && request.opacity <= 1)) throw Error("the opacity of a paste must be from 0 to 1");
+  if (std::isnan(request.opacity) || request.opacity < 0 || request.opacity > 1) {
+    throw Error("the opacity of a paste must be from 0 to 1");
+  }
   const auto paste_image = [&](StoredField& own) {
     own.defer().paste(counterpart(other, own).defer(), request.x, request.y, request.opacity);
   };

@@ -170,8 +170,9 @@ HWY_INLINE Alternating load_chroma(const ChromaRow& row, std::size_t x, Shorts l
                            HWY_ATTR { return hn::ShiftRight<4>(three_to_one(own, hn::Add(neighbour, bias))); };
   const Shorts own = column(0);
   const Shorts next = column(1);
-  if constexpr (Place == ChromaPlace::left_half)
+  if constexpr (Place == ChromaPlace::left_half) {
     return {between(own, column(-1), left_bias), between(own, next, right_bias)};
+  }
   return {between(own, next, right_bias), between(next, own, left_bias)};
 }
 
