@@ -13,7 +13,7 @@ Value Step::result(const std::vector<std::string>& figure_names, bool times_exch
   set_key(table, &Result::loss, finite || overflow ? std::optional(loss()) : std::nullopt);
   set_key(table, &Result::learning_rate, rate);
   set_key(table, &Result::gradient_norm, finite ? std::optional(gradient_norm()) : std::nullopt);
-  if (loss_scale) set_key(table, &Result::loss_scale, *loss_scale);
+  if (loss_scale) set_key(table, &Result::loss_scale, loss_scale);
   set_key(table, &Result::gradient_bytes, std::int64_t(bytes));
   for (const double* pair = totals.const_data_ptr<double>(); const std::string& name : figure_names) {
     pair += 2;
