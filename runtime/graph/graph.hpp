@@ -43,6 +43,9 @@ struct GraphNode {
   bool active() const { return live && keys.enabled; }
   std::optional<int> concurrency() const { return plugin->schema()["serial"].flag() ? 1 : keys.concurrency; }
   bool takes_pairs() const { return active() && plugin->has(FLOWRUN_PAIR_TRANSFORM); }
+  bool takes_partners() const {
+    return active() && role == Role::transform && !takes_pairs() && plugin->has(FLOWRUN_PARTNERS);
+  }
 };
 
 // Its [run] table alone.

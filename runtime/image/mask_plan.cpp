@@ -56,7 +56,7 @@ void MaskPlan::render(std::span<std::byte> target) const {
 
 void MaskPlan::render(const Piece& piece, std::byte* target) const {
   const Region& window = piece.window;
-  const Region area = window.mapped(piece.to_source.inverse()).within(Region::of(size_));
+  const Region area = piece.area().within(Region::of(size_));
   const auto width = std::size_t(size_.width);
   const std::size_t source_plane = std::size_t(piece.source_size.width) * std::size_t(piece.source_size.height);
   const std::size_t target_plane = width * std::size_t(size_.height);

@@ -31,8 +31,6 @@ bool can_resample(const Layer& layer, const Affine& back, Filter filter) {
          !wants_lost_detail(layer.to_source, back.xy, back.yy);
 }
 
-Region area_of(const Layer& layer) { return layer.window.mapped(layer.to_source.inverse()); }
-
 }  // namespace
 
 void Recoloring::append(const Recoloring& more) {
@@ -113,9 +111,9 @@ void ImagePlan::add(Layer layer) {
   layer.move({}, size_);
   if (layer.window.empty() || layer.opacity == 0) return;
   if (layers_.size() >= most_layers) nest();
-  const Region area = area_of(layer);
+  const Region area = layer.area();
   overlaps_ = overlaps_ || layer.opacity < 1 ||
-              std::ranges::any_of(layers_, [&](const Layer& lower) { return !area_of(lower).within(area).empty(); });
+              std::ranges::any_of(layers_, [&](const Layer& lower) { return !lower.area().within(area).empty(); });
   layers_.push_back(std::move(layer));
   drop_hidden_layers();
 }

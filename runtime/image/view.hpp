@@ -42,6 +42,9 @@ struct View {
   // The least part of the source that holds all that an output of this size shows.
   Region seen(Size size) const { return Region::of(size).mapped(to_source); }
 
+  // The least part of the output that holds all of the window.
+  Region area() const { return window.mapped(to_source.inverse()); }
+
   // `back` goes from the new output to the old one.
   void move(const Affine& back, Size size) {
     to_source = back.then(to_source);

@@ -26,6 +26,15 @@ int choose_shrink(const Affine& to_source, int max_shrink) {
   return shrink;
 }
 
+// The layer keeps its filter, colours and opacity.
+Layer with_intermediate(Layer layer, ImagePlan plan, const Affine& to_source, const Region& window) {
+  layer.source_size = plan.size();
+  layer.source = std::make_shared<Intermediate>(std::move(plan), std::nullopt);
+  layer.to_source = to_source;
+  layer.window = window;
+  return layer;
+}
+
 std::optional<Layer> prefiltered(const Layer& layer) {
   const Affine& map = layer.to_source;
   // How far apart the samples lie along each axis of the source. A shear alone leaves that at 1.
@@ -38,31 +47,21 @@ std::optional<Layer> prefiltered(const Layer& layer) {
   const Affine shrink = Affine::shift(-x0, -y0).then(Affine::scale(size.width / (x1 - x0), size.height / (y1 - y0)));
   ImagePlan upright(layer.source, layer.source_size);
   upright.warp(shrink, size, {}, layer.filter);
-  Layer result = layer;
-  result.source = std::make_shared<Intermediate>(std::move(upright), std::nullopt);
-  result.source_size = size;
-  result.to_source = map.then(shrink);
-  result.window = Region::of(size);
-  return result;
+  return with_intermediate(layer, std::move(upright), map.then(shrink), Region::of(size));
 }
 
 std::optional<Layer> at_final_size(const Layer& layer) {
   if (std::abs(layer.to_source.determinant()) < 1.05) return std::nullopt;
   const auto* inner = dynamic_cast<const Intermediate*>(layer.source.get());
   if (inner == nullptr || inner->effect()) return std::nullopt;
-  const Region area = layer.window.mapped(layer.to_source.inverse());
+  const Region area = layer.area();
   const flowrun_rect rect = rect_around(area);
   const Size size{rect.width, rect.height};
   const Affine into_rect = Affine::shift(-rect.x, -rect.y);
   std::optional<ImagePlan> plan =
       inner->plan().resampled(layer.window, into_rect.inverse().then(layer.to_source), size, layer.filter);
   if (!plan) return std::nullopt;
-  Layer result = layer;
-  result.source = std::make_shared<Intermediate>(std::move(*plan), std::nullopt);
-  result.source_size = size;
-  result.to_source = into_rect;
-  result.window = area.mapped(into_rect);
-  return result;
+  return with_intermediate(layer, std::move(*plan), into_rect, area.mapped(into_rect));
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ SampleName culprit_in(const Record& sample) {
   for (const StoredField& field : sample.fields()) {
     if (const SampleName* damaged = field.plan ? damaged_sample(*field.plan) : nullptr) return *damaged;
   }
-  return {sample.reader, sample.index, sample.file.empty() ? sample.key : sample.file};
+  return sample.sample_name();
 }
 
 }  // namespace
@@ -30,7 +30,7 @@ bool Work::survives(flowrun_status status, const PathNode& at, Item& item) {
     last_failure.clear();
     ++at.stage->load.dropped;
   } else if (status == FLOWRUN_REFUSED && at.stage->findings().keeps_refusals) {
-    at.stage->findings().add({"sample_refused", Action::refused, sample.file.empty() ? sample.key : sample.file, 0,
+    at.stage->findings().add({"sample_refused", Action::refused, sample.sample_name().file, 0,
                               formatted("at {}: {}", at.node->id, std::exchange(last_failure, {}))});
   } else {
     at.stage->check(status, formatted("the sample \"{}\"", sample.key));

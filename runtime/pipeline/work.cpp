@@ -80,7 +80,7 @@ Work::Work(const DataPath& path) : path_(path), maps_back_(ends_in_scored_boxes(
     state.ability = ability_of(at);
     state.takes_pairs = at.node->takes_pairs();
     if (state.takes_pairs) chunk_size_ += chunk_size_ % 2;
-    if (at.node->role == Role::transform && !state.takes_pairs && at.node->plugin->has(FLOWRUN_PARTNERS)) {
+    if (at.node->takes_partners()) {
       state.partners = &at.stage->ability<flowrun_partners>(FLOWRUN_PARTNERS);
       takes_partners_ = true;
     }

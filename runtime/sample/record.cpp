@@ -132,7 +132,7 @@ void Record::rename(std::string_view name, const std::string& new_name) {
 }
 
 void Record::attach(const std::string& name, const flowrun_pixel_source& source, const char* encoded) {
-  const auto owned = std::make_shared<PluginSource>(source, load, SampleName{reader, index, file.empty() ? key : file});
+  const auto owned = std::make_shared<PluginSource>(source, load, sample_name());
   StoredField field{.name = name, .meaning = Meaning::image, .shape = {source.height, source.width, 3}};
   check_layout(name, field.meaning, field.dtype, field.shape);
   if (encoded != nullptr) {

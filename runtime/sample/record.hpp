@@ -95,6 +95,9 @@ class Record : public flowrun_sample {
   static Record& from(flowrun_sample* handle) { return *static_cast<Record*>(handle); }
   static const Record& from(const flowrun_sample* handle) { return *static_cast<const Record*>(handle); }
 
+  // What messages call it by: its file, or else its key.
+  SampleName sample_name() const { return {reader, index, file.empty() ? key : file}; }
+
   std::span<StoredField> fields() { return fields_; }
   std::span<const StoredField> fields() const { return fields_; }
 

@@ -6,7 +6,7 @@
 namespace flowrun::runtime {
 
 // False for a node that is switched off.
-inline bool takes_partners(const PathNode& at) { return at.stage != nullptr && at.node->plugin->has(FLOWRUN_PARTNERS); }
+inline bool takes_partners(const PathNode& at) { return at.stage != nullptr && at.node->takes_partners(); }
 
 // A mosaic is one even where it changes the image's size. The stages after it need one that makes fields.
 inline bool is_augmenter(const PathNode& at) {

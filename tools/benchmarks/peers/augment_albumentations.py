@@ -2,7 +2,6 @@
 
 import math
 from collections import deque
-from collections.abc import Callable
 from functools import partial
 from random import Random
 from typing import Any
@@ -11,12 +10,12 @@ import albumentations
 import cv2
 import numpy as np
 import resident
-from batches import Array, Batches, Job
+from batches import Array, Job
 from mosaics import FILL, RECENT_PHOTOS, plan_longer_side
 from policies import ERASE_PROBABILITY, RAND_FILL
 from recipes import DEVIATION, MEAN, Photo, Plan
 from with_opencv import decoded
-from workers import Fill, Objects, filled_by_workers, following_plans
+from workers import Fill, Objects, following_plans, peer_in_workers
 
 Transform = Any
 
@@ -103,10 +102,6 @@ def start_mosaic(job: Job, random: Random) -> Fill:
     return fill
 
 
-def batches(start: Callable[[Job, Random], Fill], job: Job) -> Batches:
-    return filled_by_workers(job, partial(start, job))
-
-
 if __name__ == "__main__":
     cv2.setNumThreads(0)
     starts = {
@@ -114,4 +109,4 @@ if __name__ == "__main__":
         resident.TRIVIAL_AUGMENT: start_trivial_augment,
         resident.MOSAIC: start_mosaic,
     }
-    resident.serve({recipe: {"its transforms": partial(batches, start)} for recipe, start in starts.items()})
+    resident.serve({recipe: {"its transforms": peer_in_workers(start)} for recipe, start in starts.items()})

@@ -1,19 +1,17 @@
 """OpenCV, fused by hand. Albumentations and Ultralytics run on its kernels, with more steps around them."""
 
 from collections import deque
-from collections.abc import Callable
-from functools import partial
 from random import Random
 
 import cv2
 import resident
-from batches import Array, Batches, Job
+from batches import Array, Job
 from mosaics import RECENT_PHOTOS, Mosaic, plan_longer_side, plan_mosaic
 from opencv_operations import apply
 from policies import RAND_FILL, draw_erasure, draw_rand_augment, draw_trivial_augment
 from recipes import DEVIATION, MEAN, Photo, Plan, Rectangle
 from with_opencv import decoded, resized
-from workers import Fill, Objects, filled_by_workers, following_plans
+from workers import Fill, Objects, following_plans, peer_in_workers
 
 
 def cropped(plan: Plan, interpolation: int) -> Array:
@@ -87,10 +85,6 @@ def start_mosaic(job: Job, random: Random) -> Fill:
     return fill
 
 
-def batches(start: Callable[[Job, Random], Fill], job: Job) -> Batches:
-    return filled_by_workers(job, partial(start, job))
-
-
 if __name__ == "__main__":
     cv2.setNumThreads(0)
     starts = {
@@ -98,4 +92,4 @@ if __name__ == "__main__":
         resident.TRIVIAL_AUGMENT: start_trivial_augment,
         resident.MOSAIC: start_mosaic,
     }
-    resident.serve({recipe: {"fused by hand": partial(batches, start)} for recipe, start in starts.items()})
+    resident.serve({recipe: {"fused by hand": peer_in_workers(start)} for recipe, start in starts.items()})

@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 from random import Random
 
 import numpy as np
-from batches import Array, Batch, Batches, Job, padded
+from batches import Array, Batch, Batches, Job, Peer, padded
 from recipes import Box, Photo, Plan
 
 Objects = tuple[Sequence[Box], Sequence[int]]  # with their labels
@@ -51,6 +51,10 @@ def following_plans(job: Job, render: Render, random: Random) -> Fill:
 
 def in_workers(job: Job, render: Render) -> Batches:
     return filled_by_workers(job, partial(following_plans, job, render))
+
+
+def peer_in_workers(start: Callable[[Job, Random], Fill]) -> Peer:
+    return lambda job: filled_by_workers(job, partial(start, job))
 
 
 def filled_by_workers(job: Job, start: Start) -> Batches:
