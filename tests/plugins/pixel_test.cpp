@@ -32,10 +32,19 @@ std::size_t paint_on_host(std::deque<runtime::Record>& samples, BatchFormat form
   return built.size();
 }
 
+// So nothing is rounded to 8 bits on the way.
+bool takes_one_pass(runtime::Record& sample) {
+  const auto pool = std::make_shared<runtime::BufferPool>();
+  const runtime::StagedImage image(sample.at("image").defer(), {}, runtime::ImageRoute::windows, *pool);
+  const auto has_table = [](const runtime::Layer& layer) { return !layer.colors.tables.empty(); };
+  return image.canvases.size() == 1 && std::ranges::none_of(image.plan.layers(), has_table);
+}
+
 Levels worst_over_random_plans(bool jumps) {
   Random random(5);
   Levels worst;
   std::size_t most_passes = 0;
+  int in_one_pass = 0;
   for (int batch = 0; batch < 25; ++batch) {
     const Size size{random.integer(1, 70), random.integer(1, 70)};
     constexpr int count = 10;
@@ -47,17 +56,22 @@ Levels worst_over_random_plans(bool jumps) {
     most_passes = std::max(most_passes, paint_on_host(samples, {}, target));
     for (int i = 0; i < count; ++i) {
       const Levels levels = distance_from_cpu(samples[i], target.row(i));
-      EXPECT_LT(levels.mean, 0.3) << "image " << i << " of batch " << batch;
+      EXPECT_LT(levels.mean, 0.02) << "image " << i << " of batch " << batch;
+      if (!jumps && takes_one_pass(samples[i])) {
+        ++in_one_pass;
+        EXPECT_LT(levels.most, 1) << "image " << i << " of batch " << batch;
+      }
       worst = {std::max(worst.mean, levels.mean), std::max(worst.most, levels.most)};
     }
   }
   EXPECT_GE(most_passes, 5);
+  EXPECT_TRUE(jumps || in_one_pass > 30) << in_one_pass;
   std::cout << "levels of 255, in the worst image: " << worst.mean << "; in the worst pixel: " << worst.most << "\n";
   return worst;
 }
 
 // An intermediate's level may be rounded either way, and what follows may double that.
-TEST(KernelOnHost, MatchesTheCpuPathOverRandomPlans) { EXPECT_LT(worst_over_random_plans(false).most, 4); }
+TEST(KernelOnHost, MatchesTheCpuPathOverRandomPlans) { EXPECT_LT(worst_over_random_plans(false).most, 2.1); }
 
 TEST(KernelOnHost, MatchesItOnAverageWithNearestPixelsAndTablesThatJump) { worst_over_random_plans(true); }
 
