@@ -85,50 +85,76 @@ struct HsvChange {
   }
 };
 
-// It works on each channel's distance below the value. The hue is kept in sixths of a turn and multiplied by the
-// chroma, which saves a division. The saturation grows until a channel reaches 0, and the value until one reaches 255.
+// Levels are not negative, so their bits sort as they do. Integers are compared sooner, and by more of the processor.
+HWY_INLINE Vector larger(Vector a, Vector b) {
+  constexpr hn::RebindToSigned<Floats> bits;
+  return hn::BitCast(d, hn::Max(hn::BitCast(bits, a), hn::BitCast(bits, b)));
+}
+HWY_INLINE Vector smaller(Vector a, Vector b) {
+  constexpr hn::RebindToSigned<Floats> bits;
+  return hn::BitCast(d, hn::Min(hn::BitCast(bits, a), hn::BitCast(bits, b)));
+}
+
+// Turns the hue by `sixths` of a turn, from 0 to 1, and writes to `target`. A channel then either rises from the lowest
+// of the three or falls from the highest, and which it does shows in the order of the other two. The saturation grows
+// until a channel reaches 0, and the value until one reaches 255.
 template <bool Turns, bool Brightens>
-HWY_FLATTEN void apply_hsv_with(const HsvChange& change, const Planes& row, std::size_t width) {
-  // From 1 to 7, so that the sum with a hue, from -1 to 5, wraps once at most.
-  const float turned = change.degrees.value_or(0) / 60;
-  const float sixths = turned - 6 * std::floor((turned - 1) / 6);
-  const float saturation = change.saturation.value_or(1);
-  const float brightness = change.value.value_or(1);
-  for_each_pixel(row, width, [=](Vector& r, Vector& g, Vector& b) HWY_ATTR {
-    const Vector value = hn::Max(r, hn::Max(g, b));
-    const Vector chroma = hn::Sub(value, hn::Min(r, hn::Min(g, b)));
+HWY_FLATTEN void apply_hsv_with(const HsvChange& change, float sixths, const Planes row, const Planes target,
+                                std::size_t width) {
+  const Vector saturation = hn::Set(d, change.saturation.value_or(1));
+  const Vector brightness = hn::Set(d, change.value.value_or(1));
+  for (std::size_t x = 0; x < width; x += lanes) {
+    const Vector r = hn::LoadU(d, row[0] + x);
+    const Vector g = hn::LoadU(d, row[1] + x);
+    const Vector b = hn::LoadU(d, row[2] + x);
+    const Vector value = larger(r, larger(g, b));
+    const Vector chroma = hn::Sub(value, smaller(r, smaller(g, b)));
     Vector top = value;
-    Vector gain = hn::Min(hn::Set(d, saturation), hn::Div(value, hn::Add(chroma, hn::Set(d, least_chroma))));
+    Vector gain = smaller(saturation, hn::Div(value, larger(chroma, hn::Set(d, least_chroma))));
     if constexpr (Brightens) {
-      const Vector factor =
-          hn::Min(hn::Set(d, brightness), hn::Div(hn::Set(d, 255), hn::Add(value, hn::Set(d, least_chroma))));
+      const Vector factor = smaller(brightness, hn::Div(hn::Set(d, 255), larger(value, hn::Set(d, least_chroma))));
       gain = hn::Mul(gain, factor);
       top = hn::Mul(top, factor);
     }
     if constexpr (Turns) {
-      const Vector twice = hn::Add(chroma, chroma);
-      const Vector fourfold = hn::Add(twice, twice);
-      Vector hue = hn::IfThenElse(hn::Eq(value, g), hn::Add(hn::Sub(b, r), twice), hn::Add(hn::Sub(r, g), fourfold));
-      hue = hn::MulAdd(chroma, hn::Set(d, sixths), hn::IfThenElse(hn::Eq(value, r), hn::Sub(g, b), hue));
-      const Vector turn = hn::Add(twice, fourfold);
-      hue = hn::Sub(hue, hn::IfThenElseZero(hn::Ge(hue, turn), turn));
-      const auto below = [&](Vector away) HWY_ATTR { return hn::Clamp(hn::Sub(away, chroma), hn::Zero(d), chroma); };
-      r = below(hn::Min(hue, hn::Sub(turn, hue)));
-      g = below(hn::AbsDiff(hue, twice));
-      b = below(hn::AbsDiff(hue, fourfold));
+      const Vector spread = hn::Mul(chroma, gain);
+      const Vector bottom = larger(hn::Sub(top, spread), hn::Zero(d));
+      const Vector rising = hn::MulAdd(spread, hn::Set(d, sixths), bottom);
+      const Vector falling = hn::NegMulAdd(spread, hn::Set(d, sixths), top);
+      const auto turned = [&](Vector above_next, Vector next_above_last) HWY_ATTR {
+        const Vector level = hn::MulAdd(above_next, gain, hn::IfNegativeThenElse(next_above_last, rising, falling));
+        return smaller(larger(level, bottom), top);
+      };
+      const Vector red_green = hn::Sub(r, g);
+      const Vector green_blue = hn::Sub(g, b);
+      const Vector blue_red = hn::Sub(b, r);
+      hn::StoreU(turned(red_green, green_blue), d, target[0] + x);
+      hn::StoreU(turned(green_blue, blue_red), d, target[1] + x);
+      hn::StoreU(turned(blue_red, red_green), d, target[2] + x);
     } else {
-      r = hn::Sub(value, r);
-      g = hn::Sub(value, g);
-      b = hn::Sub(value, b);
+      const auto scaled = [&](Vector level)
+                              HWY_ATTR { return larger(hn::NegMulAdd(hn::Sub(value, level), gain, top), hn::Zero(d)); };
+      hn::StoreU(scaled(r), d, target[0] + x);
+      hn::StoreU(scaled(g), d, target[1] + x);
+      hn::StoreU(scaled(b), d, target[2] + x);
     }
-    for (Vector* level : {&r, &g, &b}) *level = hn::Max(hn::NegMulAdd(*level, gain, top), hn::Zero(d));
-  });
+  }
 }
 
-void apply_hsv(const HsvChange& change, const Planes& row, std::size_t width) {
+// A third of a turn passes each channel's level on to the next. Swapping two channels reverses the sense of a turn.
+void apply_hsv(const HsvChange& change, Planes row, std::size_t width) {
+  const float turns = change.degrees.value_or(0) / 360;
+  const float within = 3 * (turns - std::floor(turns));
+  const auto thirds = std::size_t(std::floor(within + 0.5F));
+  const float sixths = 2 * (within - float(thirds));
+  Planes target{row[thirds % 3], row[(thirds + 1) % 3], row[(thirds + 2) % 3]};
+  if (sixths < 0) {
+    std::swap(row[1], row[2]);
+    std::swap(target[1], target[2]);
+  }
   constexpr std::array kernels{apply_hsv_with<false, false>, apply_hsv_with<false, true>, apply_hsv_with<true, false>,
                                apply_hsv_with<true, true>};
-  kernels[(change.degrees ? 2 : 0) + (change.value ? 1 : 0)](change, row, width);
+  kernels[(change.degrees ? 2 : 0) + (change.value ? 1 : 0)](change, std::abs(sixths), row, target, width);
 }
 
 void apply_table(const LevelTable& table, const Planes& row, std::size_t width) {
@@ -213,6 +239,14 @@ void add_fill(const RowSum& target, const Color& color, std::size_t width, const
   }
 }
 
+void fill_row(const Color& color, std::size_t width, const Planes& row) {
+  for (std::size_t channel = 0; channel < 3; ++channel) {
+    float* const levels = row[channel];
+    const Vector level = hn::Set(d, color.rgb[channel]);
+    for (std::size_t x = 0; x < width; x += lanes) hn::StoreU(level, d, levels + x);
+  }
+}
+
 // The smoothed image has the weight 5 in the middle, and 1 for each of the eight neighbours.
 void sharpen(const Pixels& source, float factor, std::uint8_t* target) {
   source.copy_to(target);
@@ -248,6 +282,7 @@ HWY_EXPORT(recolor_row);
 HWY_EXPORT(load_bytes);
 HWY_EXPORT(add_layer);
 HWY_EXPORT(add_fill);
+HWY_EXPORT(fill_row);
 HWY_EXPORT(sharpen);
 
 void recolor_row(const Recoloring& colors, const Planes& row, std::size_t width) {
@@ -273,6 +308,10 @@ void add_layer(const Planes& row, const float* coverage, float row_coverage, flo
 
 void add_fill(const RowSum& sum, const Color& fill, std::size_t width, const Planes& row) {
   HWY_DYNAMIC_DISPATCH(add_fill)(sum, fill, width, row);
+}
+
+void fill_row(const Color& color, std::size_t width, const Planes& row) {
+  HWY_DYNAMIC_DISPATCH(fill_row)(color, width, row);
 }
 
 void sharpen(const Pixels& source, float factor, std::uint8_t* target) {

@@ -19,6 +19,8 @@ using Planes = std::array<float*, 3>;
 void recolor_row(const Recoloring& colors, const Planes& row, std::size_t width);
 Color recolored(const Color& color, const Recoloring& colors);
 
+void fill_row(const Color& color, std::size_t width, const Planes& row);
+
 // From RGB. It reads exactly `width` pixels.
 void load_bytes(const std::uint8_t* rgb, std::size_t width, const Planes& row);
 

@@ -66,12 +66,7 @@ Columns LayerRows::reach(int y) const {
 }
 
 void LayerRows::make(int y, Columns columns, const Planes& row) {
-  if (!layer_->source) {
-    for (std::size_t channel = 0; channel < 3; ++channel) {
-      std::fill_n(row[channel], columns.size(), layer_->color.rgb[channel]);
-    }
-    return;
-  }
+  if (!layer_->source) return fill_row(layer_->color, columns.size(), row);
   if (is_resampled_) {
     resampler_.make_row(std::size_t(y - resampler_.rows.begin), row);
   } else {

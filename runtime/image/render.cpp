@@ -1,5 +1,7 @@
 #include "runtime/image/render.hpp"
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -149,9 +151,7 @@ class RowMaker {
   }
 
   void fill_between(int begin, int end) {
-    for (std::size_t channel = 0; channel < 3 && begin < end; ++channel) {
-      std::fill(row_[channel] + begin, row_[channel] + end, fill_.rgb[channel]);
-    }
+    if (begin < end) fill_row(fill_, std::size_t(end - begin), {row_[0] + begin, row_[1] + begin, row_[2] + begin});
   }
 
   const ImagePlan& plan_;
@@ -195,6 +195,7 @@ void render(const ImagePlan& plan, const Normalization& normalization, BatchForm
   for (std::size_t y = 0; y < height; ++y) {
     store_row(rows.make(int(y)), width, scaling, format, static_cast<std::byte*>(target) + y * stride, width * height);
   }
+  hwy::FlushStream();
 }
 
 }  // namespace flowrun::runtime

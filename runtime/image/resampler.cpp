@@ -63,17 +63,13 @@ class TurnedBand {
     for (std::size_t row = first; row < first + lanes / 4; ++row) __builtin_prefetch(rows_[row] + made_ + ahead_, 0, 2);
     float* to = vector(made_);
     transpose_words(address, [to](std::size_t word, Vector packed) HWY_ATTR {
-      constexpr hn::RebindToUnsigned<decltype(d)> words;
-      constexpr hn::RebindToSigned<decltype(d)> levels;
-      const auto store = [&](std::size_t byte, auto level) HWY_ATTR {
-        hn::Store(hn::ConvertTo(d, hn::BitCast(levels, level)), d, to + (4 * word + byte) * lanes);
-      };
-      const auto all = hn::BitCast(words, packed);
-      const auto lowest = hn::Set(words, 255);
-      store(0, hn::And(all, lowest));
-      store(1, hn::And(hn::ShiftRight<8>(all), lowest));
-      store(2, hn::And(hn::ShiftRight<16>(all), lowest));
-      store(3, hn::ShiftRight<24>(all));
+      constexpr hn::RebindToSigned<decltype(d)> words;
+      for (int byte = 0; byte < 4; ++byte) {
+        const int own = ~255 + byte;  // the other three bytes of each word become 0
+        const auto level = hn::TableLookupBytesOr0(hn::BitCast(words, packed),
+                                                   hn::Dup128VecFromValues(words, own, own + 4, own + 8, own + 12));
+        hn::Store(hn::ConvertTo(d, level), d, to + (4 * word + std::size_t(byte)) * lanes);
+      }
     });
   }
 

@@ -16,6 +16,7 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 constexpr hn::ScalableTag<float> d;
+constexpr std::size_t cache_line = 64;
 
 // Each gives a vector of the elements for the floats from `from` on.
 template <class Narrow>
@@ -39,11 +40,24 @@ struct AsBytes {
   using Tag = hn::ScalableTag<Element>;
 
   static HWY_INLINE hn::Vec<Tag> convert(const float* from, float /*mean*/, float /*gain*/) {
-    const auto half = [](const float* floats) HWY_ATTR {
-      return hn::OrderedDemote2To(hn::ScalableTag<std::int16_t>(), hn::NearestInt(hn::LoadU(d, floats)),
-                                  hn::NearestInt(hn::LoadU(d, floats + hn::MaxLanes(d))));
+    // At this size a float has no fraction left, so adding it rounds, and the level is then in its lowest bits.
+    const auto rounded = [](const float* floats) HWY_ATTR {
+      constexpr hn::RebindToSigned<decltype(d)> bits;
+      const auto large = hn::Set(d, 0x1.8p23F);
+      return hn::Sub(hn::BitCast(bits, hn::Add(hn::LoadU(d, floats), large)), hn::BitCast(bits, large));
     };
-    return hn::OrderedDemote2To(Tag(), half(from), half(from + 2 * hn::MaxLanes(d)));
+    // Packing works within each block of 16 bytes, so it leaves the vectors' blocks in turns.
+    constexpr std::size_t lanes = hn::MaxLanes(d);
+    constexpr auto order = [] {
+      std::array<std::int32_t, lanes> places{};
+      for (std::size_t i = 0; i < lanes; ++i) places[i] = std::int32_t(i % (lanes / 4) * 4 + i / (lanes / 4));
+      return places;
+    }();
+    const auto half = [&](const float* floats) HWY_ATTR {
+      return hn::ReorderDemote2To(hn::ScalableTag<std::int16_t>(), rounded(floats), rounded(floats + lanes));
+    };
+    const auto packed = hn::BitCast(d, hn::ReorderDemote2To(Tag(), half(from), half(from + 2 * lanes)));
+    return hn::BitCast(Tag(), hn::TableLookupLanes(packed, hn::SetTableIndices(d, order.data())));
   }
 };
 
@@ -70,6 +84,11 @@ HWY_FLATTEN void store_as(const Planes row, std::size_t width, const Scaling sca
       const std::size_t x = std::min(next, width - lanes);
       __builtin_prefetch(target + 3 * (width + x), 1);
       hn::StoreInterleaved3(at(0, x), at(1, x), at(2, x), tag, target + 3 * x);
+    }
+  } else if (sizeof *target == 4 && (reinterpret_cast<std::uintptr_t>(target) | 4 * width) % cache_line == 0) {
+    // An image of floats would push all else out of the caches, and is not read soon.
+    for (std::size_t channel = 0; channel < 3; ++channel) {
+      for (std::size_t x = 0; x < width; x += lanes) hn::Stream(at(channel, x), tag, target + channel * plane + x);
     }
   } else {
     for (std::size_t channel = 0; channel < 3; ++channel) {

@@ -16,7 +16,7 @@ struct Scaling {
 };
 
 // Writes exactly `width` pixels. `plane` is the elements from channel to channel, if those are first. Bytes are
-// not scaled.
+// not scaled. Other threads see the row after hwy::FlushStream.
 void store_row(const Planes& row, std::size_t width, const Scaling& scaling, BatchFormat format, void* target,
                std::size_t plane);
 

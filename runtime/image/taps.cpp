@@ -1,6 +1,7 @@
 #include "runtime/image/taps.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "runtime/image/kernels.hpp"
@@ -9,8 +10,25 @@ namespace flowrun::runtime {
 namespace {
 
 // Both take the distance from the middle.
-float triangle(float x) { return std::max(0.0F, 1 - x); }
+float triangle(float x) { return (1 - x + std::abs(1 - x)) / 2; }  // without a branch
 float cubic(float x) { return x < 1 ? (1.5F * x - 2.5F) * x * x + 1 : x < 2 ? ((2.5F - 0.5F * x) * x - 4) * x + 2 : 0; }
+
+// `Count` is the number of taps, or 0 where it is only known at run time. Each pixel's first weight holds the distance
+// from its middle to its first tap.
+template <std::size_t Count, float (*Filter)(float)>
+void weigh_taps(float slope, Taps& taps) {
+  const std::size_t count = Count > 0 ? Count : std::size_t(taps.count);
+  float* const end = taps.weights.data() + taps.weights.size();
+  for (float* weights = taps.weights.data(); weights != end; weights += count) {
+    const float offset = weights[0];
+    float total = 0;
+#pragma GCC unroll 4
+    for (std::size_t k = 0; k < count; ++k) total += weights[k] = Filter(std::abs(offset + float(int(k))) * slope);
+    const float scale = 1 / total;
+#pragma GCC unroll 4
+    for (std::size_t k = 0; k < count; ++k) weights[k] *= scale;
+  }
+}
 
 }  // namespace
 
@@ -32,26 +50,25 @@ void compute_taps(const Axis& axis, Taps& taps) {
   const auto size = std::size_t(taps.size());
   taps.first.resize(size);
   taps.coverage.assign(size + row_padding, 0);
-  taps.weights.resize(size * std::size_t(taps.count));
-  const auto slope = float(1 / widening);
-  float* weights = taps.weights.data();
-  for (std::size_t i = 0; i < size; ++i, weights += taps.count) {
-    const double left = taps.begin + double(i);
-    taps.coverage[i] = float(std::min(left + 1, high) - std::max(left, low));
-    // In units where source pixel j is centred on j. A partly covered pixel may be centred outside the window.
-    const double center = std::clamp(axis.step * (left + 0.5) + axis.origin, 0.0, double(axis.source_length)) - 0.5;
-    const double reach = copies ? 1 : radius;
-    const int first = std::min(int(std::max(center - reach + 1 + slack, 0.0)), axis.source_length - taps.count);
-    taps.first[i] = first;
-    const auto offset = float(first - center);
-    float total = 0;
-    for (int k = 0; k < taps.count; ++k) {
-      const float distance = std::abs(offset + float(k)) * slope;
-      total += weights[k] = axis.is_cubic ? cubic(distance) : triangle(distance);
-    }
-    const float scale = 1 / total;
-    for (int k = 0; k < taps.count; ++k) weights[k] *= scale;
+  if (size == 0) return;
+  std::fill_n(taps.coverage.begin(), size, 1);
+  for (const int pixel : {taps.begin, taps.end - 1}) {
+    taps.coverage[std::size_t(pixel - taps.begin)] = float(std::min(pixel + 1.0, high) - std::max(double(pixel), low));
   }
+  const auto count = std::size_t(taps.count);
+  const double reach = (copies ? 1 : radius) - 1 - slack;
+  const int last = axis.source_length - taps.count;
+  taps.weights.resize(size * count);
+  double position = taps.begin + 0.5;
+  for (std::size_t i = 0; i < size; ++i, ++position) {
+    // In units where source pixel j is centred on j. A partly covered pixel may be centred outside the window.
+    const double center = std::clamp(axis.step * position + axis.origin, 0.0, double(axis.source_length)) - 0.5;
+    const int first = taps.first[i] = std::clamp(int(center - reach), 0, last);
+    taps.weights[i * count] = float(first - center);
+  }
+  constexpr std::array linear{weigh_taps<0, triangle>, weigh_taps<0, triangle>, weigh_taps<2, triangle>,
+                              weigh_taps<3, triangle>, weigh_taps<4, triangle>};
+  (axis.is_cubic ? weigh_taps<0, cubic> : linear[count < linear.size() ? count : 0])(float(1 / widening), taps);
 }
 
 }  // namespace flowrun::runtime

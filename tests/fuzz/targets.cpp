@@ -152,7 +152,21 @@ void parse_image(std::string_view input) {
   const int margin = int(input.size() / 4 % 3) * std::min(shrunk.width, shrunk.height) / 5;
   const flowrun_rect window{margin, margin, shrunk.width - 2 * margin, shrunk.height - 2 * margin};
   std::vector<std::uint8_t> pixels(decode::baseline_stride(window.width) * std::size_t(window.height));
-  decode::decode_baseline(file, size, shrink, window, pixels.data());
+  const auto decode_window = [&](decode::EntryPoints* entries) {
+    const bool is_done =
+        decode::decode_baseline(file, size, shrink, window, pixels.data(), entries) == decode::Decoding::done;
+    std::string rows;
+    for (std::size_t y = 0; is_done && std::cmp_less(y, window.height); ++y) {
+      const auto row = pixels.begin() + std::ptrdiff_t(y * decode::baseline_stride(window.width));
+      rows.append(row, row + std::ptrdiff_t{3} * window.width);
+    }
+    return rows;
+  };
+  // The second decoding notes entry points, and the third jumps to them.
+  const std::string plain = decode_window(nullptr);
+  decode::EntryPoints entries;
+  require(decode_window(&entries) == plain);
+  require(decode_window(&entries) == plain);
 }
 
 void parse_matlab(std::string_view input) {

@@ -117,11 +117,12 @@ HWY_INLINE Shorts load_levels(const std::uint8_t* from) {
   return hn::PromoteTo(shorts, hn::LoadU(byte_per_short, from));
 }
 
-HWY_INLINE Shorts three_to_one(Shorts near, Shorts far) { return hn::Add(hn::Add(near, near), hn::Add(near, far)); }
+HWY_INLINE Shorts three_to_one(Shorts near, Shorts far) { return hn::Add(hn::Add(hn::Add(near, near), near), far); }
 
-// Both must lie from 0 to 255.
+// Both are clamped. Packing leaves eight of each in every block of 16 bytes.
 HWY_INLINE hn::Vec<decltype(bytes)> interleave(Shorts even, Shorts odd) {
-  return hn::BitCast(bytes, hn::Or(even, hn::ShiftLeft<8>(odd)));
+  return hn::TableLookupBytes(hn::ReorderDemote2To(bytes, even, odd),
+                              hn::Dup128VecFromValues(bytes, 0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15));
 }
 
 struct Rgb {
@@ -138,9 +139,7 @@ HWY_INLINE Rgb rgb_of(Shorts luma, Shorts blue, Shorts red) {
   const auto green = [](Shorts pairs) HWY_ATTR {
     return hn::Add(weigh(pairs, hn::Set(ints, pair_of(-22554, 18734))), hn::Set(ints, 1 << 15));
   };
-  const auto level = [luma](Shorts difference) HWY_ATTR {
-    return hn::Clamp(hn::Add(luma, difference), hn::Zero(shorts), hn::Set(shorts, 255));
-  };
+  const auto level = [luma](Shorts difference) HWY_ATTR { return hn::Add(luma, difference); };
   return {
       level(hn::Add(red, hn::MulFixedPoint15(red, hn::Set(shorts, 13172)))),
       level(hn::Sub(

@@ -59,11 +59,11 @@ WITH_FAST_SHIFTS bool Scan::keep_units(int count, const BlockRows& rows, std::si
 
 WITH_FAST_SHIFTS bool Scan::pass_units(int count) { return read_units<false>(count, {}, 0); }
 
-WITH_FAST_SHIFTS bool Scan::keep_two(Cursor& upper, int count, const BlockRows& upper_rows,
-                                     const BlockRows& lower_rows) {
+template <bool Keep>
+bool Scan::read_units_of_two(Cursor& upper, int count, const BlockRows& upper_rows, const BlockRows& lower_rows) {
   const std::uint8_t* data = data_.data();
-  AcReader<true> one{{data, upper.bit}, nullptr};
-  AcReader<true> other{{data, cursor_.bit}, nullptr};
+  AcReader<Keep> one{{data, upper.bit}, nullptr};
+  AcReader<Keep> other{{data, cursor_.bit}, nullptr};
   for (std::size_t place = 0; std::cmp_less(place, count); ++place) {
     for (const Member& member : members_) {
       if (!begin_block(member, upper, upper_rows, place, one) ||
@@ -73,9 +73,20 @@ WITH_FAST_SHIFTS bool Scan::keep_two(Cursor& upper, int count, const BlockRows& 
     }
     if (one.reader.position(data) > end_of(upper) || other.reader.position(data) > end_of(cursor_)) return false;
   }
+  upper.bit = one.reader.position(data);
+  upper.unit += count;
   cursor_.bit = other.reader.position(data);
   cursor_.unit += count;
   return true;
+}
+
+WITH_FAST_SHIFTS bool Scan::keep_two(Cursor& upper, int count, const BlockRows& upper_rows,
+                                     const BlockRows& lower_rows) {
+  return read_units_of_two<true>(upper, count, upper_rows, lower_rows);
+}
+
+WITH_FAST_SHIFTS bool Scan::pass_two(Cursor& upper, int count) {
+  return read_units_of_two<false>(upper, count, {}, {});
 }
 
 bool Scan::open(const Layout& layout, EntryPoints* entries) {
@@ -134,7 +145,7 @@ int Scan::note_entry_point() {
   return entries_ != nullptr ? entries_->frontier() : std::numeric_limits<int>::max();
 }
 
-bool Scan::move_to(int unit) {
+bool Scan::jump_towards(int unit) {
   if (unit / interval_units_ != cursor_.interval && !restart(unit / interval_units_)) return false;
   if (entries_ != nullptr) {
     const int number = std::min(unit / entries_->spacing(), entries_->count() - 1);
@@ -143,6 +154,11 @@ bool Scan::move_to(int unit) {
       cursor_ = {0, number * entries_->spacing(), point.bit, point.dc_values};
     }
   }
+  return true;
+}
+
+bool Scan::move_to(int unit) {
+  if (!jump_towards(unit)) return false;
   while (cursor_.unit < unit) {
     if (!pass_units(std::min(unit, note_entry_point()) - cursor_.unit)) return false;
   }
@@ -167,8 +183,12 @@ bool Scan::can_read_two(int upper, int lower, int count) const {
 }
 
 bool Scan::read_two(int upper, int lower, int count, const BlockRows& upper_rows, const BlockRows& lower_rows) {
-  if (!move_to(upper)) return false;
+  if (!jump_towards(upper)) return false;
   Cursor first = cursor_;
+  if (!jump_towards(lower) || !pass_two(first, std::min(upper - first.unit, lower - cursor_.unit))) return false;
+  std::swap(first, cursor_);
+  if (!move_to(upper)) return false;
+  std::swap(first, cursor_);
   return move_to(lower) && keep_two(first, count, upper_rows, lower_rows);
 }
 

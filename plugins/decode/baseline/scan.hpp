@@ -49,6 +49,7 @@ class Scan {
   bool remove_markers(Bytes scan);
   bool restart(int interval);
   int note_entry_point();
+  bool jump_towards(int unit);  // as far as it gets without reading
   bool move_to(int unit);
   std::size_t end_of(const Cursor& cursor) const { return 8 * starts_[std::size_t(cursor.interval) + 1]; }
 
@@ -56,11 +57,14 @@ class Scan {
   bool keep_units(int count, const BlockRows& rows, std::size_t place);
   bool pass_units(int count);
   bool keep_two(Cursor& upper, int count, const BlockRows& upper_rows, const BlockRows& lower_rows);
+  bool pass_two(Cursor& upper, int count);
   template <bool Keep>
   static bool begin_block(const Member& member, Cursor& cursor, const BlockRows& rows, std::size_t place,
                           AcReader<Keep>& block);
   template <bool Keep>
   bool read_units(int count, const BlockRows& rows, std::size_t place);
+  template <bool Keep>
+  bool read_units_of_two(Cursor& upper, int count, const BlockRows& upper_rows, const BlockRows& lower_rows);
 
   std::array<CodeTable, 4> dc_tables_;
   std::array<AcTable, 4> ac_tables_;
