@@ -4,7 +4,6 @@ project(flowrun VERSION 0.1.0 LANGUAGES C CXX)
 option(FLOWRUN_BUILD_TESTS "Build the tests" ON)
 option(FLOWRUN_BUILD_BENCHMARKS "Build the benchmarks' programs and stages" ${FLOWRUN_BUILD_TESTS})
 option(FLOWRUN_WITH_LIBTORCH "Build the trainer and the models" ON)
-option(FLOWRUN_WITH_PYTHON "Build the Python module" OFF)
 option(FLOWRUN_WITH_CUDA "Build the stages for NVIDIA GPUs" OFF)
 set(FLOWRUN_TORCH_PACKAGE "" CACHE PATH
     "The folder of a pip-installed torch, or a conda environment with LibTorch, to use in place of find_package(Torch)")
@@ -54,9 +53,7 @@ include(cmake/StageGroup.cmake)
 add_subdirectory(formats)
 add_subdirectory(runtime)
 add_subdirectory(plugins)
-if(FLOWRUN_WITH_PYTHON)
-  add_subdirectory(python)
-endif()
+add_subdirectory(python)
 
 foreach(graph ssd_voc ssd300_voc ssd512_flat resnet50 finetune mat_regression nmt_lstm nmt_transformer nmt_large_vocab
               bench_ssd300 bench_resnet224 bench_randaugment224 bench_trivialaugment224 bench_mosaic640)

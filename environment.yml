@@ -33,5 +33,4 @@ dependencies:
   - gmock
   - python>=3.12
   - pip
-  - nanobind
-  - scikit-build-core
+  - numpy

@@ -1,8 +1,31 @@
-"""flowrun's data path, for your own training loop. docs/python.md is the guide."""
+"""flowrun in Python: loaders for your own training loop, and stages. docs/python.md is the guide."""
 
-from flowrun._feed import version as __version__
-from flowrun.errors import Error, Refusal
-from flowrun.loader import Loader
-from flowrun.tensor import Tensor
+import importlib
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["Error", "Loader", "Refusal", "Tensor", "__version__"]
+from flowrun.errors import Error, Refusal, StorageError, Unreadable
+
+if TYPE_CHECKING:
+    from flowrun.loader import Loader
+    from flowrun.tensor import Tensor
+
+# Each module is imported when one of its names is first used, so that the command needs neither NumPy nor PyTorch.
+_MODULES = {
+    "Loader": "loader",
+    "Tensor": "tensor",
+}
+
+__all__ = ["Error", "Loader", "Refusal", "StorageError", "Tensor", "Unreadable"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("flowrun._native").call("version")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'flowrun' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"flowrun.{_MODULES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_MODULES})

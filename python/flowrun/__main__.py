@@ -3,13 +3,15 @@
 import os
 import signal
 import sys
-from pathlib import Path
+
+from flowrun._native import prefix
 
 
 def main() -> None:
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and the program would inherit that
         signal.signal(number, signal.SIG_DFL)
-    program = next(file for folder in Path(__file__).parents if (file := folder / "bin/flowrun").exists())
+    os.environ.setdefault("FLOWRUN_PYTHON", sys.executable)
+    program = prefix() / "bin/flowrun"
     os.execv(program, [str(program), *sys.argv[1:]])
 
 

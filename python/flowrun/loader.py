@@ -2,7 +2,7 @@ import json
 import os
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Self
+from typing import Any
 
 from flowrun._feed import Feed
 from flowrun.errors import Error, Refusal
@@ -47,11 +47,21 @@ class Loader:
         assignments = [assignment(path, value) for path, value in overrides.items()]
         ranks = find_ranks(rank, world_size)
         self._found_ranks = ranks if rank is None else None
-        self._feed = Feed(os.fsencode(graph), chain or "", assignments, *ranks, *neighbours(), training)
+        on_host, on_same_cores = neighbours()
+        self._feed = Feed(
+            graph=graph,
+            chain=chain or "",
+            sets=assignments,
+            rank=ranks.rank,
+            ranks=ranks.world_size,
+            on_host=on_host,
+            on_same_cores=on_same_cores,
+            training=training,
+        )
         self._convert = convert or (lambda tensor: tensor)
         self._turn = 0
         self._close = weakref.finalize(self, self._feed.close)
-        if not mixed_labels and "mixed_labels" in json.loads(self._feed.fields()):
+        if not mixed_labels and "mixed_labels" in self._feed.call("fields"):
             self.close()
             raise Refusal(
                 f"{os.fspath(graph)}: the chain mixes samples, so `labels` alone are wrong for its images\n"
@@ -66,7 +76,7 @@ class Loader:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """Begins an epoch, or goes on with the one that `load_state_dict` has restored."""
         self._require_same_world()
-        self._feed.begin_epoch()
+        self._feed.call("begin_epoch")
         self._turn += 1
         return self._batches(self._turn, self.epoch)
 
@@ -78,62 +88,62 @@ class Loader:
                 return
             self._require_same_world()
             if (batch := self._peek()) is not None:
-                self._feed.advance()  # last, so that Ctrl-C or a fault in `convert` leaves the batch to the state
+                self._feed.call("advance")  # last, so that Ctrl-C or a fault in `convert` leaves it to the state
                 yield batch
                 del batch  # so that its buffers can be reused while the next is awaited
 
     def _peek(self) -> dict[str, Any] | None:
         if (found := self._feed.peek()) is None:
             return None
-        fields, keys = found
-        tensors = {name: Tensor(array, tuple(shape), dtype) for name, (array, shape, dtype) in fields.items()}
+        tensors, keys = found
         return {**{name: self._convert(tensor) for name, tensor in tensors.items()}, "keys": keys}
 
     def __len__(self) -> int:
         """This rank's batches in a whole epoch."""
         self._require_same_world()
-        return self._feed.length()
+        return int(self._feed.call("length"))
 
     @property
     def classes(self) -> list[str]:
         """The names of the labels."""
-        return list(json.loads(self._feed.classes()) or [])
+        return list(self._feed.call("classes") or [])
 
     @property
     def epoch(self) -> int:
         """From 0. It moves on with an epoch's last batch, or with the loop after one that was left early."""
-        return self._feed.epoch()
+        return int(self._feed.call("epoch"))
 
     @property
     def findings(self) -> list[dict[str, Any]]:
         """What this rank has repaired, skipped or noted so far, as `flowrun check --json` lists it."""
-        return list(json.loads(self._feed.findings()))
+        return list(self._feed.call("findings"))
 
     @property
     def repeated(self) -> int:
         """How many samples this rank has had in place of an empty slice."""
-        return self._feed.repeated()
+        return int(self._feed.call("repeated"))
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the next loop's epoch. A position within it that has just been restored stays."""
-        self._feed.set_epoch(epoch)
+        self._feed.call("set_epoch", epoch=epoch)
         self._turn += 1
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch that was given, in plain values. It serves any rank of any world."""
-        return dict(json.loads(self._feed.state()))
+        return dict(json.loads(self._feed.call("state")))
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
         """The next loop goes on from there. If `strict`, the state of another graph or other data is refused."""
         # A whole checkpoint, with its tensors, is refused like any other dict that is no state.
-        self._feed.restore(json.dumps(dict(state), default=lambda value: None, skipkeys=True), strict)
+        text = json.dumps(dict(state), default=lambda value: None, skipkeys=True)
+        self._feed.call("restore", state=text, strict=bool(strict))
         self._turn += 1
 
     def close(self) -> None:
         """Stops the threads, as dropping the Loader does. Batches stay valid."""
         self._close()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Loader":
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -22,6 +22,6 @@ def to_toml(value: object, path: str) -> str:
     raise Refusal(f"set {path}: a graph cannot hold {value!r}\n  expected text, a number, a bool, a list or a dict")
 
 
-def assignment(path: str, value: object) -> bytes:
+def assignment(path: str, value: object) -> str:
     """Text stays as it is, so it means what it would on the command line."""
-    return os.fsencode(f"{path}={value if isinstance(value, str) else to_toml(value, path)}")
+    return f"{path}={value if isinstance(value, str) else to_toml(value, path)}"

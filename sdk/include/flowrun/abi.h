@@ -410,6 +410,14 @@ typedef struct flowrun_batcher {
   flowrun_status (*finish)(void* instance, flowrun_sample* batch, flowrun_sample* const* samples, int64_t slots);
 } flowrun_batcher;
 
+/* Changes a finished batch, in main memory. It gets one replica's slice, and all slices of a batch get the same key. It
+ * is called from any thread, several at once, and never for a slice without samples. Any failure stops the run. */
+#define FLOWRUN_BATCH_TRANSFORM "batch_transform"
+typedef struct flowrun_batch_transform {
+  size_t size;
+  flowrun_status (*apply)(void* instance, flowrun_sample* batch, uint64_t random_key);
+} flowrun_batch_transform;
+
 /* For a stage with something to remember across a restart. `save` is called between steps, after the observers'
  * `review`, and perhaps while other calls to the stage are under way; its answer must fit JSON. `load` is called after
  * `setup` and `open`, in every process, if the checkpoint has such an answer. */

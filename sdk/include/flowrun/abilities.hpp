@@ -142,6 +142,13 @@ inline constexpr flowrun_batcher batcher_of{
     }};
 
 template <class T>
+inline constexpr flowrun_batch_transform batch_transform_of{
+    sizeof(flowrun_batch_transform), [](void* self, flowrun_sample* handle, std::uint64_t key) {
+      Random random(key);
+      return with_sample(handle, [&](Sample& batch) { shared_stage_of<T>(self).apply_to_batch(batch, random); });
+    }};
+
+template <class T>
 inline constexpr flowrun_collective collective_of{
     sizeof(flowrun_collective),
     [](void* self, std::int32_t rank, const flowrun_tensor* tensor) {
@@ -322,6 +329,9 @@ const void* find_ability(const char* name) {
   }
   if constexpr (requires { some<T>().place(some<Sample>(), std::int64_t{}, some<Sample>()); }) {
     if (id == FLOWRUN_BATCHER) return &batcher_of<T>;
+  }
+  if constexpr (requires { &T::apply_to_batch; }) {
+    if (id == FLOWRUN_BATCH_TRANSFORM) return &batch_transform_of<T>;
   }
   if constexpr (requires { some<T>().sum(0, Tensor{}); }) {
     if (id == FLOWRUN_COLLECTIVE) return &collective_of<T>;

@@ -87,6 +87,11 @@ class Harness {
                                Random(0).keyed(seed).key()));
   }
 
+  void apply_to_batch(Sample& batch, std::uint64_t seed = 0) const {
+    const auto [transform, instance] = ability<flowrun_batch_transform>(FLOWRUN_BATCH_TRANSFORM);
+    detail::check(transform->apply(instance, batch.handle(), Random(0).keyed(seed).key()));
+  }
+
   std::int64_t count() const {
     const auto [reader, instance] = ability<flowrun_reader>(FLOWRUN_READER);
     std::int64_t count = 0;
