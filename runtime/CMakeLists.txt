@@ -17,8 +17,8 @@ function(add_folders target)
 endfunction()
 
 add_library(flowrun_runtime STATIC)
-add_folders(flowrun_runtime base base/storage image sampler sample plugin plugin/parameters device graph setup cluster
-            pipeline train train/diagnosis commands/check commands/feed commands/init commands/parity commands/predict
+add_folders(flowrun_runtime base base/storage image sampler sample plugin plugin/parameters plugin/python device graph
+            setup cluster pipeline train train/diagnosis commands/check commands/feed commands/init commands/parity commands/predict
             commands/profile commands/report commands/verify)
 # Highway includes a file once for each instruction set.
 set_source_files_properties(image/kernels.cpp image/oblique.cpp image/resampler.cpp image/store.cpp

@@ -7,15 +7,57 @@ from flowrun.errors import Error, Refusal, StorageError, Unreadable
 
 if TYPE_CHECKING:
     from flowrun.loader import Loader
+    from flowrun.stages.draws import Random
+    from flowrun.stages.host import read_file
+    from flowrun.stages.parameters import param
+    from flowrun.stages.plans import Affine, Color, ColorOp, LevelTable, Range, Size
+    from flowrun.stages.sample import Field, Sample
+    from flowrun.stages.schema import stage
+    from flowrun.stages.setup import Node, Setup
     from flowrun.tensor import Tensor
 
 # Each module is imported when one of its names is first used, so that the command needs neither NumPy nor PyTorch.
 _MODULES = {
     "Loader": "loader",
     "Tensor": "tensor",
+    "Affine": "stages.plans",
+    "Color": "stages.plans",
+    "ColorOp": "stages.plans",
+    "LevelTable": "stages.plans",
+    "Range": "stages.plans",
+    "Size": "stages.plans",
+    "Random": "stages.draws",
+    "read_file": "stages.host",
+    "param": "stages.parameters",
+    "Field": "stages.sample",
+    "Sample": "stages.sample",
+    "stage": "stages.schema",
+    "Node": "stages.setup",
+    "Setup": "stages.setup",
 }
 
-__all__ = ["Error", "Loader", "Refusal", "StorageError", "Tensor", "Unreadable"]
+__all__ = [
+    "Affine",
+    "Color",
+    "ColorOp",
+    "Error",
+    "Field",
+    "LevelTable",
+    "Loader",
+    "Node",
+    "Random",
+    "Range",
+    "Refusal",
+    "Sample",
+    "Setup",
+    "Size",
+    "StorageError",
+    "Tensor",
+    "Unreadable",
+    "param",
+    "read_file",
+    "stage",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -2,6 +2,8 @@
 
 import ctypes
 import functools
+import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -22,6 +24,9 @@ def prefix() -> Path:
 
 @functools.cache
 def _entry() -> Callable[[bytes, bytes], bytes]:
+    if "flowrun.stages.worker" in sys.modules:  # each loader would import the file again, without end
+        raise Error('a stage cannot make a loader\n  in a script, put that under `if __name__ == "__main__":`')
+    os.environ.setdefault("FLOWRUN_PYTHON", sys.executable)  # for stages in Python
     function = ctypes.CDLL(str(prefix() / LIBRARY)).flowrun_python_call
     function.argtypes = (ctypes.c_char_p, ctypes.c_char_p)
     function.restype = ctypes.c_char_p

@@ -32,7 +32,7 @@ Value bind_run(Document& document, Variables& variables) {
   for (const std::string& folder : run["plugin_path"].texts()) {
     if (!storage::is_folder(folder)) {
       refuse(origin_of(document, "plugin_path"), formatted("run.plugin_path names {}, which is not a folder", folder),
-             "name the folder that holds the plugin's .so file");
+             "name the folder that holds the plugin's .so or .py file");
     }
   }
   return run;

@@ -7,6 +7,7 @@
 #include <ctime>
 
 #include "runtime/base/counters.hpp"
+#include "runtime/base/worker_time.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -26,7 +27,7 @@ struct ThreadUse {
     ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &clock);
     rusage usage{};
     ::getrusage(RUSAGE_THREAD, &usage);
-    return {double(clock.tv_sec) + double(clock.tv_nsec) * 1e-9, usage.ru_nvcsw};
+    return {double(clock.tv_sec) + double(clock.tv_nsec) * 1e-9 + WorkerTime::waited, usage.ru_nvcsw};
   }
 };
 

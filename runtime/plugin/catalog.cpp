@@ -22,9 +22,10 @@ Catalog::Catalog(std::vector<std::filesystem::path> folders) : folders_(std::mov
 const Plugin* Catalog::find(const std::string& name) {
   if (const auto found = loaded_.find(name); found != loaded_.end()) return &found->second;
   for (const std::filesystem::path& folder : folders_) {
-    for (const char* prefix : {"", "lib"}) {
-      const std::filesystem::path file = folder / (prefix + name + ".so");
-      if (name.find('/') == std::string::npos && storage::exists(file)) {
+    for (const std::string& file_name : {name + ".so", "lib" + name + ".so", name + ".py"}) {
+      const std::filesystem::path file = folder / file_name;
+      if (name.find('/') != std::string::npos) continue;
+      if (file_name.ends_with(".py") ? is_python_stage(file) : storage::exists(file)) {
         Plugin& plugin = loaded_.try_emplace(name, name, file).first->second;
         plugin.take_defaults(defaults);
         return &plugin;
@@ -40,6 +41,7 @@ const Plugin& Catalog::load(const std::string& name) {
   throw Refusal(
       formatted("there is no stage \"{0}\"\n  {1}`flowrun stages` lists them all\n"
                 "  for a plugin of your own, add the folder of {0}.so to run.plugin_path or FLOWRUN_PLUGIN_PATH\n"
+                "  in Python, the file is {0}.py, and its class has @flowrun.stage(\"{0}\")\n"
                 "  searched: {2}",
                 name, did_you_mean(name, names()), join(searched)));
 }
@@ -48,20 +50,32 @@ std::vector<std::string> Catalog::names() const {
   std::set<std::string> names;
   for (const std::filesystem::path& folder : folders_) {
     for (const std::string& stem : names_in(folder, ".so")) names.insert(plugin_name(stem + ".so"));
+    for (const std::string& stem : names_in(folder, ".py")) {
+      if (is_python_stage(folder / (stem + ".py"))) names.insert(stem);
+    }
   }
   return {names.begin(), names.end()};
 }
 
+void Catalog::stop_workers() const noexcept {
+  for (const auto& [name, plugin] : loaded_) {
+    if (plugin.python() != nullptr) plugin.python()->stop_workers();
+  }
+}
+
 PluginReference::PluginReference(const std::string& text) : name(text) {
-  if (!text.ends_with(".so")) return;
-  if (!storage::exists(text)) throw Refusal(formatted("there is no file {}\n  build it first", text));
+  const bool is_library = text.ends_with(".so");
+  if (!is_library && !text.ends_with(".py")) return;
+  if (!storage::exists(text)) {
+    throw Refusal(formatted("there is no file {}\n  {}", text, is_library ? "build it first" : "check its path"));
+  }
   name = plugin_name(text);
   folders = {std::filesystem::absolute(text).parent_path()};
 }
 
 std::string plugin_name(const std::filesystem::path& file) {
   const std::string stem = file.stem().string();
-  return stem.starts_with("lib") ? stem.substr(3) : stem;
+  return file.extension() == ".so" && stem.starts_with("lib") ? stem.substr(3) : stem;
 }
 
 }  // namespace flowrun::runtime

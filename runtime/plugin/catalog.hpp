@@ -14,7 +14,7 @@ namespace flowrun::runtime {
 
 class Catalog {
  public:
-  // Searches `folders`, then FLOWRUN_PLUGIN_PATH, then the built-in folder, for NAME.so or libNAME.so.
+  // Searches `folders`, then FLOWRUN_PLUGIN_PATH, then the built-in folder, for NAME.so, libNAME.so or NAME.py.
   explicit Catalog(std::vector<std::filesystem::path> folders = {});
 
   const Plugin& load(const std::string& name);
@@ -22,6 +22,9 @@ class Catalog {
 
   // Of all that could be loaded, sorted.
   std::vector<std::string> names() const;
+
+  // Ends the processes of its stages in Python, and with them any call that is stuck there.
+  void stop_workers() const noexcept;
 
   Value defaults;             // by STAGE.KEY, for the plugins that are still to be loaded
   Processes processes;        // what its stages are offered
@@ -33,7 +36,7 @@ class Catalog {
   std::map<std::string, Plugin> loaded_;
 };
 
-// What a user calls a plugin: its name, or the path of its library.
+// What a user calls a plugin: its name, or the path of its file.
 struct PluginReference {
   explicit PluginReference(const std::string& text);
 

@@ -41,8 +41,13 @@ void check_declarations(const Value& declarations) {
 
 Plugin::Plugin(std::string name, std::filesystem::path file) : name_(std::move(name)), file_(std::move(file)) {
   try {
-    open();
-    check(functions_->describe(schema_.receiver()));
+    if (file_.extension() == ".py") {
+      schema_ = python_.emplace(name_, file_).schema();
+      functions_ = &PythonModule::functions();
+    } else {
+      open();
+      check(functions_->describe(schema_.receiver()));
+    }
     check_declarations(schema_["parameters"]);
   } catch (const StorageError&) {
     throw;

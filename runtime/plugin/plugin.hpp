@@ -1,11 +1,15 @@
-// One loaded library. It is never unloaded, since threads and exit handlers of its dependencies may outlive it.
+// One loaded library, or stage in Python. A library is never unloaded, since threads and exit handlers of its
+// dependencies may outlive it.
 #pragma once
 
 #include <flowrun/abi.h>
 
 #include <filesystem>
 #include <flowrun/value.hpp>
+#include <optional>
 #include <string>
+
+#include "runtime/plugin/python/module.hpp"
 
 namespace flowrun::runtime {
 
@@ -22,7 +26,11 @@ class Plugin {
   const Value& schema() const { return schema_; }
   const flowrun_plugin& functions() const { return *functions_; }
 
-  bool has(const std::string& ability) const { return functions_->ability(ability.c_str()) != nullptr; }
+  const PythonModule* python() const { return python_ ? &*python_ : nullptr; }
+
+  bool has(const std::string& ability) const {
+    return python_ ? python_->has(ability) : functions_->ability(ability.c_str()) != nullptr;
+  }
   bool is_builtin() const;
 
   // Those by STAGE.KEY replace the schema's.
@@ -34,6 +42,7 @@ class Plugin {
   std::string name_;
   std::filesystem::path file_;
   const flowrun_plugin* functions_ = nullptr;
+  std::optional<PythonModule> python_;
   Value schema_;
 };
 

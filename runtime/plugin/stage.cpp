@@ -81,8 +81,8 @@ Value Stage::setup(const Value& run, Value stream) {
 }
 
 const void* Stage::ability(const char* id, std::size_t least_size) const {
+  if (!plugin_.has(id)) throw Refusal(formatted("{}: the plugin \"{}\" is not a {}", label_, plugin_.name(), id));
   const void* table = plugin_.functions().ability(id);
-  if (table == nullptr) throw Refusal(formatted("{}: the plugin \"{}\" is not a {}", label_, plugin_.name(), id));
   if (*static_cast<const std::size_t*>(table) < least_size) {
     throw Refusal(formatted("{}: the plugin's flowrun_{} is incomplete\n  set its `size` to its sizeof", label_, id));
   }

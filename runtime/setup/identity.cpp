@@ -75,8 +75,12 @@ class IdentityWriter {
 
   void add_plugin(const Plugin& plugin, const Value& values, const std::string& owner, bool skip_paths) {
     if (!plugin.is_builtin()) {
-      table_.entry(plugin.name() + " (plugin)") =
-          Digest().add(read_file(plugin.file(), std::numeric_limits<std::uint64_t>::max())).hex();
+      Digest digest;
+      digest.add(read_file(plugin.file(), std::numeric_limits<std::uint64_t>::max()));
+      if (const PythonModule* module = plugin.python()) {
+        for (const std::string& file : module->imported_files()) digest.add(read_file(file));
+      }
+      table_.entry(plugin.name() + " (plugin)") = digest.hex();
     }
     add_parameters(plugin.schema()["parameters"], values, owner, skip_paths);
   }

@@ -67,6 +67,9 @@ class Manual(ShellCase):
         if not self.folder.exists():
             self.folder.mkdir(parents=True)
             self.shell(PROPS.format(root=ROOT, top=TOP, demo=TOP / ".cache/flowrun/demo"))
+            for text in blocks(page, "python"):
+                if named := re.match(r"# (\w+[.]py)\n", text):
+                    (self.folder / named[1]).write_text(text)
 
     def test_commands(self):
         count = 0

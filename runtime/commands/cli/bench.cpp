@@ -10,6 +10,7 @@
 #include "runtime/base/console.hpp"
 #include "runtime/base/memory.hpp"
 #include "runtime/base/progress.hpp"
+#include "runtime/base/worker_time.hpp"
 #include "runtime/commands/cli/commands.hpp"
 #include "runtime/commands/cli/signals.hpp"
 #include "runtime/pipeline/pipeline.hpp"
@@ -31,9 +32,9 @@ struct Span {
   bool prints_progress = false;
 };
 
-double cpu_seconds(clockid_t clock = CLOCK_PROCESS_CPUTIME_ID) {
+double thread_seconds() {
   timespec time{};
-  clock_gettime(clock, &time);
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
   return double(time.tv_sec) + 1e-9 * double(time.tv_nsec);
 }
 
@@ -54,9 +55,9 @@ Value measure(Assembly& assembly, const DataPath& path, const Span& span,
   for (std::int64_t batch = 0; batch < span.warm_up_batches && stop_signal() == 0; ++batch) take_batch();
 
   const Clock::time_point start = Clock::now();
-  const double cpu_start = cpu_seconds();
+  const double cpu_start = cpu_seconds_with_workers();
   // This thread admits, takes and frees the batches, which is the work that no other can share.
-  const double serial_start = cpu_seconds(CLOCK_THREAD_CPUTIME_ID);
+  const double serial_start = thread_seconds();
   std::int64_t samples = 0;
   std::int64_t batches = 0;
   double printed_at = 0;
@@ -70,8 +71,8 @@ Value measure(Assembly& assembly, const DataPath& path, const Span& span,
   const double seconds = seconds_since(start);
   const auto count = double(std::max<std::int64_t>(samples, 1));
   return Value::table({{"samples_per_second", double(samples) / seconds},
-                       {"cpu_seconds_per_sample", (cpu_seconds() - cpu_start) / count},
-                       {"serial_seconds_per_sample", (cpu_seconds(CLOCK_THREAD_CPUTIME_ID) - serial_start) / count},
+                       {"cpu_seconds_per_sample", (cpu_seconds_with_workers() - cpu_start) / count},
+                       {"serial_seconds_per_sample", (thread_seconds() - serial_start) / count},
                        {"peak_memory_bytes", peak_memory_bytes()},
                        {"private_memory_bytes", private_memory_bytes()},
                        {"samples", samples},

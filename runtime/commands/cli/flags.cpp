@@ -129,7 +129,7 @@ void add_plugin_commands(CLI::App& app, Options& options) {
   project.add_option("NAME", options.stage, "The stage's name")->required();
   project.add_option("--kind", options.kind, "`pixels` is an augmenter that edits pixels, and `c` one in plain C")
       ->capture_default_str()
-      ->check(CLI::IsMember({"augmenter", "pixels", "reader", "model", "c"}));
+      ->check(CLI::IsMember({"augmenter", "pixels", "reader", "model", "c", "python"}));
   add_out(project, options, "FOLDER", "Where to write it; by default NAME");
   add_json(project, options);
 }

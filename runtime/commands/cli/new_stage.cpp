@@ -14,11 +14,9 @@ namespace {
 namespace fs = std::filesystem;
 
 std::string example_of(const std::string& kind) {
-  const std::map<std::string, std::string> examples{{"augmenter", "color_cast"},
-                                                    {"pixels", "pixel_noise"},
-                                                    {"reader", "tree_files"},
-                                                    {"model", "tiny_net"},
-                                                    {"c", "plain_offset"}};
+  const std::map<std::string, std::string> examples{{"augmenter", "color_cast"}, {"pixels", "pixel_noise"},
+                                                    {"reader", "tree_files"},    {"model", "tiny_net"},
+                                                    {"c", "plain_offset"},       {"python", "vignette"}};
   return examples.at(kind);
 }
 
@@ -68,11 +66,15 @@ int new_stage_command(const Options& options) {
     files[with_replaced(file.filename().string(), example, name)] =
         with_replaced(with_replaced(read_file(file), example, name), camel_case(example), camel_case(name));
   }
-  std::string& project = files.at("CMakeLists.txt");
-  project = with_replaced(project, "find_package(",
-                          formatted("# Where flowrun was when it wrote this. -DCMAKE_PREFIX_PATH=FOLDER comes first.\n"
-                                    "list(APPEND CMAKE_PREFIX_PATH [[{}]])\nfind_package(",
-                                    install_prefix().string()));
+  const bool is_built = options.kind != "python";
+  if (is_built) {
+    std::string& project = files.at("CMakeLists.txt");
+    project =
+        with_replaced(project, "find_package(",
+                      formatted("# Where flowrun was when it wrote this. -DCMAKE_PREFIX_PATH=FOLDER comes first.\n"
+                                "list(APPEND CMAKE_PREFIX_PATH [[{}]])\nfind_package(",
+                                install_prefix().string()));
+  }
 
   fs::create_directories(folder);
   NewFiles project_files;
@@ -83,11 +85,16 @@ int new_stage_command(const Options& options) {
   }
   project_files.keep();
   const std::string top = folder.string();
-  print_result(options, Value::table({{"folder", top}, {"files", written}}),
-               {formatted("wrote {0}/{1}.{2} and its project. To build, test and train:", top, name,
-                          options.kind == "c" ? "c" : "cpp"),
-                formatted("  cmake -S {0} -B {0}/build", top), formatted("  cmake --build {}/build", top),
-                formatted("  ctest --test-dir {}/build", top), formatted("  flowrun {}/graph.toml", top)});
+  std::vector<std::string> lines{formatted("wrote {}/{}.py and a graph. To test and train:", top, name),
+                                 formatted("  flowrun stages {}/{}.py --verify", top, name)};
+  if (is_built) {
+    lines = {formatted("wrote {0}/{1}.{2} and its project. To build, test and train:", top, name,
+                       options.kind == "c" ? "c" : "cpp"),
+             formatted("  cmake -S {0} -B {0}/build", top), formatted("  cmake --build {}/build", top),
+             formatted("  ctest --test-dir {}/build", top)};
+  }
+  lines.push_back(formatted("  flowrun {}/graph.toml", top));
+  print_result(options, Value::table({{"folder", top}, {"files", written}}), lines);
   return 0;
 }
 

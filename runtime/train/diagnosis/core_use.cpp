@@ -3,15 +3,16 @@
 #include <sched.h>
 #include <unistd.h>
 #include <array>
-#include <ctime>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
 
+#include "runtime/base/worker_time.hpp"
+
 namespace flowrun::runtime {
 
 CoreUse CoreUse::now() {
-  CoreUse use{.own = double(std::clock()) / CLOCKS_PER_SEC};
+  CoreUse use{.own = cpu_seconds_with_workers()};
   std::error_code absent;
   for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task", absent)) {
     double running = 0;

@@ -1,0 +1,1 @@
+"""Stages in Python: what their authors use, and the worker process that runs them."""

@@ -1,0 +1,31 @@
+"""The runtime starts this file, with the first of its channel's two descriptors. Any Python may, with flowrun or not."""
+
+import os
+import sys
+
+
+def main() -> None:
+    folder = os.path.dirname(os.path.abspath(__file__))
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != os.path.realpath(folder)]
+    import importlib.util
+
+    if sys.version_info[:2] < (3, 10) or importlib.util.find_spec("numpy") is None:
+        sys.exit(
+            f"{sys.executable} cannot run stages\n  set FLOWRUN_PYTHON to a Python of version 3.10 or later, with NumPy"
+        )
+    first = int(sys.argv[1])
+    os.closerange(3, first)  # a lock that the runtime holds must end with the runtime
+    os.closerange(first + 2, os.sysconf("SC_OPEN_MAX"))
+
+    # The package beside the runtime, even if this Python has another.
+    spec = importlib.util.spec_from_file_location("flowrun", os.path.join(os.path.dirname(folder), "__init__.py"))
+    assert spec is not None and spec.loader is not None
+    sys.modules["flowrun"] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules["flowrun"])
+    from flowrun.stages.worker import run
+
+    run(first, first + 1)
+
+
+if __name__ == "__main__":
+    main()

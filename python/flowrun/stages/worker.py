@@ -1,0 +1,137 @@
+"""A process that answers the runtime's calls, and forks when it is told to. See runtime/plugin/python/module.hpp."""
+
+import contextlib
+import ctypes
+import faulthandler
+import fcntl
+import gc
+import os
+import signal
+import stat
+import textwrap
+import time
+import traceback
+from pathlib import Path
+from typing import Any
+
+from flowrun._messages import encode
+from flowrun.errors import Error
+from flowrun.stages.calls import Calls
+from flowrun.stages.channel import Channel
+from flowrun.stages.host import Host
+
+# Options of prctl.
+SET_DEATH_SIGNAL = 1
+SET_CHILD_SUBREAPER = 36
+
+
+def control_process(option: int, value: int) -> None:
+    ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value))
+
+
+def failure_of(error: BaseException) -> tuple[int, str]:
+    """Its status and its message. Those that a stage raises on purpose need no traceback."""
+    if isinstance(error, Error) and error.status != Error.status:
+        return error.status, str(error)
+    shown = traceback.TracebackException.from_exception(error)
+    own = (str(Path(__file__).parent), "<frozen importlib")
+    shown.stack[:] = [frame for frame in shown.stack if not frame.filename.startswith(own)]
+    if isinstance(error, Error):
+        return Error.status, f"{error}\n{''.join(shown.stack.format())}".rstrip()
+    first_line = f"{type(error).__name__}: {error}".splitlines()[0].rstrip(": ")
+    return Error.status, f"{first_line}\n{textwrap.indent(''.join(shown.format()), '  ', lambda line: True)}".rstrip()
+
+
+def reopen_files() -> None:
+    """After a fork, a file that `setup` has opened would have one position for all the copies."""
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        with contextlib.suppress(OSError):
+            flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
+            if stat.S_ISREG(os.fstat(descriptor).st_mode) and flags & os.O_ACCMODE == os.O_RDONLY:
+                own = os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY)
+                os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
+                os.dup2(own, descriptor, os.get_inheritable(descriptor))
+                os.close(own)
+
+
+class Worker:
+    def __init__(self, channel: Channel) -> None:
+        self.channel = channel
+        self.calls = Calls()
+        self.children: list[int] = []
+        self.runtime: int | None = os.getppid()  # None in a copy, which dies with its parent
+
+    def serve(self) -> None:
+        while True:
+            # A child of the runtime's process may hold its end of the channel open.
+            while self.runtime is not None and not self.channel.has_message(0.25):
+                if os.getppid() != self.runtime:
+                    return
+            self.answer(**self.channel.receive())
+
+    def answer(self, method: str, arguments: dict[str, Any]) -> None:
+        channel, start = self.channel, time.process_time()
+        host = Host.current = Host(channel)
+        try:
+            status, result = 0, getattr(self if method in ("fork", "reap") else self.calls, method)(**arguments)
+            if method in ("load", "setup"):
+                encode(result)  # so that what cannot be sent is a failure like any other
+        except BaseException as error:
+            status, result = failure_of(error)
+            host.edited.clear()
+        Host.current = None
+        if channel is self.channel:  # a new copy has nothing to answer
+            seconds = time.process_time() - start
+            message = {"status": status, "result": result, "seconds": seconds, "arrays": list(host.edited)}
+            channel.send(message, host.edited.values())
+
+    def fork(self) -> int:
+        parent, descriptors = os.getpid(), self.channel.passed
+        gc.freeze()  # or each copy's collector would touch, and so duplicate, all memory
+        if child := os.fork():
+            for descriptor in descriptors:
+                os.close(descriptor)
+            self.children.append(child)
+            return child
+        control_process(SET_DEATH_SIGNAL, signal.SIGKILL)
+        if os.getppid() != parent:
+            os._exit(1)
+        if self.runtime is not None:
+            os.setpgid(0, 0)  # a group for each node, with whatever its stage starts
+        self.channel, self.children, self.runtime = Channel(*descriptors), [], None
+        reopen_files()
+        return 0
+
+    def reap(self, process: int) -> int:
+        """One that is exiting keeps its status."""
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process, signal.SIGKILL)
+        os.kill(process, signal.SIGKILL)
+        self.children.remove(process)
+        return os.waitpid(process, 0)[1]
+
+    def end_all(self) -> None:
+        """It collects the orphans itself, since a container may have no process that does."""
+        for child in list(self.children):
+            self.reap(child)
+            with contextlib.suppress(ChildProcessError):
+                while True:
+                    os.waitpid(-child, 0)
+        os.killpg(0, signal.SIGKILL)
+
+
+def run(connection: int, memory: int) -> None:
+    faulthandler.enable()
+    control_process(SET_CHILD_SUBREAPER, 1)
+    # A scheduler sends these to every process. The runtime decides when to stop, and may need the stages until then.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1):
+        signal.signal(number, lambda number, frame: None)
+    worker = Worker(Channel(connection, memory))
+    with contextlib.suppress(SystemExit):
+        worker.serve()
+    if worker.runtime is not None:
+        worker.end_all()
+    # The stage's files are closed, and so flushed, when it goes.
+    del worker
+    gc.unfreeze()
+    gc.collect()
