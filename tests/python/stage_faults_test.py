@@ -6,9 +6,8 @@ import subprocess
 import time
 from pathlib import Path
 
-from stage_cases import StageCase
-
 import flowrun
+from stage_cases import StageCase
 
 # It tells its process and one that it has started, and then never returns.
 STUCK = """

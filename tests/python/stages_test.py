@@ -4,10 +4,9 @@ import json
 import struct
 import subprocess
 
+import flowrun
 import torch
 from stage_cases import StageCase
-
-import flowrun
 
 FLIP = """
     @flowrun.stage("mine")

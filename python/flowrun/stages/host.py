@@ -8,9 +8,11 @@ from flowrun.errors import Error, exception_for
 from flowrun.stages.channel import Channel
 
 # These cannot depend on the values in a field, so the arrays that are being edited need not go along.
-SHALLOW = frozenset(
-    "add attributes batch_key default_fill edit fields file identify key read read_file report set_attribute size".split()
-)
+SHALLOW = {
+    *("add", "edit", "read", "fields", "size"),
+    *("key", "file", "identify", "attributes", "set_attribute", "batch_key", "default_fill"),
+    *("read_file", "report"),
+}
 
 
 class Host:

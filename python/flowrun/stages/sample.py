@@ -109,7 +109,7 @@ class Sample:
         return self._host.edited[self._number, name]
 
     def add(self, name: str, meaning: str, values: Any) -> Any:
-        """Copies an array, numbers, bytes or text into a field, and returns that as `edit` does. It replaces a namesake."""
+        """Copies an array, numbers, bytes or text into a new or replaced field, and returns that as `edit` does."""
         number = number_of(meaning, MEANINGS, "meaning")
         array = array_of(values, name, meaning)
         code = TYPE_CODES[array.dtype.kind]

@@ -1,4 +1,4 @@
-"""The runtime starts this file, with the first of its channel's two descriptors. Any Python may, with flowrun or not."""
+"""The runtime runs this file, with the first of its channel's two descriptors, in a Python that may lack flowrun."""
 
 import os
 import sys

@@ -1,8 +1,7 @@
 from dataclasses import dataclass
 
-import numpy
-
 import flowrun
+import numpy
 
 
 @flowrun.stage("vignette", needs="image", keeps_geometry=True)
