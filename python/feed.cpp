@@ -26,6 +26,7 @@ Value open_feed(const Value& given) {
   runtime::FeedOptions options{given["graph"].text(), given["chain"].text(), given["sets"].texts(),  number("rank"),
                                number("ranks"),       number("on_host"),     number("on_same_cores")};
   if (!given["training"].is_null()) options.training = given["training"].flag();
+  options.levels = given["levels"].flag();
   auto guarded = std::make_unique<GuardedFeed>();
   guarded->feed = std::make_unique<Feed>(options);
   return address_of(guarded.release());
@@ -84,14 +85,17 @@ void add_feed_functions(Functions& functions) {
   add_member("advance", &Feed::advance);
   add_member("begin_epoch", &Feed::begin_epoch);
   add_member("classes", &Feed::classes);
+  add_member("count_as_given", &Feed::count_as_given);
   add_member("epoch", &Feed::epoch);
   add_member("fields", &Feed::fields);
   add_member("findings", &Feed::findings);
   add_member("length", &Feed::length);
+  add_member("levels", &Feed::levels);
   add_member("repeated", &Feed::repeated);
   add_method("state", [](Owned& feed, const Value&) { return to_json(feed->state()); });
   add_method("restore", restore);
   add_method("close", [](Owned& feed, const Value&) { feed.reset(); });
+  add_method("has_more", [](Owned& feed, const Value& given) { return feed->has_more(given["epoch"].integer()); });
   add_method("set_epoch", [](Owned& feed, const Value& given) { feed->set_epoch(given["epoch"].integer()); });
   add_method("peek", [](Owned& feed, const Value&) {
     const std::optional<runtime::Record> batch = feed->peek(patience);

@@ -2,13 +2,40 @@ import json
 import os
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flowrun._feed import Feed
 from flowrun.errors import Error, Refusal
 from flowrun.overrides import assignment
 from flowrun.ranks import find_ranks, neighbours, require_unchanged
 from flowrun.tensor import Tensor
+
+if TYPE_CHECKING:
+    import torch
+
+
+def _device_for(device: "torch.device | str | int", convert: object) -> "torch.device":
+    try:
+        import torch
+    except ImportError:
+        raise Refusal("`device` needs PyTorch, which is not installed\n  install it, or use `convert`") from None
+    from flowrun.devices import resolve_device
+
+    if convert not in (None, torch.from_dlpack):
+        raise Refusal("with a `device`, the tensors are PyTorch's already\n  leave out `convert`")
+    return resolve_device(device)
+
+
+def _for_device(tensor: Tensor, floats: Mapping[str, Any] | None) -> Any:
+    """`floats` describes what it is to become, if it holds levels."""
+    import torch
+
+    from flowrun.devices import Levels
+
+    values = torch.from_dlpack(tensor)
+    if floats is None:
+        return values
+    return Levels(values, floats["mean"], floats["std"], getattr(torch, floats["dtype"]), floats["channels_last"])
 
 
 class Loader:
@@ -21,6 +48,8 @@ class Loader:
         chain: By default the trainer's, or else "train", or else the first.
         set: Overrides by path, as for `--set`.
         convert: Applied to each Tensor, such as `torch.from_dlpack`.
+        device: Gives PyTorch's tensors on that device. For a GPU, each batch is copied during the step before it.
+        exact: With a `device`, copy the images as floats. Otherwise they travel as whole levels of 255 where they can.
         threads: By default this process's share of the cores.
         rank, world_size: Which slice of each batch to give. By default those of torch.distributed, or else of
             torchrun, mpirun or srun.
@@ -35,6 +64,8 @@ class Loader:
         set: Mapping[str, object] | None = None,
         *,
         convert: Callable[[Tensor], Any] | None = None,
+        device: "torch.device | str | int | None" = None,
+        exact: bool = False,
         threads: int | None = None,
         rank: int | None = None,
         world_size: int | None = None,
@@ -45,6 +76,7 @@ class Loader:
             raise Refusal(f'set is {set!r}\n  expected a dict, such as {{"size": 64}}')
         overrides = {**(set or {}), **({} if threads is None else {"run.threads": threads})}
         assignments = [assignment(path, value) for path, value in overrides.items()]
+        self._device = None if device is None else _device_for(device, convert)
         ranks = find_ranks(rank, world_size)
         self._found_ranks = ranks if rank is None else None
         on_host, on_same_cores = neighbours()
@@ -57,6 +89,7 @@ class Loader:
             on_host=on_host,
             on_same_cores=on_same_cores,
             training=training,
+            levels=self._device is not None and self._device.type != "cpu" and not exact,
         )
         self._convert = convert or (lambda tensor: tensor)
         self._turn = 0
@@ -78,25 +111,46 @@ class Loader:
         self._require_same_world()
         self._feed.call("begin_epoch")
         self._turn += 1
-        return self._batches(self._turn, self.epoch)
+        batches = self._fetch(self._turn, self.epoch)
+        if self._device is not None:
+            from flowrun.devices import on_device
 
-    def _batches(self, turn: int, epoch: int) -> Iterator[dict[str, Any]]:
+            batches = on_device(batches, self._device)
+        return self._give(self._turn, batches)
+
+    def _require_turn(self, turn: int) -> None:
+        if turn != self._turn:
+            raise Error("this loop's Loader has moved on to another\n  give each loop a Loader of its own")
+
+    def _fetch(self, turn: int, epoch: int) -> Iterator[dict[str, Any]]:
+        """This may be ahead of the loop."""
+        levels = self._feed.call("levels")
         while True:
-            if turn != self._turn:
-                raise Error("this loop's Loader has moved on to another\n  give each loop a Loader of its own")
-            if self.epoch != epoch:
+            self._require_turn(turn)
+            if not self._feed.call("has_more", epoch=epoch):
                 return
             self._require_same_world()
-            if (batch := self._peek()) is not None:
-                self._feed.call("advance")  # last, so that Ctrl-C or a fault in `convert` leaves it to the state
+            if (batch := self._peek(levels)) is not None:
+                self._feed.call("advance")
                 yield batch
-                del batch  # so that its buffers can be reused while the next is awaited
+                del batch
 
-    def _peek(self) -> dict[str, Any] | None:
+    def _give(self, turn: int, batches: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+        for batch in batches:
+            self._require_turn(turn)
+            self._feed.call("count_as_given")  # last, so that Ctrl-C or a fault on its way leaves it to the state
+            yield batch
+            del batch  # so that its buffers can be reused while the next is awaited
+        self._require_turn(turn)
+        self._feed.call("count_as_given")
+
+    def _peek(self, levels: Mapping[str, Any]) -> dict[str, Any] | None:
         if (found := self._feed.peek()) is None:
             return None
         tensors, keys = found
-        return {**{name: self._convert(tensor) for name, tensor in tensors.items()}, "keys": keys}
+        if self._device is None:
+            return {**{name: self._convert(tensor) for name, tensor in tensors.items()}, "keys": keys}
+        return {**{name: _for_device(tensor, levels.get(name)) for name, tensor in tensors.items()}, "keys": keys}
 
     def __len__(self) -> int:
         """This rank's batches in a whole epoch."""

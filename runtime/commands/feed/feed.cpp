@@ -40,7 +40,8 @@ Feed::Feed(const FeedOptions& options, Document document)
       graph_(std::move(document), true,
              {.on_host = options.on_host, .on_same_cores = options.on_same_cores, .is_guest = true}),
       assembly_(graph_, graph_.batchers_up_to(options.chain)),
-      path_(assembly_.paths().back()),
+      images_(assembly_, assembly_.paths().back(), options.levels),
+      path_(images_.path()),
       budget_(as_one_of(graph_.budget(), options)),
       pads_(options.ranks > 1 && options.training.value_or(!graph_.is_evaluated(path_.batcher()))),
       engine_(budget_.threads),
@@ -66,20 +67,34 @@ std::unique_ptr<Feed> Feed::with_defaults_of(const Value& state) const {
   return std::unique_ptr<Feed>(new Feed(options_, std::move(document)));
 }
 
-void Feed::move_to(Position position) {
+void Feed::look_at(Position position) {
   position_ = position;
   ready_.reset();
   empty_slices_ = 0;
+}
+
+void Feed::move_to(Position position) {
+  look_at(position);
+  given_.position = position;
+  passed_.clear();
+  repeated_ = given_.repeated;
   resumes_ = false;
 }
 
 void Feed::set_epoch(std::int64_t epoch) {
   if (epoch < 0) throw Refusal(formatted("there is no epoch {}\n  they count from 0", epoch));
-  if (!resumes_ || epoch != position_.epoch) move_to({epoch, 0});
+  if (!resumes_ || epoch != given_.position.epoch) move_to({epoch, 0});
 }
 
 void Feed::begin_epoch() {
-  if (!resumes_ && position_.batch > 0) move_to({position_.epoch + 1, 0});
+  const Position next = given_.position;
+  if (!resumes_ && next.batch > 0) {
+    move_to({next.epoch + 1, 0});
+  } else if (position_ != next) {
+    const bool resumes = resumes_;
+    move_to(next);
+    resumes_ = resumes;
+  }
 }
 
 std::int64_t Feed::length() const {
@@ -87,7 +102,7 @@ std::int64_t Feed::length() const {
   if (pads_ || budget_.replicas == 1) return sampler.batches_per_epoch();
   std::int64_t count = 0;
   for (std::int64_t batch = 0; batch < sampler.batches_per_epoch(); ++batch) {
-    const Stretch own = sampler.places({position_.epoch, batch}, budget_.process, budget_.replicas)[0];
+    const Stretch own = sampler.places({epoch(), batch}, budget_.process, budget_.replicas)[0];
     count += own.end > own.begin ? 1 : 0;
   }
   return count;
@@ -137,15 +152,22 @@ std::optional<Record> Feed::peek(Clock::duration patience) {
   if (pads_) {
     ++empty_slices_;
   } else {
-    advance();
+    look_at(path_.sampler.after(position_));
   }
   return std::nullopt;
 }
 
 void Feed::advance() {
   if (ready_ && empty_slices_ > 0) count_repetition(*ready_);
-  move_to(path_.sampler.after(position_));
-  if (position_.batch == 0 && !std::exchange(has_told_losses_, true)) tell_losses(assembly_);
+  look_at(path_.sampler.after(position_));
+  passed_.push_back({position_, repeated_});
+}
+
+void Feed::count_as_given() {
+  given_ = passed_.empty() ? Progress{position_, repeated_} : passed_.front();
+  if (!passed_.empty()) passed_.pop_front();
+  resumes_ = false;
+  if (given_.position.batch == 0 && !std::exchange(has_told_losses_, true)) tell_losses(assembly_);
 }
 
 Value Feed::identity() const {
@@ -155,10 +177,10 @@ Value Feed::identity() const {
 }
 
 Value Feed::state() const {
-  const std::int64_t consumed =
-      position_.batch > 0 ? path_.sampler.consumed_by({position_.epoch, position_.batch - 1}) : 0;
+  const Position next = given_.position;
+  const std::int64_t consumed = next.batch > 0 ? path_.sampler.consumed_by({next.epoch, next.batch - 1}) : 0;
   return Value::table({{"format", feed_state_format},
-                       {"epoch", position_.epoch},
+                       {"epoch", next.epoch},
                        {"position", consumed},
                        {"stages", assembly_.save_states()},
                        {"identity", identity()},
