@@ -11,8 +11,8 @@ target_precompile_headers(test_precompiled PRIVATE ${common_headers} <fstream> <
 set(fixture_folder "${CMAKE_CURRENT_BINARY_DIR}/plugins")
 add_custom_target(fixtures)
 compile_together(fixture_objects
-  STAGES fixtures/culprit.cpp fixtures/negative.cpp fixtures/numbers.cpp fixtures/oddities.cpp fixtures/probe.cpp
-         fixtures/replay.cpp fixtures/sluggard.cpp fixtures/step_counter.cpp fixtures/table_watch.cpp
+  STAGES fixtures/batch_probe.cpp fixtures/culprit.cpp fixtures/negative.cpp fixtures/numbers.cpp fixtures/oddities.cpp
+         fixtures/probe.cpp fixtures/replay.cpp fixtures/sluggard.cpp fixtures/step_counter.cpp fixtures/table_watch.cpp
          fixtures/tallied_sums.cpp fixtures/tally.cpp)
 foreach(name ${fixture_objects_stages})
   flowrun_add_stage(${name} LIBRARIES fixture_objects DIRECTORY "${fixture_folder}")
@@ -124,8 +124,8 @@ add_tests(image_tests
   LIBRARIES flowrun::harness flowrun_pack_formats opencv_imgcodecs opencv_imgproc ZLIB::ZLIB)
 
 add_tests(recipe_tests
-  SOURCES cli/partners_test.cpp cli/recipes_test.cpp cli/schedules_test.cpp plugins/markers_test.cpp
-          plugins/recipes_test.cpp
+  SOURCES cli/batch_stages_test.cpp cli/partners_test.cpp cli/recipes_test.cpp cli/schedules_test.cpp
+          plugins/markers_test.cpp plugins/recipes_test.cpp
   LIBRARIES flowrun::harness opencv_imgcodecs opencv_imgproc)
 
 add_tests(output_tests

@@ -16,7 +16,7 @@ class _Field:
     def __init__(self, owner: int, address: int, shape: list[int], dtype: str) -> None:
         import numpy
 
-        weakref.finalize(self, call, "release", owner=owner).atexit = False
+        weakref.finalize(self, call, "release", owner=owner).atexit = False  # type: ignore[misc]
         code = numpy.dtype("uint16" if dtype == "bfloat16" else dtype).str
         self.__array_interface__ = {"version": 3, "data": (address, False), "shape": tuple(shape), "typestr": code}
         self.dtype = dtype
@@ -39,7 +39,7 @@ class Feed:
     def __init__(self, *, sets: Iterable[str], **options: object) -> None:
         self._process = os.getpid()
         self._address = call("feed.open", sets=list(sets), **options)
-        weakref.finalize(self, _free, self._address, self._process).atexit = False
+        weakref.finalize(self, _free, self._address, self._process).atexit = False  # type: ignore[misc]
 
     def call(self, method: str, **arguments: object) -> Any:
         if os.getpid() != self._process:

@@ -44,7 +44,7 @@ class Loader:
     A batch is a dict with a `Tensor` for each field, and the list of the samples' `keys`.
 
     Args:
-        graph: A TOML file, or "builtin:NAME". What follows its batchers is not loaded.
+        graph: A TOML file, or "builtin:NAME". Its trainer, and all that follows that, is left out.
         chain: By default the trainer's, or else "train", or else the first.
         set: Overrides by path, as for `--set`.
         convert: Applied to each Tensor, such as `torch.from_dlpack`.

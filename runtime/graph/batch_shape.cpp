@@ -18,16 +18,15 @@ std::optional<std::int64_t> whole_parameter(const GraphNode& node, const char* k
 BatchShape batch_shape_of(const Graph& graph) {
   BatchShape shape;
   for (const GraphNode* batcher : graph.active(Role::batcher)) {
-    const auto trainer = std::ranges::find(batcher->outputs, Role::trainer, &GraphNode::role);
-    const bool has_trainer = trainer != batcher->outputs.end();
-    if (batcher->plugin->name() != "batcher" || !(has_trainer || batcher->feeds_absent_trainer)) continue;
+    const GraphNode* trainer = consumer_of(*batcher, Role::trainer);
+    if (batcher->plugin->name() != "batcher" || (trainer == nullptr && !batcher->feeds_absent_trainer)) continue;
     shape.samples = whole_parameter(*batcher, "size");
     shape.tokens = whole_parameter(*batcher, "tokens");
     const auto knows_lengths = [](const GraphNode* node) { return node->plugin->has(FLOWRUN_MEASURED); };
     shape.has_sentences = std::ranges::any_of(ancestry(*batcher), knows_lengths);
-    if (has_trainer && (*trainer)->parameters["batch_norm"] == Value("groups")) {
+    if (trainer != nullptr && trainer->parameters["batch_norm"] == Value("groups")) {
       // Binding has filled in the default of the trainer's schema.
-      shape.group = whole_parameter(**trainer, "batch_norm_group").value_or(shape.group);
+      shape.group = whole_parameter(*trainer, "batch_norm_group").value_or(shape.group);
     }
     break;
   }

@@ -46,8 +46,8 @@ RunKeys bind_run(Document& document) {
 }
 
 const char* name_of(Role role) {
-  constexpr std::array names{FLOWRUN_READER,     FLOWRUN_TRANSFORM, FLOWRUN_BATCHER, FLOWRUN_TRAINER,
-                             FLOWRUN_COLLECTIVE, FLOWRUN_EVALUATOR, FLOWRUN_OBSERVER};
+  constexpr std::array names{FLOWRUN_READER,  FLOWRUN_TRANSFORM,  FLOWRUN_BATCHER,   FLOWRUN_BATCH_TRANSFORM,
+                             FLOWRUN_TRAINER, FLOWRUN_COLLECTIVE, FLOWRUN_EVALUATOR, FLOWRUN_OBSERVER};
   return names.at(std::size_t(role));
 }
 
@@ -92,6 +92,10 @@ std::string Graph::images() const {
   return devices_->on_cpu() || !devices_->stage().plugin().has(FLOWRUN_CANVASES) ? "floats" : run_.images;
 }
 
+std::string Graph::images(const GraphNode& node) const {
+  return std::ranges::any_of(batch_stages_after(node), &GraphNode::active) ? "floats" : images();
+}
+
 std::vector<const GraphNode*> Graph::active(Role role) const {
   std::vector<const GraphNode*> result;
   for (const GraphNode* node : sorted_) {
@@ -110,7 +114,9 @@ const GraphNode& Graph::batcher(const std::string& chain) const {
     chains.push_back(node->chain);
     if (chain.empty() && node->feeds_absent_trainer) break;
   }
-  if (const auto trainers = active(Role::trainer); chain.empty() && !trainers.empty()) found = trainers[0]->inputs[0];
+  if (const auto trainers = active(Role::trainer); chain.empty() && !trainers.empty()) {
+    found = &batcher_before(*trainers[0]);
+  }
   if (found != nullptr) {
     if (!found->live) refuse(found->origin, "no reader that is switched on feeds " + found->id, "switch one on");
     return *found;
@@ -121,7 +127,7 @@ const GraphNode& Graph::batcher(const std::string& chain) const {
 
 bool Graph::is_evaluated(const GraphNode& node) const {
   if (active(Role::trainer).empty()) return &node != &batcher();
-  return std::ranges::any_of(node.outputs, [](const GraphNode* next) { return next->role == Role::evaluator; });
+  return consumer_of(node, Role::evaluator) != nullptr;
 }
 
 std::vector<const GraphNode*> Graph::batchers_up_to(const std::string& chain) const {

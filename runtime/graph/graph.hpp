@@ -16,7 +16,16 @@
 namespace flowrun::runtime {
 
 // Follows from a plugin's abilities.
-enum class Role : std::uint8_t { reader, transform, batcher, trainer, collective, evaluator, observer };
+enum class Role : std::uint8_t {
+  reader,
+  transform,
+  batcher,
+  batch_transform,
+  trainer,
+  collective,
+  evaluator,
+  observer
+};
 
 const char* name_of(Role role);
 
@@ -54,7 +63,8 @@ RunKeys bind_run(Document& document);
 // A copy would point into the original.
 class Graph {
  public:
-  // `data_only` leaves out all that follows a batcher, so that no trainer's libraries are loaded.
+  // `data_only` leaves out all that follows a batcher and its stages on whole batches, so that no trainer's libraries
+  // are loaded.
   explicit Graph(Document document, bool data_only = false, const Placement& placement = {});
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
@@ -68,6 +78,9 @@ class Graph {
 
   // run.images as it takes effect: the CPU makes them unless a device can.
   std::string images() const;
+
+  // For that batcher's chain, where a stage on whole batches also leaves them to the CPU.
+  std::string images(const GraphNode& node) const;
 
   // Each after its inputs, and otherwise in the order of the file.
   const std::vector<GraphNode*>& nodes() const { return sorted_; }

@@ -55,6 +55,9 @@ class SchemaWriter {
       std::erase(others, plugin);
       Value keys = SchemaWriter(others).table_of(keys_of(*plugin, key == std::string_view("stage")));
       keys.entry("properties").entry(key) = true;
+      for (const char* name_of_key : sample_keys) {
+        if (works_on_batches(*plugin)) keys.entry("properties").erase(name_of_key);
+      }
       cases.append(Value::table({{"if", condition}, {"then", keys}}));
       if (plugin->schema().contains("summary")) name.entry("description") = plugin->schema()["summary"];
       names.append(name);
@@ -113,8 +116,9 @@ Value described(Value schema, const char* description) {
 
 Value graph_json_schema(std::span<const Plugin* const> plugins) {
   const SchemaWriter writer(plugins);
-  Value node = writer.choice_by("stage", {FLOWRUN_READER, FLOWRUN_TRANSFORM, FLOWRUN_PAIR_TRANSFORM, FLOWRUN_BATCHER,
-                                          FLOWRUN_TRAINER, FLOWRUN_COLLECTIVE, FLOWRUN_EVALUATOR, FLOWRUN_OBSERVER});
+  Value node = writer.choice_by(
+      "stage", {FLOWRUN_READER, FLOWRUN_TRANSFORM, FLOWRUN_PAIR_TRANSFORM, FLOWRUN_BATCHER, FLOWRUN_BATCH_TRANSFORM,
+                FLOWRUN_TRAINER, FLOWRUN_COLLECTIVE, FLOWRUN_EVALUATOR, FLOWRUN_OBSERVER});
   node.entry("required") = Value::list({"stage"});
   const Value variable = Value::table({{"type", "string"}, {"pattern", R"(\$\{.+\})"}});
   const Value sections =

@@ -45,6 +45,7 @@ class NodeBuilder {
     Setting* table;
     Entry* above;
     State state = State::new_entry;
+    GraphNode* batcher = nullptr;  // whose batches it gives
 
     const Origin& origin_of(std::string_view key) const {
       const Setting* setting = table->find(key);
@@ -67,9 +68,20 @@ class NodeBuilder {
            did_you_mean(name, names) + "the nodes are: " + join(names));
   }
 
-  bool ends_the_data(const Entry* entry) const {
-    return data_only_ && entry != nullptr &&
-           (entry->state == State::left_out || (entry->state == State::done && entry->node->role == Role::batcher));
+  // Only its plugin tells whether a stage after a batcher changes the batches, but the trainer's needs LibTorch. A
+  // stage on samples stays too, to be refused.
+  bool lies_beyond_the_data(Entry& entry, const Entry* input) {
+    if (!data_only_ || input == nullptr) return false;
+    if (input->state == State::left_out) return true;
+    if (input->batcher == nullptr) return false;
+    Setting& stage = *entry.table->find("stage");
+    if (stage.scalar == Value("trainer")) {
+      input->batcher->feeds_absent_trainer = true;
+      return true;
+    }
+    Role role = Role::trainer;
+    faults_.attempt([&] { role = role_of(binder_.load(stage, entry.node->id + ".stage"), *entry.node); });
+    return role != Role::batch_transform && role != Role::transform;
   }
 
   void visit(Entry& entry) {
@@ -79,16 +91,16 @@ class NodeBuilder {
     path_.push_back(entry.node->id);
     std::vector<Entry*> inputs = named_inputs(entry);
     for (Entry* input : inputs) visit(*input);
-    if (const Entry* input = inputs.empty() ? entry.above : inputs[0]; ends_the_data(input)) {
+    if (lies_beyond_the_data(entry, inputs.empty() ? entry.above : inputs[0])) {
       entry.state = State::left_out;
-      const Setting* stage = entry.table->find("stage");
-      if (stage != nullptr && stage->scalar == Value("trainer")) input->node->feeds_absent_trainer = true;
     } else {
       if (!faults_.attempt([&] { bind(entry); }) && entry.node->plugin == nullptr && inputs.empty()) {
         entry.node->role = Role::reader;  // which needs no input, and so causes no second fault
       }
       if (inputs.empty() && entry.node->role != Role::reader) inputs.push_back(&input_above(entry));
       connect(entry, inputs);
+      if (entry.node->role == Role::batcher) entry.batcher = entry.node;
+      if (entry.node->role == Role::batch_transform) entry.batcher = inputs[0]->batcher;
       entry.state = State::done;
       sorted_.push_back(entry.node);
     }
@@ -131,6 +143,7 @@ class NodeBuilder {
     GraphNode& node = *entry.node;
     node.plugin = &binder_.load(*entry.table->find("stage"), node.id + ".stage");
     node.role = role_of(*node.plugin, node);
+    if (node.role == Role::batch_transform) refuse_sample_keys(entry);
     Value declarations = declarations_of<NodeKeys>();
     const Value more = keys_of_its_kind(*node.plugin);
     for (const Value& declaration : more.items()) declarations.append(declaration);
@@ -153,9 +166,18 @@ class NodeBuilder {
     if (node.role == Role::reader) node.reader_keys = keys_from<ReaderKeys>(node.parameters);
     for (const Value& declaration : more.items()) {
       const std::string& name = declaration["name"].text();
-      if (node.role == Role::transform && node.parameters.contains(name)) node.span.entry(name) = node.parameters[name];
+      if (node.role != Role::reader && node.parameters.contains(name)) node.span.entry(name) = node.parameters[name];
     }
     for (const std::string& name : reserved) node.parameters.erase(name);
+  }
+
+  static void refuse_sample_keys(const Entry& entry) {
+    for (const std::string_view key : sample_keys) {
+      if (entry.table->find(key) == nullptr) continue;
+      refuse(
+          entry.origin_of(key), formatted("{} works on whole batches, so it takes no `{}`", entry.node->id, key),
+          key == "queue" ? "give that to the batcher, whose `queue` counts the batches here too" : "remove that key");
+    }
   }
 
   static void connect(const Entry& entry, const std::vector<Entry*>& inputs) {
@@ -211,8 +233,8 @@ class NodeBuilder {
 
 Role role_of(const Plugin& plugin, const GraphNode& node) {
   if (plugin.has(FLOWRUN_PAIR_TRANSFORM)) return Role::transform;
-  for (const Role role : {Role::reader, Role::transform, Role::batcher, Role::trainer, Role::collective,
-                          Role::evaluator, Role::observer}) {
+  for (const Role role : {Role::reader, Role::transform, Role::batcher, Role::batch_transform, Role::trainer,
+                          Role::collective, Role::evaluator, Role::observer}) {
     if (plugin.has(name_of(role))) return role;
   }
   refuse(node.origin, formatted("the plugin \"{}\" cannot be a node", plugin.name()),

@@ -18,18 +18,25 @@ Nodes readers_of(const GraphNode& node) {
 
 bool gives_samples(const GraphNode& node) { return node.role == Role::reader || node.role == Role::transform; }
 
+bool gives_batches(const GraphNode& node) { return node.role == Role::batcher || node.role == Role::batch_transform; }
+
 // Null if `node` may follow `input`, and otherwise where it belongs.
 const char* misplacement(const GraphNode& node, const GraphNode& input) {
   if (node.role == Role::transform || node.role == Role::batcher) {
     return gives_samples(input) ? nullptr : "it works on single samples, so it belongs before the batcher";
   }
+  if (node.role == Role::batch_transform) {
+    return gives_batches(input)
+               ? nullptr
+               : "it works on whole batches, so it belongs after the batcher, and before any trainer or evaluator";
+  }
   if (node.role == Role::trainer || node.role == Role::evaluator) {
-    return input.role == Role::batcher ? nullptr : "it belongs right after a batcher";
+    return gives_batches(input) ? nullptr : "it belongs right after a batcher";
   }
   if (node.role == Role::collective) {
     return input.role == Role::trainer ? nullptr : "it belongs right after the trainer";
   }
-  return gives_samples(input) || input.role == Role::batcher ? "it belongs after the trainer" : nullptr;
+  return gives_samples(input) || gives_batches(input) ? "it belongs after the trainer" : nullptr;
 }
 
 void check_inputs(const GraphNode& node) {
@@ -73,11 +80,12 @@ void check_outputs(const GraphNode& node) {
     refuse(node.origin, formatted("nothing reads from {}", node.id),
            "end its chain with a batcher, name it in another node's `from`, or remove it");
   }
-  if (node.role != Role::batcher) return;
-  if (!node.keys.enabled) {
+  if (!gives_batches(node)) return;
+  if (node.role == Role::batcher && !node.keys.enabled) {
     refuse(node.origin, node.id + " cannot be switched off", "for single samples, set its size to 1");
   }
-  if (std::ranges::count_if(node.outputs, &GraphNode::active) > 1) {
+  const auto takes_batches = [](const GraphNode* next) { return next->active() || gives_batches(*next); };
+  if (std::ranges::count_if(node.outputs, takes_batches) > 1) {
     refuse(node.origin, node.id + " feeds several nodes", "give each trainer and evaluator a chain of its own");
   }
 }
@@ -139,6 +147,32 @@ Nodes ancestry(const GraphNode& node) {
     }
   }
   return found;
+}
+
+std::vector<const GraphNode*> batch_stages_after(const GraphNode& batcher) {
+  std::vector<const GraphNode*> stages;
+  for (const GraphNode* at = &batcher;; stages.push_back(at)) {
+    const auto next = std::ranges::find(at->outputs, Role::batch_transform, &GraphNode::role);
+    if (next == at->outputs.end()) return stages;
+    at = *next;
+  }
+}
+
+const GraphNode& end_of_data(const GraphNode& batcher) {
+  const std::vector<const GraphNode*> stages = batch_stages_after(batcher);
+  return stages.empty() ? batcher : *stages.back();
+}
+
+const GraphNode* consumer_of(const GraphNode& batcher, Role role) {
+  const std::vector<GraphNode*>& outputs = end_of_data(batcher).outputs;
+  const auto found = std::ranges::find(outputs, role, &GraphNode::role);
+  return found != outputs.end() ? *found : nullptr;
+}
+
+const GraphNode& batcher_before(const GraphNode& consumer) {
+  const GraphNode* at = consumer.inputs.at(0);
+  while (at->role == Role::batch_transform) at = at->inputs.at(0);
+  return *at;
 }
 
 bool is_join(const GraphNode& node) {

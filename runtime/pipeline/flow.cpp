@@ -25,8 +25,8 @@ Flow::Flow(Engine& engine, const DataPath& path, Work& work, std::function<void(
     : engine_(engine),
       path_(path),
       work_(work),
-      finished_(std::move(finished)),
-      prefetcher_(engine, path, work, default_queue(engine), [this](const ChunkPointer& chunk) { enter(0, chunk); }) {
+      prefetcher_(engine, path, work, default_queue(engine), [this](const ChunkPointer& chunk) { enter(0, chunk); }),
+      batch_flow_(engine, path, work, prefetcher_, std::move(finished)) {
   cut_into_segments(default_queue(engine));
   for (std::size_t number = 0; number < segments_.size(); ++number) {
     Segment& segment = segments_[number];
@@ -46,7 +46,7 @@ Flow::Flow(Engine& engine, const DataPath& path, Work& work, std::function<void(
 void Flow::cut_into_segments(int default_queue) {
   const int threads = engine_.threads();
   segments_.emplace_back().concurrency = threads;
-  for (std::size_t node = 0; node < path_.nodes.size(); ++node) {
+  for (std::size_t node = 0; node <= path_.batcher_place(); ++node) {
     const PathNode& at = path_.nodes[node];
     const int concurrency = at.stage != nullptr ? std::min(threads, at.node->concurrency().value_or(threads)) : threads;
     if (queue_of(at) || concurrency < threads || (segments_.back().concurrency < threads && at.stage != nullptr)) {
@@ -76,7 +76,7 @@ void Flow::submit(Slice& slice) {
 void Flow::enter(std::size_t number, const ChunkPointer& chunk) {
   Segment& segment = segments_[number];
   const int depth = ++segment.waiting;
-  if (number > 0 && segment.begin + 1 < path_.nodes.size()) {
+  if (number > 0 && segment.begin < path_.batcher_place()) {
     path_.nodes[segment.begin].stage->load.note_depth(std::size_t(depth));
   }
   if (segment.buffer) {
@@ -151,7 +151,7 @@ void Flow::arrive(Slice& slice, std::size_t samples) {
   if (slice.outstanding.fetch_sub(samples) != samples) return;
   nanoseconds_per_sample_ = slice.nanoseconds / std::ssize(slice.planned);
   work_.finish(slice);
-  finished_(slice);
+  batch_flow_.submit(slice);
 }
 
 // For the chunks that it has, within its own limit and the room after it.
@@ -163,8 +163,9 @@ int Flow::usable_threads(std::size_t number) const {
   return std::max(running, most);
 }
 
-// The limit nearest the batcher counts, since it is what fills the queues before it.
+// The limit nearest the end counts, since it is what fills the queues before it.
 Obstacle Flow::obstacle() const {
+  if (const std::optional<Obstacle> found = batch_flow_.obstacle()) return *found;
   for (std::size_t number = segments_.size(); number-- > 0;) {
     const Segment& segment = segments_[number];
     const int usable = usable_threads(number);
@@ -174,14 +175,14 @@ Obstacle Flow::obstacle() const {
       return {segments_[number + 1].begin, Stall::queue};
     }
   }
-  return prefetcher_.obstacle().value_or(Obstacle{path_.nodes.size() - 1, Stall::queue});
+  return prefetcher_.obstacle().value_or(Obstacle{path_.batcher_place(), Stall::queue});
 }
 
 void Flow::book_stall(Clock::duration time) const {
-  int busy = 0;
+  int busy = batch_flow_.usable_threads();
   for (std::size_t number = 0; number < segments_.size(); ++number) busy += usable_threads(number);
   const Clock::duration for_cores = time * std::min(busy, engine_.threads()) / engine_.threads();
-  path_.nodes.back().stage->load.stall_nanoseconds[std::size_t(Stall::cores)] += for_cores.count();
+  path_.nodes[path_.batcher_place()].stage->load.stall_nanoseconds[std::size_t(Stall::cores)] += for_cores.count();
   if (for_cores == time) return;
   const auto [node, cause] = obstacle();
   path_.nodes[node].stage->load.stall_nanoseconds.at(std::size_t(cause)) += (time - for_cores).count();

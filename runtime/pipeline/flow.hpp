@@ -1,4 +1,4 @@
-// A data path as nodes of the engine's flow graph. Its stages, in their order, are cut into segments wherever one sets
+// A data path as nodes of the engine's flow graph. Its stages up to the batcher are cut into segments wherever one sets
 // a `queue` or a `concurrency`, and a chunk passes each segment as one task. Most graphs are a single segment.
 #pragma once
 
@@ -6,6 +6,7 @@
 #include <functional>
 #include <optional>
 
+#include "runtime/pipeline/batch_flow.hpp"
 #include "runtime/pipeline/prefetcher.hpp"
 
 namespace flowrun::runtime {
@@ -21,6 +22,7 @@ class Flow {
   // Charges a stretch in which a replica has lacked its slice to whatever keeps threads idle now.
   void book_stall(Clock::duration time) const;
 
+  const BatchFlow& batch_flow() const { return batch_flow_; }
   Prefetcher& prefetcher() { return prefetcher_; }
   const Prefetcher& prefetcher() const { return prefetcher_; }
 
@@ -52,8 +54,8 @@ class Flow {
   Engine& engine_;
   const DataPath& path_;
   Work& work_;
-  std::function<void(Slice&)> finished_;
   Prefetcher prefetcher_;
+  BatchFlow batch_flow_;
   std::atomic<std::int64_t> nanoseconds_per_sample_ = 0;  // of the last slice; 0 before the first
   std::deque<Segment> segments_;
 };

@@ -81,11 +81,12 @@ void Pipeline::fit_into_memory(const Record& slice) {
 }
 
 // By default, enough batches that every thread has a sample to work on, and every read ahead one to fetch, while one
-// finished batch waits and, for a device, another is on its way there.
+// finished batch waits and, for a device, another is on its way there. Stages on whole batches hold some more.
 std::size_t Pipeline::depth() const {
   const std::int64_t reads = flow_.prefetcher().window();
   const std::int64_t size = std::max<std::int64_t>(1, path_.sampler.batch_size() / budget_.processes);
-  const std::int64_t enough = (feeds_.empty() ? 2 : 3) + engine_.threads() / size + (reads + size - 1) / size;
+  const int held = (flow_.batch_flow().slices_at_once() + budget_.local_replicas() - 1) / budget_.local_replicas();
+  const std::int64_t enough = (feeds_.empty() ? 2 : 3) + engine_.threads() / size + (reads + size - 1) / size + held;
   return std::min(fitting_depth_, std::size_t(path_.batcher().keys.queue.value_or(int(enough))));
 }
 
@@ -190,7 +191,8 @@ Delivery Pipeline::take(int replica) {
   }
   const std::scoped_lock lock(mutex_);
   std::deque<Slice>& queue = slices_[std::size_t(replica)];
-  path_.nodes.back().stage->load.note_depth(std::size_t(std::ranges::count(queue, true, &Slice::finished)));
+  path_.nodes[path_.batcher_place()].stage->load.note_depth(
+      std::size_t(std::ranges::count(queue, true, &Slice::finished)));
   Delivery delivery{queue.front().position, std::move(queue.front().batch), std::move(queue.front().planned)};
   queue.pop_front();
   advance();

@@ -1,8 +1,10 @@
-// The part of Work that puts samples into their slice's batch, and finishes that.
+// The part of Work that puts samples into their slice's batch, finishes that, and has stages change it.
 #include <algorithm>
 #include <flowrun/contracts/batch.hpp>
 
+#include "formats/formatted.hpp"
 #include "runtime/base/status.hpp"
+#include "runtime/pipeline/batch_call.hpp"
 #include "runtime/pipeline/work.hpp"
 #include "runtime/sample/batch_images.hpp"
 #include "runtime/sample/edits.hpp"
@@ -71,7 +73,7 @@ void Work::place(const PathNode& at, Slice& slice, Item& item) {
 }
 
 void Work::finish(Slice& slice) const {
-  const PathNode& at = path_.nodes.back();
+  const PathNode& at = path_.nodes[path_.batcher_place()];
   const BusyTimer timer(&at.stage->load);
   std::vector<flowrun_sample*> samples;
   Value keys = Value::list();
@@ -105,6 +107,26 @@ void Work::finish(Slice& slice) const {
   if (slice.group > 1) slice.batch.attributes.entry(&contract::Batch::groups) = Value::list(group_rows(slice));
   if (rows.size() > 1) slice.batch.attributes.entry(&contract::Batch::parts) = Value::list(rows);
   slice.placed.clear();
+}
+
+void Work::transform_batch(std::size_t node, Slice& slice) const {
+  const PathNode& at = path_.nodes[node];
+  Record& batch = slice.batch;
+  if (acts(at, slice)) {
+    const BusyTimer timer(&at.stage->load);
+    const auto [epoch, number] = slice.position;
+    batch.default_fill = at.fill;
+    batch.load = &at.stage->load;
+    batch.batch_key = at.random.keyed(~std::uint64_t(epoch)).keyed(std::uint64_t(number)).key();
+    const std::uint64_t key = at.random.keyed(std::uint64_t(epoch)).keyed(std::uint64_t(number)).key();
+    at.stage->check(apply_to_batch(*at.stage, batch, key), formatted("batch {} of epoch {}", number, epoch));
+    // Images that a stage has added have the layout that the stream gives them.
+    const Value& described = path_.stream[&contract::Stream::fields];
+    for (StoredField& field : batch.fields()) {
+      field.channels_last = described[field.name][&contract::FieldDescription::channels_last].flag();
+    }
+  }
+  LocalCounts::add(at.stage->load, 0, contract::sample_count(batch.attributes));
 }
 
 }  // namespace flowrun::runtime

@@ -5,6 +5,7 @@
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
 #include "runtime/base/status.hpp"
+#include "runtime/graph/wiring.hpp"
 #include "runtime/image/shared_windows.hpp"
 #include "runtime/sample/edits.hpp"
 
@@ -44,7 +45,7 @@ void renumber_labels(Record& sample, const std::vector<std::int64_t>& numbers) {
 // Objects are small or large by the original's pixels, which an evaluator of boxes must therefore get back to.
 bool ends_in_scored_boxes(const DataPath& path) {
   return path.stream[&contract::Stream::fields].contains("boxes") &&
-         std::ranges::count(path.batcher().outputs, Role::evaluator, &GraphNode::role) > 0;
+         consumer_of(path.batcher(), Role::evaluator) != nullptr;
 }
 
 Record image_alone(const Record& sample) {
@@ -67,7 +68,7 @@ void expect_images(SharedWindows& windows, const Chunk& chunk) {
 Work::Work(const DataPath& path) : path_(path), maps_back_(ends_in_scored_boxes(path)), skipped_(path.readers.size()) {
   chunk_size_ =
       std::size_t(std::ranges::min_element(path.readers, {}, &PathReader::samples_per_chunk)->samples_per_chunk);
-  for (const PathNode& at : path.nodes) {
+  for (const PathNode& at : std::span(path.nodes).first(path.batcher_place() + 1)) {
     NodeState& state = nodes_.emplace_back();
     for (std::size_t reader = 0; reader < path.readers.size(); ++reader) {
       const auto brings_it = [&](std::size_t input) -> bool { return nodes_[input].readers[reader]; };
@@ -89,9 +90,9 @@ Work::Work(const DataPath& path) : path_(path), maps_back_(ends_in_scored_boxes(
   const auto run = std::size_t(path.sampler.run_length());
   chunk_size_ = (chunk_size_ + run - 1) / run * run;
   const auto is_image = [](const Value& field) { return field["meaning"] == Value(name_of(Meaning::image)); };
-  shares_sources_ =
-      shares_sources_ || run > 1 || std::ranges::count_if(path.stream[&contract::Stream::fields].items(), is_image) > 1;
-  const Value& fields = path.stream[&contract::Stream::fields];
+  shares_sources_ = shares_sources_ || run > 1 ||
+                    std::ranges::count_if(path.batcher_stream[&contract::Stream::fields].items(), is_image) > 1;
+  const Value& fields = path.batcher_stream[&contract::Stream::fields];
   for (const std::string& name : fields.keys()) {
     const Value& normalization = fields[name][&contract::FieldDescription::normalization];
     if (normalization.is_null()) continue;

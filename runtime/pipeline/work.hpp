@@ -33,6 +33,9 @@ class Work {
   // Makes the batch, once all its samples have been through all nodes.
   void finish(Slice& slice) const;
 
+  // Applies a stage on whole batches to a finished slice that has samples.
+  void transform_batch(std::size_t node, Slice& slice) const;
+
   // The samples that were skipped since the last such call, for the first process to merge with its own.
   Value take_new_skips();
   void merge_skips(const Value& skips);
@@ -77,7 +80,7 @@ class Work {
   bool takes_partners_ = false;
   bool shares_sources_ = false;  // several images of a chunk may show one file
   std::size_t chunk_size_ = 1;
-  std::deque<NodeState> nodes_;
+  std::deque<NodeState> nodes_;                          // up to the batcher
   std::map<std::string, Normalization> normalizations_;  // by field
   mutable std::mutex mutex_;
   std::vector<std::map<std::int64_t, Finding>> skipped_;  // by reader

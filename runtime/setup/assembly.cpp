@@ -8,6 +8,7 @@
 #include "runtime/base/console.hpp"
 #include "runtime/base/locations.hpp"
 #include "runtime/graph/wiring.hpp"
+#include "runtime/setup/batch_stages.hpp"
 #include "runtime/setup/batching.hpp"
 #include "runtime/setup/skipping.hpp"
 #include "runtime/setup/spans.hpp"
@@ -19,8 +20,8 @@ namespace {
 // Of the memory that is not reserved, stages may claim a quarter. The rest is for the model and the batches.
 constexpr std::size_t spare_fraction = 4;
 
-std::vector<PathNode> nodes_up_to(const Graph& graph, const GraphNode& batcher) {
-  const std::set<const GraphNode*> members = ancestry(batcher);
+std::vector<PathNode> nodes_up_to(const Graph& graph, const GraphNode& last) {
+  const std::set<const GraphNode*> members = ancestry(last);
   std::vector<PathNode> nodes;
   for (const GraphNode* node : graph.nodes()) {
     if (!members.contains(node)) continue;
@@ -107,12 +108,13 @@ Assembly::Assembly(const Graph& graph, const std::vector<const GraphNode*>& batc
   hashes_.clear();
   for (DataPath& path : paths_) {
     open_rest(path);
-    if (graph.is_evaluated(path.batcher()) && path.stream.contains(&contract::Stream::repeats)) {
+    if (graph.is_evaluated(path.batcher()) && path.batcher_stream.contains(&contract::Stream::repeats)) {
       refuse(path.batcher().origin,
              formatted("{} has `repeats`, so its validation would miss samples", path.batcher().id), "remove that key");
     }
     path.sampler = plan_batches(path, graph.run().seed);
     plan_spans(graph.run(), path);
+    tell_of_batch_stages(graph, path, streams_);
   }
 }
 
@@ -213,11 +215,12 @@ void Assembly::reserve_memory(const GraphNode& node, std::size_t bytes) {
 }
 
 void Assembly::open_readers(DataPath& path, const GraphNode& batcher) {
-  path.nodes = nodes_up_to(graph_, batcher);
+  path.nodes = nodes_up_to(graph_, end_of_data(batcher));
   const bool evaluated = graph_.is_evaluated(batcher);
   path.fuse = graph_.run().fuse;
   path.devices = &graph_.devices();
-  if (graph_.images() != "floats") path.route = graph_.images() == "jpeg" ? ImageRoute::jpeg : ImageRoute::windows;
+  const std::string images = graph_.images(batcher);
+  if (images != "floats") path.route = images == "jpeg" ? ImageRoute::jpeg : ImageRoute::windows;
   for (std::size_t i = 0; i < path.nodes.size(); ++i) {
     const GraphNode& node = *path.nodes[i].node;
     if (node.role != Role::reader) continue;
@@ -265,7 +268,8 @@ void Assembly::open_rest(DataPath& path) {
       streams_[&node] = inflow.stream;
     }
   }
-  path.stream = stream(path.batcher());
+  path.stream = stream(*path.nodes.back().node);
+  path.batcher_stream = stream(path.batcher());
   for (PathReader& reader : path.readers) follow_decoding(path, reader, streams_);
 
   for (auto at = path.nodes.rbegin(); at != path.nodes.rend(); ++at) {

@@ -22,7 +22,7 @@ struct Restored {
 
 class Assembly {
  public:
-  // Opens the paths that end in `batchers`. The run's classes are the inherited ones and their readers', in this order,
+  // Opens the paths of `batchers`. The run's classes are the inherited ones and their readers', in this order,
   // united by name: a later path can only add classes at the end.
   Assembly(const Graph& graph, const std::vector<const GraphNode*>& batchers, Restored restored = {});
 
@@ -30,7 +30,7 @@ class Assembly {
   const std::deque<DataPath>& paths() const { return paths_; }
   Findings& findings() { return findings_; }
 
-  // Sets up a node that follows a batcher. `run` is added to the settings that every stage gets.
+  // Sets up a node that follows a path. `run` is added to the settings that every stage gets.
   Stage& add(const GraphNode& node, const Value& run, const Value& stream);
 
   // Sets up a plugin that is no node of the graph, with its default parameters. It gets the attachments.

@@ -6,6 +6,7 @@
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
 #include "runtime/base/console.hpp"
+#include "runtime/graph/wiring.hpp"
 #include "runtime/setup/balance.hpp"
 
 namespace flowrun::runtime {
@@ -75,7 +76,7 @@ bool is_sorted_by_class(const Stage& reader, std::int64_t count) {
 
 // A model learns little from such an order, so it must be asked for.
 void refuse_sorted_training(const DataPath& path, std::int64_t batch_size, bool is_bucketed) {
-  if (std::ranges::count(path.batcher().outputs, Role::trainer, &GraphNode::role) == 0) return;
+  if (consumer_of(path.batcher(), Role::trainer) == nullptr) return;
   for (const PathReader& reader : path.readers) {
     const PathNode& at = path.nodes[reader.node];
     if (at.node->order_is_chosen) continue;
@@ -90,7 +91,7 @@ void refuse_sorted_training(const DataPath& path, std::int64_t batch_size, bool 
 }  // namespace
 
 Sampler plan_batches(const DataPath& path, std::int64_t seed) {
-  const Stage& batcher = *path.nodes.back().stage;
+  const Stage& batcher = *path.nodes[path.batcher_place()].stage;
   BatchLimits limits;
   batcher.check(batcher.ability<flowrun_batcher>(FLOWRUN_BATCHER).batch_size(batcher.instance(), &limits.samples));
   if (limits.samples < 1) refuse(path.batcher().origin, path.batcher().id + " has a batch size below 1", "raise it");
@@ -99,9 +100,9 @@ Sampler plan_batches(const DataPath& path, std::int64_t seed) {
   });
   const bool in_pairs = std::ranges::any_of(path.nodes, [](const PathNode& at) { return at.node->takes_pairs(); });
   const Random key = Random(std::uint64_t(seed)).keyed(path.batcher().chain);
-  Mixture mixture = mixture_at(path, path.nodes.size() - 1);
+  Mixture mixture = mixture_at(path, path.batcher_place());
 
-  const Value& tokens = path.stream[&contract::Stream::batch_tokens];
+  const Value& tokens = path.batcher_stream[&contract::Stream::batch_tokens];
   const GraphNode* obstacle = first_without_lengths(path);
   if (!tokens.is_null() && obstacle != nullptr) {
     refuse(path.batcher().origin,
@@ -109,9 +110,10 @@ Sampler plan_batches(const DataPath& path, std::int64_t seed) {
                      obstacle->reader_keys.balance > 0 ? "has `balance`" : "does not know its samples' lengths"),
            "give it a `size` in samples instead");
   }
-  const bool is_bucketed = obstacle == nullptr && (!tokens.is_null() || path.stream[&contract::Stream::bucket].flag());
+  const bool is_bucketed =
+      obstacle == nullptr && (!tokens.is_null() || path.batcher_stream[&contract::Stream::bucket].flag());
   if (!shuffle) refuse_sorted_training(path, limits.samples, is_bucketed);
-  const std::int64_t repeats = std::max(1, get_key(path.stream, &contract::Stream::repeats));
+  const std::int64_t repeats = std::max(1, get_key(path.batcher_stream, &contract::Stream::repeats));
   if (!is_bucketed) return {std::move(mixture), shuffle, key, limits.samples, in_pairs, repeats};
   if (repeats > 1) {
     refuse(path.batcher().origin, formatted("{} has `repeats`, but batches its samples by length", path.batcher().id),

@@ -1,4 +1,4 @@
-// Everything from some readers to one batcher, set up and ready to run.
+// Everything from some readers to one batcher and the stages on its batches, set up and ready to run.
 #pragma once
 
 #include <algorithm>
@@ -44,10 +44,11 @@ struct PathReader {
 };
 
 struct DataPath {
-  std::vector<PathNode> nodes;  // each after its inputs, so the batcher is last
+  std::vector<PathNode> nodes;  // each after its inputs, so only stages on whole batches follow the batcher
   std::vector<PathReader> readers;
   Sampler sampler;
-  Value stream;  // of the batches
+  Value stream;          // of the batches, as they leave the path
+  Value batcher_stream;  // as they leave the batcher
   bool fuse = true;
   bool discards = false;  // its samples at the batcher, to time what comes before
   // Sees each sample as it leaves a node or reaches the batcher, on any thread. It may throw as a stage does.
@@ -57,7 +58,28 @@ struct DataPath {
   const Devices* devices = nullptr;
   ImageRoute route = ImageRoute::floats;
 
-  const GraphNode& batcher() const { return *nodes.back().node; }
+  std::size_t batcher_place() const {
+    std::size_t place = nodes.size() - 1;
+    while (nodes[place].node->role == Role::batch_transform) --place;
+    return place;
+  }
+  const GraphNode& batcher() const { return *nodes[batcher_place()].node; }
+
+  // The places of the stages on whole batches that are switched on.
+  std::vector<std::size_t> batch_stages() const {
+    std::vector<std::size_t> places;
+    for (std::size_t place = batcher_place() + 1; place < nodes.size(); ++place) {
+      if (nodes[place].stage != nullptr) places.push_back(place);
+    }
+    return places;
+  }
+
+  // The last of those, or else the batcher's. Its count of samples is the path's.
+  std::size_t last_place() const {
+    std::size_t place = nodes.size() - 1;
+    while (nodes[place].stage == nullptr) --place;
+    return place;
+  }
 
   bool is_generated() const {
     return std::ranges::any_of(readers, [&](const PathReader& reader) {

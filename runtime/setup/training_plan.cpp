@@ -5,21 +5,22 @@
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
 #include "runtime/base/console.hpp"
+#include "runtime/graph/wiring.hpp"
 #include "runtime/setup/identity.hpp"
 
 namespace flowrun::runtime {
 namespace {
 
 std::vector<const GraphNode*> batchers_in_use(const Graph& graph, const GraphNode& trainer, bool bare) {
-  if (bare) return {trainer.inputs[0]};
+  if (bare) return {&batcher_before(trainer)};
   if (!graph.run().steps && !graph.run().epochs) {
     refuse(graph.document().origin, "the graph does not say how long to train",
            "set steps or epochs under [run], or pass --set run.epochs=10");
   }
-  std::vector<const GraphNode*> batchers{trainer.inputs[0]};
-  for (const GraphNode* evaluator : graph.active(Role::evaluator)) batchers.push_back(evaluator->inputs[0]);
+  std::vector<const GraphNode*> batchers{&batcher_before(trainer)};
+  for (const GraphNode* evaluator : graph.active(Role::evaluator)) batchers.push_back(&batcher_before(*evaluator));
   for (const GraphNode* batcher : graph.active(Role::batcher)) {
-    if (batcher->outputs.empty()) {
+    if (end_of_data(*batcher).outputs.empty()) {
       warn(formatted("{}: no trainer or evaluator reads from {}, so that chain does not run", batcher->origin.text(),
                      batcher->id));
     }

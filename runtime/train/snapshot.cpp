@@ -16,7 +16,7 @@ ByName<std::vector<contract::PreprocessingStep>> preprocessing_of(const Training
   for (const DataPath& path : plan.assembly().paths()) {
     auto& steps = chains.entry(path.batcher().chain) = {};
     for (const PathNode& at : path.nodes) {
-      if (at.stage == nullptr || at.node->role != Role::transform) continue;
+      if (at.stage == nullptr || at.node->role == Role::reader || at.node->role == Role::batcher) continue;
       steps.push_back({at.node->id, at.node->plugin->name(), at.node->parameters});
     }
   }

@@ -23,6 +23,12 @@ class Parity : public CommandTest {
   }
 };
 
+TEST_F(Parity, ItComparesTheBatchesAfterTheStagesOnThem) {
+  const Arguments graph =
+      Arguments{"branches.toml"} + sets({"train.batch_probe={stage='batch_probe', after='batcher'}"});
+  EXPECT_THAT(first_difference(graph, "train.batch_probe.plus=1"), is_in("data", "index"));
+}
+
 // The fourth batch has 2 samples, so a third replica gets none.
 TEST_F(Parity, OneReplicaAgreesWithSeveral) {
   for (const char* change : {"run.replicas=2", "run.replicas=3"}) {

@@ -99,9 +99,28 @@ TEST_F(UsingARun, PredictGivesBoxesInTheOriginalsCoordinatesAndALinePerFile) {
   EXPECT_EQ(answers_of(flowrun({"predict", "r", "in/2.jpg", "--min-score", "1"})).at(0)["detections"].size(), 0);
 }
 
-TEST_F(UsingARun, ARunWithoutValidationStillPredicts) {
-  train_detector(sets({"val.voc_reader.enabled=false"}));
+TEST_F(UsingARun, TheValidationsStageOnBatchesActsInEvalPredictAndPreview) {
+  const Arguments blanking = sets({"val.blank={stage='batch_probe', after='batcher', blanks=true}"});
+  const Value metrics = train_detector(blanking)["best"]["metrics"];
+  const Arguments eval{"eval", "r", "--json", "--threads", "1"};
+  EXPECT_EQ(flowrun(eval).json()["metrics"], metrics);
+  EXPECT_NE(flowrun(eval + sets({"val.blank.enabled=false"})).json()["metrics"], metrics);
+
   write_square("a.jpg");
+  write_square("b.jpg", {20, 20, 60, 60});
+  const Value detections = flowrun({"predict", "r", "a.jpg", "--min-score", "0"}).json()["detections"];
+  EXPECT_GT(detections.size(), 0);
+  EXPECT_EQ(flowrun({"predict", "r", "b.jpg", "--min-score", "0"}).json()["detections"], detections);
+
+  flowrun({"preview", "builtin:ssd_voc", "--json", "--chain", "val", "--out", "plain.png"}).json();
+  flowrun(Arguments{"preview", "builtin:ssd_voc", "--json", "--chain", "val", "--out", "blank.png"} + blanking).json();
+  EXPECT_LT(fs::file_size(folder / "blank.png"), fs::file_size(folder / "plain.png"));
+}
+
+TEST_F(UsingARun, ARunWithoutValidationStillPredicts) {
+  train_detector(sets({"val.voc_reader.enabled=false", "train.batch_probe={stage='batch_probe', after='batcher'}"}));
+  write_square("a.jpg");
+  EXPECT_THAT(flowrun({"predict", "r", "a.jpg"}).err, mentions("the inputs do not pass train.batch_probe"));
   EXPECT_GT(flowrun({"predict", "r", "a.jpg"}).json()["detections"].size(), 0);
   EXPECT_THAT(flowrun({"eval", "r"}).err, mentions("no validation chain"));
 }

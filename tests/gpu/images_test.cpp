@@ -158,5 +158,16 @@ TEST_F(Streams, MemoryThatRunsOutSaysWhatToLower) {
               mentions("no room", "`size`"));
 }
 
+using BatchStagesOnGpu = GpuTest;
+
+TEST_F(BatchStagesOnGpu, TheCpuMakesTheirImagesAndTheDeviceGetsWhatTheyLeave) {
+  const Arguments command = Arguments{"dump", "builtin:ssd_voc", "--json", "--batches", "3"} +
+                            sets({"size=32", "train.batch_probe={stage='batch_probe', after='batcher'}"});
+  flowrun(command + Arguments{"--out", "cpu", "--devices", "cpu"}).json();
+  const Outcome outcome = flowrun(command + Arguments{"--out", "gpu"} + on_gpus());
+  EXPECT_THAT(outcome.err, mentions("train.batch_probe needs its batches in main memory"));
+  EXPECT_TRUE(read("gpu/batch-000002.safetensors") == read("cpu/batch-000002.safetensors"));
+}
+
 }  // namespace
 }  // namespace flowrun::test

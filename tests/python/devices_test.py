@@ -112,6 +112,14 @@ class LoaderOnDevice(LoaderCase):
         self.assert_same(list(flowrun.Loader("builtin:ssd_voc", set=SMALL, device="cuda", exact=True)), expected)
         self.assert_same(list(flowrun.Loader("builtin:ssd_voc", set=SMALL, device="cpu")), expected)
 
+    def test_a_stage_on_whole_batches_acts_and_keeps_the_floats(self):
+        probe = "{stage='batch_probe', after='batcher'}"
+        flags = (f"--set={path}={value}" for path, value in (SMALL | {"train.batch_probe": probe}).items())
+        expected = self.dump("builtin:ssd_voc", 4, *flags)
+        loader = flowrun.Loader("builtin:ssd_voc", set=SMALL | {"train.batch_probe": probe}, device="cuda")
+        self.assertIn("draw", expected[0])
+        self.assert_same(list(loader), expected)
+
     def test_the_place_is_that_of_a_loader_which_copies_nothing_ahead(self):
         def places(**options):
             loader = flowrun.Loader(**options)

@@ -25,7 +25,7 @@ std::size_t decoder_after(const Assembly& assembly, const DataPath& path, std::s
 // The batcher, or the node before those at the path's end that move boxes by chance. Such a stage stays in the path
 // if it also sets the size, and the slivers that it cuts are no fault of the data.
 std::size_t last_node_without_chance(const Assembly& assembly, const DataPath& path) {
-  std::size_t found = path.nodes.size() - 1;
+  std::size_t found = path.batcher_place();
   bool must_look_earlier = path.discards;
   for (std::size_t node = found; path.nodes[node].inputs.size() == 1;) {
     node = path.nodes[node].inputs[0];
@@ -54,8 +54,11 @@ Inspection::Inspection(Assembly& assembly, const DataPath& path, const Stage* ta
     if (const std::optional<std::size_t> cache = std::exchange(reader.keeper, {})) path_.nodes[*cache].stage = nullptr;
     chunk = std::max(chunk, reader.samples_per_chunk);
   }
-  const bool has_size = contract::image_of(path_.stream).size.has_value();
+  const bool has_size = contract::image_of(path_.batcher_stream).size.has_value();
+  bool lacks_fields = false;  // that a stage of pairs makes, and one on whole batches may need
   for (PathNode& at : path_.nodes) {
+    if (lacks_fields && at.node->role == Role::batch_transform) at.stage = nullptr;
+    lacks_fields = lacks_fields || at.node->takes_pairs();
     if (!is_augmenter(at) && !at.node->takes_pairs()) continue;
     // A mosaic may be all that gives the images one size, and then no batch can be made without it.
     if (takes_partners(at) && at.node->span.size() == 0 && !has_size) path_.discards = true;

@@ -26,11 +26,12 @@ struct StageKind {
   const char* heading;
 };
 
-constexpr std::array<StageKind, 16> stage_kinds{{{FLOWRUN_READER, "Readers"},
+constexpr std::array<StageKind, 17> stage_kinds{{{FLOWRUN_READER, "Readers"},
                                                  {FLOWRUN_TRANSFORM, "Decoders and augmenters"},
                                                  {FLOWRUN_PARTNERS, "Augmenters that take partners"},
                                                  {FLOWRUN_PAIR_TRANSFORM, "Augmenters of pairs"},
                                                  {FLOWRUN_BATCHER, "Batchers"},
+                                                 {FLOWRUN_BATCH_TRANSFORM, "Stages on whole batches"},
                                                  {FLOWRUN_TRAINER, "Trainers"},
                                                  {FLOWRUN_MODEL, "Models"},
                                                  {FLOWRUN_TASK, "Tasks"},
@@ -114,9 +115,13 @@ Lines describe(const Plugin& plugin) {
   Lines lines{formatted("{}: {}{}", plugin.name(), summary_of(plugin), fields_of(plugin))};
   add_parameters(plugin.schema()["parameters"], false, lines);
   if (plugin.has(FLOWRUN_READER)) add_parameters(declarations_of<ReaderKeys>(), false, lines);
-  lines.emplace_back("\nEvery node also takes name, enabled, from, shares, queue and concurrency.");
+  const bool is_on_batches = works_on_batches(plugin);
+  lines.emplace_back(
+      is_on_batches ? "\nIt works on whole batches, after a batcher. It also takes name, enabled, from and concurrency."
+                    : "\nEvery node also takes name, enabled, from, shares, queue and concurrency.");
   if (!plugin.has(FLOWRUN_READER) && keys_of_its_kind(plugin).size() > 0) {
-    lines.emplace_back("An augmenter also takes skip_first, skip_last, only_first and only_last, as in \"10 epochs\".");
+    lines.push_back(formatted("{} also takes skip_first, skip_last, only_first and only_last, as in \"10 epochs\".",
+                              is_on_batches ? "It" : "An augmenter"));
   }
   return split(join(lines, "\n"), '\n');
 }

@@ -74,7 +74,7 @@ Value summarize(const char* status, const Options& options, TrainingPlan& plan, 
        {"devices", plan.graph().devices().list()},
        {"unusable_devices", Value::list(plan.graph().devices().unusable())},
        {"generated_data", plan.data().is_generated()},
-       {"images", plan.graph().images()},
+       {"images", plan.graph().images(plan.data().batcher())},
        {"task", plan.assembly().stream(plan.trainer())[&contract::Stream::task]},
        {"numerics", plan.numerics()},
        {"pretrained", get_key(plan.assembly().stream(plan.trainer()), &contract::Stream::pretrained)},
@@ -85,7 +85,7 @@ Value summarize(const char* status, const Options& options, TrainingPlan& plan, 
        {"best", best},
        {"bottleneck", steady.samples > 0 ? judge_training(plan, steady).table() : Value()},
        {"time", time_table(Measures::of(plan, 0).replicas)},
-       {"prediction", steady.nodes.empty() || steady.nodes.back().samples == 0
+       {"prediction", steady.nodes.empty() || steady.nodes[plan.data().last_place()].samples == 0
                           ? Value::list()
                           : forecast(Costs::of_run(plan, steady, double(gradient_bytes)), {usable_cores(budget)})},
        {"graph", loaded_graph(plan, times)},

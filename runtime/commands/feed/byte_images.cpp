@@ -11,7 +11,7 @@ namespace {
 bool only_stores_floats(const DataPath& path) {
   const GraphNode& batcher = path.batcher();
   return batcher.plugin->is_builtin() && batcher.plugin->name() == "batcher" &&
-         batcher.parameters["dtype"] != Value("uint8");
+         batcher.parameters["dtype"] != Value("uint8") && path.batch_stages().empty();
 }
 
 }  // namespace
@@ -26,7 +26,7 @@ ByteImages::ByteImages(Assembly& assembly, DataPath path, bool wanted) : path_(s
     detail::assign(normalizations_[name].deviation, description["std"]);
     description.entry("dtype") = node.parameters["dtype"];
     description.entry("channels_last") = field.channels_last;
-    path_.stream.entry(&contract::Stream::fields).entry(name).erase(&contract::FieldDescription::normalization);
+    path_.batcher_stream.entry(&contract::Stream::fields).entry(name).erase(&contract::FieldDescription::normalization);
   }
   if (normalizations_.empty()) return;
 
@@ -34,8 +34,8 @@ ByteImages::ByteImages(Assembly& assembly, DataPath path, bool wanted) : path_(s
   parameters.entry("dtype") = "uint8";
   batcher_ = std::make_unique<Stage>(*node.plugin, parameters, formatted("{}: {}", node.origin.text(), node.id),
                                      assembly.graph().catalog(), assembly.findings());
-  batcher_->setup(Value::table({{"device", "cpu"}}), path_.stream);
-  const std::size_t place = path_.nodes.size() - 1;
+  batcher_->setup(Value::table({{"device", "cpu"}}), path_.batcher_stream);
+  const std::size_t place = path_.batcher_place();
   path_.nodes[place].stage = batcher_.get();
   path_.inspect = [this, place](std::size_t at, const Draw& /*draw*/, Record& sample) {
     if (at == place) take_normalization_from(sample);

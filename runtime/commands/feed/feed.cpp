@@ -8,6 +8,7 @@
 #include "runtime/base/console.hpp"
 #include "runtime/graph/defaults.hpp"
 #include "runtime/graph/override.hpp"
+#include "runtime/setup/batch_stages.hpp"
 #include "runtime/setup/identity.hpp"
 #include "runtime/setup/node_table.hpp"
 
@@ -57,6 +58,7 @@ Feed::Feed(const FeedOptions& options, Document document)
         formatted("{} has a size of {}, which {} ranks share", batcher.id, path_.sampler.batch_size(), options.ranks),
         "raise it: a batch's size is over all ranks");
   }
+  if (options.rank == 0) tell_that_slices_matter(path_, options.ranks, "rank");
   options.rank == 0 ? assembly_.findings().tell() : assembly_.findings().take_as_told();
 }
 

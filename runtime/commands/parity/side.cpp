@@ -88,7 +88,7 @@ std::string Side::text() const {
                                  counted(graph_.budget().replicas, "replica")};
   if (numerics.precision) parts.push_back(*numerics.precision);
   if (numerics.tf32.value_or(false) || numerics.tf32_matmul.value_or(false)) parts.emplace_back("TF32");
-  if (!graph_.devices().on_cpu()) parts.push_back("images as " + graph_.images());
+  if (!graph_.devices().on_cpu()) parts.push_back("images as " + graph_.images(graph_.batcher()));
   return join(parts);
 }
 

@@ -41,6 +41,11 @@ Ids validation_of(const Value& stored, const Document& document, const std::stri
   return validations[chain].texts();
 }
 
+std::string batcher_among(const Value& stored, const Ids& kept) {
+  const auto is_batcher = [&](const std::string& id) { return has_role(stored, id, Role::batcher); };
+  return kept.at(std::size_t(std::ranges::find_if(kept, is_batcher) - kept.begin()));
+}
+
 bool is_needed(const Setting& chain, const Setting& node, const Value& stored, const Ids& kept) {
   const std::string id = id_of(chain, node);
   // One that the run did not have has been added by --set.
@@ -137,7 +142,21 @@ std::string scaling_text(const Value& node) {
                    height.integer());
 }
 
+// They may augment, or they may make what the model needs.
+void warn_of_absent_batch_stages(const Value& stored) {
+  const auto chains = get_key(stored, &contract::Snapshot::preprocessing);
+  if (chains.empty()) return;
+  for (const contract::PreprocessingStep& step : chains.front().second) {
+    if (!has_role(stored, step.node, Role::batch_transform)) continue;
+    warn(
+        formatted("the inputs do not pass {}, as the batches of the training did\n  if the model needs that stage, "
+                  "train with a validation chain that has it",
+                  step.node));
+  }
+}
+
 CutGraph with_plain_chain(Document document, const Value& stored, const Ids& inputs) {
+  warn_of_absent_batch_stages(stored);
   keep_only(document, stored, {});
   Value nodes = Value::list({reader_of(stored, inputs)});
   Value batcher = Value::table({{"stage", "batcher"}, {"size", 32}});
@@ -169,7 +188,7 @@ CutGraph with_plain_chain(Document document, const Value& stored, const Ids& inp
 CutGraph cut_for_evaluation(Document document, const Value& stored, const std::string& chain) {
   const Ids kept = validation_of(stored, document, chain);
   keep_only(document, stored, kept);
-  return {std::move(document), kept.at(kept.size() - 2)};
+  return {std::move(document), batcher_among(stored, kept)};
 }
 
 CutGraph cut_for_prediction(Document document, const Value& stored, const std::string& chain, const Ids& inputs) {
@@ -199,7 +218,7 @@ CutGraph cut_for_prediction(Document document, const Value& stored, const std::s
                      node_of(frame, document));
     }
   }
-  return {std::move(document), kept.back()};
+  return {std::move(document), batcher_among(stored, kept)};
 }
 
 }  // namespace flowrun::runtime

@@ -20,7 +20,7 @@ Value rate_of(const Measures& measures) { return measures.samples / measures.sec
 
 DataPath readers_alone(DataPath path) {
   for (PathNode& at : path.nodes) {
-    if (at.node->role == Role::transform) at.stage = nullptr;
+    if (at.node->role == Role::transform || at.node->role == Role::batch_transform) at.stage = nullptr;
   }
   path.discards = true;
   return path;

@@ -11,16 +11,17 @@ Measures Trials::data_path(const DataPath& path, const Budget& budget, double se
   Engine engine(budget.threads);
   Pipeline pipeline(engine, path, budget);
   pipeline.start(next_, std::numeric_limits<std::int64_t>::max());
-  // Batches come in bursts, so the clock goes by the samples that reach the batcher.
+  // Batches come in bursts, so the clock goes by the samples that reach the last stage.
+  const NodeLoad& last = path.nodes[path.last_place()].stage->load;
   const auto take_for = [&](double span) {
     const Clock::time_point start = Clock::now();
     do {
       for (int replica = 0; replica < budget.replicas; ++replica) pipeline.take(replica);
       next_ = path.sampler.after(next_);
     } while (seconds_since(start) < span && !is_stopped_());
-    return Measures::of(path, path.nodes.back().stage->load.samples);
+    return Measures::of(path, last.samples);
   };
-  const Measures cold = Measures::of(path, path.nodes.back().stage->load.samples);
+  const Measures cold = Measures::of(path, last.samples);
   const Measures warm = take_for(seconds / 5);
   const Measures end = take_for(seconds * 4 / 5);
   return end.since(end.samples > warm.samples ? warm : cold);

@@ -2,7 +2,9 @@
 #include <algorithm>
 
 #include "formats/formatted.hpp"
+#include "formats/text.hpp"
 #include "runtime/commands/verify/checks.hpp"
+#include "runtime/graph/own_keys.hpp"
 #include "runtime/plugin/parameters/binder.hpp"
 
 namespace flowrun::runtime {
@@ -99,8 +101,11 @@ std::string check_transform(const StageUnderTest& tested) {
       changed += check_changes(tested, before[i], after[i]) ? 1 : 0;
     }
   }
-  return changed > 0 ? formatted("it changes {} of {} samples, in declared fields alone", changed, TestData::count)
-                     : "it changes no sample; if it should, choose other parameters with --set";
+  const bool has_batches = works_on_batches(tested.plugin());
+  const char* noun = has_batches ? "batch" : "sample";
+  if (changed == 0) return formatted("it changes no {}; if it should, choose other parameters with --set", noun);
+  return formatted("it changes {} of {}, in declared fields alone", changed,
+                   counted(std::int64_t(has_batches ? tested.size() : TestData::count), noun));
 }
 
 // A refusal in `setup` comes before any work, as that of a schema does.

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <flowrun/contracts/batch.hpp>
 
 #include "formats/formatted.hpp"
 #include "runtime/base/status.hpp"
 #include "runtime/graph/node_builder.hpp"
 #include "runtime/graph/override.hpp"
+#include "runtime/pipeline/batch_call.hpp"
 #include "runtime/plugin/parameters/binder.hpp"
 #include "runtime/plugin/parameters/toml.hpp"
 #include "runtime/sample/batch_images.hpp"
@@ -16,6 +18,7 @@ namespace flowrun::runtime {
 namespace {
 
 constexpr std::int64_t reports_per_epoch = 12;
+constexpr std::size_t samples_per_batch = 4;
 
 void keep_declared_fields(const Value& schema, TestData& data) {
   Value& fields = data.stream.entry(&contract::Stream::fields);
@@ -64,6 +67,21 @@ Record report_of(std::int64_t step) {
   return report;
 }
 
+flowrun_status make_batch(const Stage& stage, std::vector<Record>& item) {
+  const auto& batcher = stage.ability<flowrun_batcher>(FLOWRUN_BATCHER);
+  Record batch;
+  std::vector<flowrun_sample*> samples;
+  flowrun_status status = batcher.begin(stage.instance(), &batch, std::ssize(item), item.data());
+  for (std::size_t slot = 0; slot < item.size() && status == FLOWRUN_OK; ++slot) {
+    status = batcher.place(stage.instance(), &batch, std::int64_t(slot), samples.emplace_back(&item[slot]));
+  }
+  if (status != FLOWRUN_OK) return status;
+  close_holes(batch, samples);
+  status = batcher.finish(stage.instance(), &batch, samples.data(), std::ssize(samples));
+  item = {std::move(batch)};
+  return status;
+}
+
 }  // namespace
 
 Setting Candidate::parameters(const Plugin& plugin) const {
@@ -93,12 +111,13 @@ StageUnderTest::StageUnderTest(const Candidate& candidate, const DataKind& kind,
   const bool reads = node_.role == Role::reader;
   if (only_declared) keep_declared_fields(plugin().schema(), data_);
   check_needs(node_, plugin(), data_.stream);
+  if (node_.role == Role::batch_transform) batch_the_data();
   stage_ = std::make_unique<Stage>(plugin(), parameters, id(), catalog_, findings_);
   stream_ = stage_->setup(run_settings(id(), data_.attachments), reads ? Value::table() : data_.stream);
   mark_changes(node_, stream_);
 
   if (plugin().has(FLOWRUN_PAIR_TRANSFORM)) group_ = 2;
-  if (node_.role == Role::batcher) group_ = 4;
+  if (node_.role == Role::batcher) group_ = samples_per_batch;
   size_ /= group_;
   if (reads) {
     count_ = stage_->sample_count();
@@ -127,6 +146,7 @@ std::int64_t StageUnderTest::index_of(std::size_t number) const {
 std::string StageUnderTest::title(std::size_t number) const {
   if (node_.role == Role::reader) return formatted("sample {}", index_of(number));
   if (node_.role == Role::observer) return formatted("the report of step {}", number + 1);
+  if (node_.role == Role::batch_transform) return formatted("the batch from \"{}\"", data_.samples[number].key);
   return formatted("the {} \"{}\"", group_ > 1 ? "samples from" : "sample", data_.samples[number * group_].key);
 }
 
@@ -137,19 +157,24 @@ StageUnderTest::Item StageUnderTest::input(std::size_t number) const {
   return {samples.begin(), samples.end()};
 }
 
-flowrun_status StageUnderTest::make_batch(Item& item) const {
-  const auto& batcher = stage_->ability<flowrun_batcher>(FLOWRUN_BATCHER);
-  Record batch;
-  std::vector<flowrun_sample*> samples;
-  flowrun_status status = batcher.begin(stage_->instance(), &batch, std::ssize(item), item.data());
-  for (std::size_t slot = 0; slot < item.size() && status == FLOWRUN_OK; ++slot) {
-    status = batcher.place(stage_->instance(), &batch, std::int64_t(slot), samples.emplace_back(&item[slot]));
+// From here on, the data's samples are batches as the built-in batcher makes them.
+void StageUnderTest::batch_the_data() {
+  const Plugin& maker = catalog_.load("batcher");
+  const Setting given = Setting::of(Value::table({{"size", samples_per_batch}}), node_.origin);
+  Stage batcher(maker, bind_parameters(maker, given, catalog_, ""), maker.name(), catalog_, findings_);
+  data_.stream = batcher.setup(run_settings(maker.name(), data_.attachments), data_.stream);
+  data_.stream.erase(&contract::Stream::remedies);
+  std::vector<Record> batches;
+  for (std::size_t first = 0; first < data_.samples.size(); first += samples_per_batch) {
+    const auto samples = std::span(data_.samples).subspan(first, samples_per_batch);
+    Item item(samples.begin(), samples.end());
+    batcher.check(make_batch(batcher, item));
+    Record& batch = batches.emplace_back(std::move(item[0]));
+    batch.key = samples[0].key;
+    for (const Record& sample : samples) batch.attributes.entry(&contract::Batch::keys).append(sample.key);
   }
-  if (status != FLOWRUN_OK) return status;
-  close_holes(batch, samples);
-  status = batcher.finish(stage_->instance(), &batch, samples.data(), std::ssize(samples));
-  item = {std::move(batch)};
-  return status;
+  data_.samples = std::move(batches);
+  size_ = data_.samples.size();
 }
 
 flowrun_status StageUnderTest::show_report(Record& report) const {
@@ -183,12 +208,13 @@ flowrun_status StageUnderTest::apply_with_partners(std::size_t number, Record& s
 
 flowrun_status StageUnderTest::call(std::size_t number, Item& item) const {
   void* instance = stage_->instance();
-  if (node_.role == Role::batcher) return make_batch(item);
+  if (node_.role == Role::batcher) return make_batch(*stage_, item);
   if (node_.role == Role::observer) return show_report(item[0]);
   if (node_.role == Role::reader) {
     return stage_->ability<flowrun_reader>(FLOWRUN_READER).read(instance, index_of(number), item.data());
   }
   const std::uint64_t key = Random(1).keyed(number).key();
+  if (node_.role == Role::batch_transform) return apply_to_batch(*stage_, item[0], key);
   if (group_ == 1 && plugin().has(FLOWRUN_PARTNERS)) return apply_with_partners(number, item[0], key);
   if (group_ == 1) return stage_->ability<flowrun_transform>(FLOWRUN_TRANSFORM).apply(instance, item.data(), key);
   return stage_->ability<flowrun_pair_transform>(FLOWRUN_PAIR_TRANSFORM).apply(instance, item.data(), &item[1], key);
@@ -200,6 +226,7 @@ void StageUnderTest::process(std::size_t number, Item& item) const {
     record.batch_key = Random(2).keyed(number).key();
   }
   flowrun_status status = call(number, item);
+  if (node_.role == Role::batch_transform) return stage_->check(status, title(number));
   if (status == FLOWRUN_OK && node_.role != Role::batcher) {
     status = guard([&] { std::ranges::for_each(item, check_rows); });
   }

@@ -50,7 +50,7 @@ class StageUnderTest {
  private:
   flowrun_status call(std::size_t number, Item& item) const;
   flowrun_status apply_with_partners(std::size_t number, Record& sample, std::uint64_t key) const;
-  flowrun_status make_batch(Item& item) const;
+  void batch_the_data();
   flowrun_status show_report(Record& report) const;
 
   Catalog catalog_;

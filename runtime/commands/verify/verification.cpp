@@ -25,6 +25,7 @@ std::vector<Procedure> procedures() {
           {FLOWRUN_TRANSFORM, {&scenes, &files, &decoded, &figures, &square_scenes, &arrays, &sentences}},
           {FLOWRUN_PAIR_TRANSFORM, {&scenes, &figures, &square_scenes, &arrays, &sentences}},
           {FLOWRUN_BATCHER, {&square_scenes, &figures, &arrays, &sentences}},
+          {FLOWRUN_BATCH_TRANSFORM, {&square_scenes, &figures, &arrays, &sentences}},
           {FLOWRUN_OBSERVER, {&none}},
           {FLOWRUN_MODEL,
            {&square_scenes, &figures, &arrays, &sentences},

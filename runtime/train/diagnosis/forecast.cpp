@@ -29,7 +29,7 @@ bool replicas_take_cores(const ReplicaPlan& plan) {
 double usable_cores(const Budget& budget) { return double(std::min(budget.threads, budget.cores) * budget.processes); }
 
 DataCosts DataCosts::of(const DataPath& path, const Measures& measures, bool alone) {
-  const double samples = std::max(1.0, measures.nodes.back().samples);
+  const double samples = std::max(1.0, measures.nodes[path.last_place()].samples);
   const auto busiest = std::ranges::max_element(measures.nodes, {}, &NodeMeasures::busy) - measures.nodes.begin();
   DataCosts costs{std::max(measures.busy(), alone ? measures.cores.own : 0) / samples,
                   path.nodes[std::size_t(busiest)].node->id};

@@ -69,11 +69,12 @@ class Judge {
 
   Verdict of_model(const GraphNode& trainer) const {
     const double computing = measures_.mean_share(Activity::computing);
-    const double supply = budget_.threads * budget_.processes * measures_.nodes.back().samples / measures_.busy();
+    const double made = measures_.nodes[path_.last_place()].samples;
+    const double supply = budget_.threads * budget_.processes * made / measures_.busy();
     const double demand = measures_.samples / (computing * measures_.seconds) / budget_.replicas;
     Verdict verdict{&trainer, "model", formatted("busy {} of the time", percent(computing))};
     // A run of a few steps may have made all its batches before the second.
-    if (measures_.nodes.back().samples > 0) {
+    if (made > 0) {
       verdict.evidence +=
           "; the data path could feed " +
           counted(std::max<std::int64_t>(budget_.replicas, std::int64_t(supply / demand)), "such replica");
@@ -134,7 +135,7 @@ class Judge {
 
   Verdict of_copying() const {
     const bool sends_windows = assembly_.graph().images() == "windows";
-    return {
+    Verdict verdict{
         &path_.batcher(),
         "copying",
         formatted("has its batches ready, and the trainer waits {} of its time while they get to the device",
@@ -142,6 +143,11 @@ class Judge {
         {sends_windows ? by_setting("if the photos are much larger than the model's input, resample them on the CPU",
                                     "run", "images", "floats")
                        : by_setting("decode on the CPU, and send 8-bit windows", "run", "images", "windows")}};
+    if (!path_.batch_stages().empty()) {
+      verdict.remedies = {by_setting("send half the bytes, if the stages on whole batches can take them",
+                                     path_.batcher().id, "dtype", "float16")};
+    }
+    return verdict;
   }
 
  private:
@@ -178,10 +184,15 @@ class Judge {
   Verdict of_concurrency(std::size_t node, double share) const {
     const GraphNode& owner = *path_.nodes[node].node;
     const bool serial = owner.plugin->schema()["serial"].flag();
+    const NodeMeasures& own = measures_.nodes[node];
+    const std::string cost =
+        owner.role == Role::batch_transform
+            ? formatted("takes {:.3g} ms a sample and ", 1e3 * own.busy / std::max(1.0, own.samples))
+            : "";
     return {
         &owner,
         "concurrency",
-        formatted("runs on {} at most, which leaves {} of them idle",
+        formatted("{}runs on {} at most, which leaves {} of them idle", cost,
                   counted(owner.concurrency().value_or(1), "thread"), percent(share)),
         {serial ? Remedy{{},
                          "make the stage thread-safe and remove its `serial()`, or start several processes with mpirun"}
@@ -194,7 +205,7 @@ class Judge {
         std::ranges::any_of(path_.readers, [](const PathReader& reader) { return reader.keeper.has_value(); });
     for (const auto& [node, remedy] : assembly_.remedies()) {
       const bool concerns_training =
-          node->role > Role::batcher || std::ranges::count(path_.nodes, node, &PathNode::node) > 0;
+          node->role >= Role::trainer || std::ranges::count(path_.nodes, node, &PathNode::node) > 0;
       if (std::ranges::count(remedy.cures, verdict.kind) == 0 || !concerns_training ||
           (owner != nullptr && node != owner)) {
         continue;
