@@ -62,6 +62,9 @@ Feed::Feed(const FeedOptions& options, Document document)
   options.rank == 0 ? assembly_.findings().tell() : assembly_.findings().take_as_told();
 }
 
+// The pipeline waits for all calls to its stages, and a Python stage's worker may be stuck in one.
+Feed::~Feed() { graph_.catalog().stop_workers(); }
+
 std::unique_ptr<Feed> Feed::with_defaults_of(const Value& state) const {
   Document document = graph_.document();
   document.defaults = state["format"] == Value(1) ? defaults_of_format_1() : state["defaults"];

@@ -29,6 +29,9 @@ struct FeedOptions {
 class Feed {
  public:
   explicit Feed(const FeedOptions& options);
+  ~Feed();
+  Feed(const Feed&) = delete;
+  Feed& operator=(const Feed&) = delete;
 
   // One of the same graph with that state's defaults, or null if this one's are the same.
   std::unique_ptr<Feed> with_defaults_of(const Value& state) const;
