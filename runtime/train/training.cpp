@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "runtime/base/worker_time.hpp"
 #include "runtime/train/rank_stats.hpp"
 #include "runtime/train/replica_pool.hpp"
 #include "runtime/train/snapshot.hpp"
@@ -119,7 +120,8 @@ bool Training::close() {
   std::vector<Pipeline*> pipelines{&pipeline_};
   for (Evaluation& evaluation : evaluations_) pipelines.push_back(&evaluation.pipeline());
   std::ranges::for_each(pipelines, &Pipeline::close);
-  for (const Clock::time_point began = Clock::now(); std::ranges::any_of(pipelines, &Pipeline::is_reading);) {
+  const auto may_hang = [&] { return std::ranges::any_of(pipelines, &Pipeline::is_reading) || WorkerTime::calls > 0; };
+  for (const Clock::time_point began = Clock::now(); may_hang();) {
     if (seconds_since(began) > 0.2) return false;
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }

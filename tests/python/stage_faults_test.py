@@ -99,7 +99,6 @@ class Stopping(StageCase):
 
     def test_closing_a_loader_ends_them(self):
         with flowrun.Loader(self.numbers(8, 8, "{stage='mine'},")) as loader:
-            iter(loader)
-            self.assertIsNone(loader._peek())
+            self.assertIsNone(loader._feed.peek())
             processes = self.stuck_processes()
         self.assert_they_end(processes)

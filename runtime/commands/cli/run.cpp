@@ -41,7 +41,8 @@ Training& start_training(OpenRun& run, const Cluster& cluster) {
   return *run.training;
 }
 
-// False if a read hangs. What it uses must then stay, and only what has output to complete is closed.
+// False if a read or a stage in Python hangs. What it uses must then stay, and only what has output to complete is
+// closed.
 bool close(std::unique_ptr<OpenRun> run) {
   if (!run->training || run->training->close()) return true;
   if (run->tracer) run->tracer->finish();
