@@ -1,3 +1,4 @@
+#include <cmath>
 #include <flowrun/stage.hpp>
 
 #include "plugins/augment/target_size.hpp"
@@ -5,6 +6,7 @@
 struct CenterCrop {
   flowrun::augment::TargetSize target;
   std::optional<flowrun::Color> fill;
+  bool like_torchvision = false;
   flowrun::Size size;
 
   void describe(flowrun::Schema& schema) {
@@ -12,6 +14,7 @@ struct CenterCrop {
     schema.example("size = 32");
     target.add_to(schema);
     schema.param("fill", fill, "Pads an image that is too small. The normalising mean if not set.").between(0, 255);
+    schema.param("like_torchvision", like_torchvision, "Round an offset of half a pixel to the even side, not down.");
   }
 
   void setup(flowrun::Setup& setup) {
@@ -21,9 +24,11 @@ struct CenterCrop {
     target.announce(setup);
   }
 
+  int offset(int room) const { return like_torchvision && room > 0 ? int(std::rint(room / 2.0)) : room / 2; }
+
   void apply(flowrun::Sample& sample, flowrun::Random& /*random*/) const {
-    const int left = (sample.width() - size.width) / 2;
-    const int top = (sample.height() - size.height) / 2;
+    const int left = offset(sample.width() - size.width);
+    const int top = offset(sample.height() - size.height);
     sample.warp(flowrun::Affine::shift(-left, -top), size, fill);
   }
 };

@@ -13,6 +13,7 @@ struct RandomCrop {
   flowrun::Range aspect = usual_aspect;
   flowrun::augment::TargetSize target;
   std::optional<flowrun::Color> fill;
+  bool like_torchvision = false;
 
   void describe(flowrun::Schema& schema) {
     schema
@@ -26,6 +27,7 @@ struct RandomCrop {
     target.add_to(schema);
     schema.param("fill", fill, "Pads an image that is smaller than a fixed size. The normalising mean if not set.")
         .between(0, 255);
+    schema.param("like_torchvision", like_torchvision, "Round a side that ends in half a pixel to even, not up.");
   }
 
   void setup(flowrun::Setup& setup) const {
@@ -57,8 +59,11 @@ struct RandomCrop {
       }
     }
     // The largest middle part whose aspect is allowed.
-    const flowrun::Size size{int(std::clamp(std::round(whole.height * aspect.high), 1.0, double(whole.width))),
-                             int(std::clamp(std::round(whole.width / aspect.low), 1.0, double(whole.height)))};
+    const auto side = [&](double length, double most) {
+      return int(std::clamp(like_torchvision ? std::rint(length) : std::round(length), 1.0, most));
+    };
+    const flowrun::Size size{side(whole.height * aspect.high, whole.width),
+                             side(whole.width / aspect.low, whole.height)};
     sample.crop((whole.width - size.width) / 2, (whole.height - size.height) / 2, size);
   }
 };

@@ -7,6 +7,7 @@ struct RandomErase {
   flowrun::Range aspect{0.3, 3.3};
   std::optional<flowrun::Color> fill;
   bool noise = false;
+  bool like_torchvision = false;
 
   void describe(flowrun::Schema& schema) {
     schema.summary("Cover a random rectangle of the image. Boxes and labels stay.")
@@ -17,6 +18,7 @@ struct RandomErase {
     schema.param("aspect", aspect, "Width over height.").between(0.001, 1000);
     schema.param("fill", fill, "The normalising mean if not set.").between(0, 255);
     schema.param("noise", noise, "Cover it with random levels instead.");
+    schema.param("like_torchvision", like_torchvision, "Never cover the whole width or the whole height.");
   }
 
   void setup(flowrun::Setup& /*setup*/) const {
@@ -26,13 +28,16 @@ struct RandomErase {
   void apply(flowrun::Sample& sample, flowrun::Random& random) const {
     if (!random.chance(probability)) return;
     const flowrun::Size whole = sample.size();
+    const int spared = like_torchvision ? 1 : 0;
     constexpr int tries = 10;
     for (int attempt = 0; attempt < tries; ++attempt) {
       const double pixels = double(whole.width) * whole.height * random.uniform(area);
       const double ratio = random.log_uniform(aspect);
       const flowrun::Size size{int(std::lround(std::sqrt(pixels * ratio))),
                                int(std::lround(std::sqrt(pixels / ratio)))};
-      if (size.width <= whole.width && size.height <= whole.height) return erase(sample, size, random);
+      if (size.width + spared <= whole.width && size.height + spared <= whole.height) {
+        return erase(sample, size, random);
+      }
     }
   }
 

@@ -9,6 +9,8 @@ struct Resize {
   flowrun::augment::BatchSizes sizes;
   std::optional<int> shorter_side;
   std::optional<int> longer_side;
+  std::optional<int> max_side;
+  bool like_torchvision = false;
   flowrun::augment::FilterChoice filter;
 
   void describe(flowrun::Schema& schema) {
@@ -21,6 +23,9 @@ struct Resize {
         .between(1, flowrun::augment::TargetSize::longest);
     schema.param("longer_side", longer_side, "The same for the longer side.")
         .between(1, flowrun::augment::TargetSize::longest);
+    schema.param("max_side", max_side, "With `shorter_side`: shrink the image further if its longer side exceeds this.")
+        .between(1, flowrun::augment::TargetSize::longest);
+    schema.param("like_torchvision", like_torchvision, "Round the side that follows from the aspect down.");
     sizes.add_to(schema);
     filter.add_to(schema);
   }
@@ -32,14 +37,25 @@ struct Resize {
       throw flowrun::Refusal(
           "resize needs one size\n  set `size`, or `width` and `height`, or `shorter_side`, `longer_side` or `sizes`");
     }
+    if (max_side && !shorter_side) throw flowrun::Refusal("`max_side` needs `shorter_side`\n  set that, or remove it");
     target.announce(setup);
+  }
+
+  // Keeps the aspect, while a side of the length `from` gets the length `to`.
+  flowrun::Size scaled(flowrun::Size size, int from, int to) const {
+    if (!like_torchvision) return flowrun::augment::scaled(size, double(to) / from);
+    const auto side = [&](std::int64_t length) { return std::max(1, int(length * to / from)); };
+    return {side(size.width), side(size.height)};
   }
 
   void apply(flowrun::Sample& sample, flowrun::Random& /*random*/) const {
     const flowrun::Size old = sample.size();
     flowrun::Size size = target.get().value_or(old);
-    if (shorter_side) size = flowrun::augment::scaled(old, double(*shorter_side) / std::min(old.width, old.height));
-    if (longer_side) size = flowrun::augment::scaled(old, double(*longer_side) / std::max(old.width, old.height));
+    if (shorter_side) size = scaled(old, std::min(old.width, old.height), *shorter_side);
+    if (longer_side) size = scaled(old, std::max(old.width, old.height), *longer_side);
+    if (const int longer = std::max(size.width, size.height); max_side && longer > *max_side) {
+      size = scaled(size, longer, *max_side);
+    }
     if (!sizes.sides.empty()) size = sizes.draw(sample);
     flowrun::augment::stretch(sample, size, filter.get());
   }
