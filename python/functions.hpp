@@ -13,6 +13,7 @@ namespace flowrun::python {
 using Functions = std::map<std::string, std::function<Value(const Value&)>>;
 
 void add_feed_functions(Functions& functions);
+void add_image_chain_functions(Functions& functions);
 
 inline Value address_of(const void* object) { return reinterpret_cast<std::intptr_t>(object); }
 

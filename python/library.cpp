@@ -13,6 +13,7 @@ const Functions& all_functions() {
   static const Functions* const all = [] {
     auto* functions = new Functions{{"version", [](const Value&) { return Value(FLOWRUN_VERSION); }}};
     add_feed_functions(*functions);
+    add_image_chain_functions(*functions);
     return functions;
   }();
   return *all;

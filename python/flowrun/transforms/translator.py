@@ -1,0 +1,115 @@
+"""Catches the calls of known containers, wherever a dataset keeps them."""
+
+import functools
+import sys
+import threading
+from typing import Any
+
+from flowrun.transforms import containers
+from flowrun.transforms.containers import Container, Convention
+from flowrun.transforms.native import Draws
+from flowrun.transforms.patches import Patch, Patches
+from flowrun.transforms.program import Program
+from flowrun.transforms.reports import Report
+
+# A dataset may make a new transform for every sample.
+MOST_PROGRAMS = 64
+
+# With these a dataset gets the same draws twice, as for an image and its mask. Native stages would not repeat them.
+REPLAYS = {
+    "torch": ("manual_seed", "get_rng_state", "set_rng_state"),
+    "torch.random": ("manual_seed", "get_rng_state", "set_rng_state"),
+    "random": ("seed", "getstate", "setstate"),
+    "numpy.random": ("seed", "get_state", "set_state"),
+}
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.entered: list[Translator] = []
+
+
+_thread = _Thread()
+
+
+class Translator:
+    """While it is entered, the known transforms that this thread calls run natively where they can."""
+
+    def __init__(self) -> None:
+        self._programs: dict[tuple[int, ...], Program] = {}
+        self._reports: dict[Report, None] = {}
+        self._key = self._turn = 0
+        self._is_replayed = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Translator, ()
+
+    def __enter__(self) -> "Translator":
+        _patches.hold()
+        _thread.entered.append(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _thread.entered.pop()
+        _patches.let_go()
+
+    def begin_sample(self, key: int) -> None:
+        """The native stages of this sample draw from `key`."""
+        self._key, self._turn, self._is_replayed = key, 0, False
+        _patches.catch_up()
+
+    def report(self) -> list[Report]:
+        """One for each way that a transform has run so far."""
+        return list(self._reports)
+
+    def _draw(self) -> Draws:
+        self._turn += 1
+        return Draws(self._key, self._turn - 1)
+
+    def _program(self, transform: Any, container: Container) -> Program:
+        steps = containers.steps_of(transform, container)
+        key = tuple(map(id, steps))  # the program keeps them alive
+        program = self._programs.get(key)
+        if program is None or program.is_stale():
+            program = self._programs[key] = Program(type(transform).__name__, steps, self._reports.setdefault)
+            if len(self._programs) > MOST_PROGRAMS:
+                del self._programs[next(iter(self._programs))]
+        return program
+
+    def _call(
+        self, container: Container, original: Any, transform: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Any:
+        program = self._program(transform, container)
+        if reason := containers.obstacle(transform, container, arguments, keywords):
+            program.report_untranslated(reason)
+            return original(transform, *arguments, **keywords)
+        if container is containers.ALBUMENTATIONS:  # which has generators of its own
+            return program.apply(
+                keywords, containers.BY_KEYWORD, lambda: getattr(transform, "seed", None) is None, self._draw
+            )
+        convention = Convention(original) if container is containers.PRESET else containers.POSITIONAL
+        return program.apply(arguments[0], convention, lambda: not self._is_replayed, self._draw)
+
+
+def _translating(container: Container, original: Any) -> Any:
+    def method(transform: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        if not _thread.entered:
+            return original(transform, *arguments, **keywords)
+        return _thread.entered[-1]._call(container, original, transform, arguments, keywords)
+
+    return method
+
+
+def _noticing(original: Any) -> Any:
+    def function(*arguments: Any, **keywords: Any) -> Any:
+        if _thread.entered and not sys._getframe(1).f_globals.get("__name__", "").startswith("flowrun."):
+            _thread.entered[-1]._is_replayed = True
+        return original(*arguments, **keywords)
+
+    return function
+
+
+_patches = Patches(
+    [Patch(*container, functools.partial(_translating, container)) for container in containers.CONTAINERS]
+    + [Patch(module, "", name, _noticing) for module, names in REPLAYS.items() for name in names]
+)
