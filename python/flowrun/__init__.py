@@ -6,16 +6,18 @@ from typing import TYPE_CHECKING, Any
 from flowrun.errors import Error, Refusal, StorageError, Unreadable
 
 if TYPE_CHECKING:
+    from flowrun.dataloader import DataLoader
     from flowrun.loader import Loader
     from flowrun.tensor import Tensor
 
 # Each module is imported when one of its names is first used, so that the command needs neither NumPy nor PyTorch.
 _MODULES = {
+    "DataLoader": "dataloader",
     "Loader": "loader",
     "Tensor": "tensor",
 }
 
-__all__ = ["Error", "Loader", "Refusal", "StorageError", "Tensor", "Unreadable"]
+__all__ = ["DataLoader", "Error", "Loader", "Refusal", "StorageError", "Tensor", "Unreadable"]
 
 
 def __getattr__(name: str) -> Any:
