@@ -9,15 +9,17 @@ if TYPE_CHECKING:
     from flowrun.dataloader import DataLoader
     from flowrun.loader import Loader
     from flowrun.tensor import Tensor
+    from flowrun.transforms import open_image
 
 # Each module is imported when one of its names is first used, so that the command needs neither NumPy nor PyTorch.
 _MODULES = {
     "DataLoader": "dataloader",
     "Loader": "loader",
     "Tensor": "tensor",
+    "open_image": "transforms",
 }
 
-__all__ = ["DataLoader", "Error", "Loader", "Refusal", "StorageError", "Tensor", "Unreadable"]
+__all__ = ["DataLoader", "Error", "Loader", "Refusal", "StorageError", "Tensor", "Unreadable", "open_image"]
 
 
 def __getattr__(name: str) -> Any:
