@@ -58,6 +58,7 @@ class Batches(DataLoaderCase):
         self.assert_as_pytorch(dataset, batch_size=None)
         self.assert_as_pytorch(data.Subset(InBulk(), [3, 5, 7]), batch_size=2)
         self.assert_as_pytorch(dataset, sampler=[])
+        self.assert_as_pytorch(data.TensorDataset(torch.rand(5, 2), torch.arange(5)), batch_size=2)
 
     def test_a_collate_fn_keeps_its_layout_and_what_it_has_stacked_before(self):
         stacked = []

@@ -3,6 +3,7 @@
 import itertools
 import multiprocessing
 import threading
+import warnings
 from unittest import mock
 
 import flowrun
@@ -128,6 +129,7 @@ class Folders(FolderCase):
     def test_timms_dataset_is_native_and_still_skips_a_damaged_file(self):
         from timm.data import ImageDataset
 
+        warnings.simplefilter("ignore", ResourceWarning)  # it leaves its files open
         (self.folder / "class1/3.jpg").write_bytes(b"no photo")
         dataset = ImageDataset(str(self.folder), transform=evaluation())
         self.assertIn("native thread", flowrun.DataLoader(dataset).explain())

@@ -52,12 +52,13 @@ class Memory(DataLoaderCase):
         self.assertEqual(torch.cat(labels).tolist(), list(range(200)))
 
     def test_parts_of_batches_that_are_kept_stay_right_and_use_up_no_descriptors(self):
-        before = len(os.listdir("/proc/self/fd"))
-        loader = flowrun.DataLoader(Calls(large, 100), 2, num_workers=2, persistent_workers=True)
-        kept = [images[1, 5].numpy() for _ in range(2) for images, _ in loader]
-        loader.close()
-        self.assertEqual([row[0] for row in kept], 2 * list(range(1, 100, 2)))
-        self.assertLess(len(os.listdir("/proc/self/fd")) - before, 25)
+        for persistent in False, True:
+            before = len(os.listdir("/proc/self/fd"))
+            loader = flowrun.DataLoader(Calls(large, 100), 2, True, num_workers=2, persistent_workers=persistent)
+            kept = [(images[1, 5].numpy(), labels[1]) for _ in range(2) for images, labels in loader]
+            loader.close()
+            self.assertEqual([row[0] for row, _ in kept], [label for _, label in kept])
+            self.assertLess(len(os.listdir("/proc/self/fd")) - before, 25)
 
 
 class Workers(DataLoaderCase):

@@ -1,5 +1,6 @@
 """Makes a batch by running the dataset's own Python, in a worker or in the loop's process."""
 
+import contextlib
 import functools
 import reprlib
 import sys
@@ -10,10 +11,10 @@ from itertools import count, islice
 from typing import Any, NamedTuple, NoReturn
 
 from torch._utils import ExceptionWrapper
-from torch.utils.data import IterableDataset
+from torch.utils.data import IterableDataset, default_collate
 
 from flowrun.dataloader.albumentations_draws import AlbumentationsDraws
-from flowrun.dataloader.files import leaves, listed_files, locate, name_sample, reads_whole_batches
+from flowrun.dataloader.files import holds_only_tensors, leaves, listed_files, locate, name_sample, reads_whole_batches
 from flowrun.dataloader.generators import OwnGenerators, generators_kept, key_at, key_of, seed_generators
 from flowrun.errors import Error
 from flowrun.transforms import Report, Translator, open_image
@@ -112,7 +113,14 @@ class MapFetcher(Fetcher):
     def _has_files(self) -> bool:
         return any(listed_files(leaf) is not None for leaf in leaves(self.dataset))
 
+    @functools.cached_property
+    def _never_draws(self) -> bool:
+        return self.is_batched and self.collate is default_collate and holds_only_tensors(self.dataset)
+
     def fetch_here(self, task: Task) -> Result:
+        if self._never_draws:  # seeding would take longer than such samples do
+            with contextlib.suppress(Exception):  # it comes again below, with the sample's index
+                return Result(self.collate([self.dataset[index] for index in task.indices]), reports=[])
         with generators_kept():
             return self.fetch(task)
 

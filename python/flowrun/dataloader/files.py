@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Any
 
-from torch.utils.data import ConcatDataset, Subset
+from torch.utils.data import ConcatDataset, Subset, TensorDataset
 
 from flowrun.transforms import open_image
 
@@ -49,6 +49,10 @@ def reads_whole_batches(dataset: Any) -> bool:
     if _reads_as(dataset, Subset):
         return reads_whole_batches(dataset.dataset)
     return bool(getattr(dataset, "__getitems__", None))
+
+
+def holds_only_tensors(dataset: Any) -> bool:
+    return all(_reads_as(leaf, TensorDataset) for leaf in leaves(dataset))
 
 
 def listed_files(leaf: Any) -> Any:

@@ -7,7 +7,7 @@ from torch.utils import data
 
 from flowrun.dataloader.cores import share_of_cores
 from flowrun.dataloader.explanation import explain
-from flowrun.dataloader.files import leaves
+from flowrun.dataloader.files import holds_only_tensors
 from flowrun.dataloader.loop import Loop
 from flowrun.dataloader.progress import Progress
 from flowrun.dataloader.sources import Sources
@@ -22,7 +22,7 @@ MOST_DEFAULT_WORKERS = 16  # each holds several batches in memory
 def _default_workers(dataset: Any) -> int:
     if isinstance(dataset, data.IterableDataset):  # each worker would give all its samples, unless it splits them
         return 0
-    if all(isinstance(leaf, data.TensorDataset) for leaf in leaves(dataset)):  # nothing to do, and perhaps on a GPU
+    if holds_only_tensors(dataset):  # nothing to do, and perhaps on a GPU
         return 0
     if multiprocessing.current_process().daemon:  # it may have no children
         return 0
@@ -39,6 +39,10 @@ class DataLoader(data.DataLoader[T_co]):  # type: ignore[misc]
             dataset's Python runs in this process.
         device: Where the batches arrive. For a CUDA device they are pinned and copied ahead.
     """
+
+    _progress: Progress
+    _sources: Sources
+    _seen: Observations
 
     # Lightning makes a loader anew from this signature and from the attributes of the same names.
     def __init__(
@@ -67,27 +71,26 @@ class DataLoader(data.DataLoader[T_co]):  # type: ignore[misc]
             raise Refusal("the dataset is an IterDataPipe, which flowrun cannot shard\n  use PyTorch's DataLoader")
         super().__init__(
             dataset,
-            batch_size,
-            shuffle,
-            sampler,
-            batch_sampler,
-            _default_workers(dataset) if num_workers is None else num_workers,
-            collate_fn,
-            pin_memory,
-            drop_last,
-            timeout,
-            worker_init_fn,
-            multiprocessing_context,
-            generator,
+            batch_size=batch_size,
+            shuffle=shuffle,
+            sampler=sampler,
+            batch_sampler=batch_sampler,
+            num_workers=_default_workers(dataset) if num_workers is None else num_workers,
+            collate_fn=collate_fn,
+            pin_memory=pin_memory,
+            drop_last=drop_last,
+            timeout=timeout,
+            worker_init_fn=worker_init_fn,
+            multiprocessing_context=multiprocessing_context,
+            generator=generator,
             prefetch_factor=prefetch_factor,
             persistent_workers=persistent_workers,
             pin_memory_device=pin_memory_device,
             in_order=in_order,
         )
         self.device = device
-        self._progress = Progress(self)
-        self._sources = Sources()
-        self._seen = Observations()
+        # Lightning may record what __setattr__ is given, and would hand it to a loader with another sampler.
+        vars(self).update(_progress=Progress(self), _sources=Sources(), _seen=Observations())
 
     def __iter__(self) -> Loop:
         """Begins an epoch, or goes on with the one that `load_state_dict` has restored."""

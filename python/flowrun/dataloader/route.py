@@ -28,4 +28,4 @@ def choose_route(loader: Any) -> FileChain | str:
         return "most of the files are not JPEGs"
     if datasets[0].transform is None:
         return "the dataset has no transform"
-    return whole_chain(datasets[0].transform) or "the transform is not native all the way to a tensor of one shape"
+    return whole_chain(datasets[0].transform) or "the transform is no Compose of native steps that ends in one shape"

@@ -1,42 +1,31 @@
-"""Carries batches from a worker to the loop's process, in shared memory that is used again and again.
+"""The shared memory that carries batches from workers. It is reused, since fresh memory costs a fault for each page.
 
 All slots are ranges of one sparse file in memory. It has no name, so nothing outlives the processes.
 """
 
+import contextlib
 import ctypes
-import io
 import mmap
 import os
-import pickle
 import weakref
-from collections.abc import Sequence
-from multiprocessing.reduction import DupFd, ForkingPickler
+from collections.abc import Iterable
+from multiprocessing.reduction import DupFd
+from multiprocessing.util import Finalize
 from typing import Any
 
-import numpy as np
-import torch
-
 SLOT_BYTES = 1 << 36  # only the pages that are written exist
-LEAST_BYTES = 1 << 14  # smaller tensors go through the pipe, so that keeping the labels keeps no slot
-ALIGNMENT = 64
+MFD_CLOEXEC = 1
+MADV_POPULATE_READ = 22
 PUNCH_HOLE = 3  # FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE
+
+Leases = dict[int, weakref.ref[Any]]  # by slot: the object that every tensor in it holds
 
 
 class SharedFile:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         self._mappings: dict[int, mmap.mmap] = {}
-        weakref.finalize(self, os.close, descriptor).atexit = False  # workers are ended later than that
-
-    @classmethod
-    def with_slots(cls, slots: int) -> "SharedFile":
-        # Conda's builds of Python lack os.memfd_create.
-        descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"flowrun-batches", 1)  # MFD_CLOEXEC
-        if descriptor < 0:
-            raise OSError(ctypes.get_errno(), f"memfd_create: {os.strerror(ctypes.get_errno())}")
-        file = cls(descriptor)
-        os.ftruncate(descriptor, slots * SLOT_BYTES)
-        return file
+        Finalize(self, os.close, [descriptor])
 
     def __reduce__(self) -> Any:
         return _inherited, (DupFd(self._descriptor),)
@@ -46,6 +35,8 @@ class SharedFile:
         if len(self._mappings.get(slot, b"")) < size:
             length = min(SLOT_BYTES, 1 << size.bit_length())
             self._mappings[slot] = mmap.mmap(self._descriptor, length, offset=slot * SLOT_BYTES)
+            with contextlib.suppress(OSError):  # before Linux 5.14
+                self._mappings[slot].madvise(MADV_POPULATE_READ, 0, size)
         return self._mappings[slot]
 
     def discard(self, slot: int) -> None:
@@ -53,101 +44,38 @@ class SharedFile:
         start, length = ctypes.c_int64(slot * SLOT_BYTES), ctypes.c_int64(SLOT_BYTES)
         ctypes.CDLL(None).fallocate(self._descriptor, PUNCH_HOLE, start, length)
 
+    def bytes_in_use(self) -> int:
+        return 512 * os.fstat(self._descriptor).st_blocks
+
 
 def _inherited(descriptor: Any) -> SharedFile:
     return SharedFile(descriptor.detach())
 
 
-def _is_plain(value: Any) -> bool:
-    return (
-        type(value) is torch.Tensor
-        and value.is_cpu
-        and value.layout == torch.strided
-        and not (value.requires_grad or value.is_quantized or value.is_nested or vars(value))
-        and value.numel() > 0
-    )
+class Slots:
+    """The loop's side. Once this is dropped, each slot's memory goes with the last tensor in it."""
+
+    def __init__(self, count: int) -> None:
+        # Conda's builds of Python lack os.memfd_create.
+        descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"flowrun-batches", MFD_CLOEXEC)
+        if descriptor < 0:
+            raise OSError(ctypes.get_errno(), f"memfd_create: {os.strerror(ctypes.get_errno())}")
+        self.count, self.file = count, SharedFile(descriptor)
+        self.leases: Leases = {}
+        os.ftruncate(descriptor, count * SLOT_BYTES)
+        Finalize(self, _discard_all, [self.file, count, self.leases])
+
+    def leased(self, among: Iterable[int]) -> list[int]:
+        return [slot for slot in among if _holder(self.leases, slot) is not None]
 
 
-def _tensor_in(memory: Any, offset: int, dtype: torch.dtype, shape: Sequence[int], strides: Sequence[int]) -> Any:
-    count = torch.Size(shape).numel()
-    return torch.frombuffer(memory, dtype=dtype, count=count, offset=offset).as_strided(shape, strides)
+def _holder(leases: Leases, slot: int) -> Any:
+    return leases[slot]() if slot in leases else None
 
 
-def _from_bytes(content: bytearray, *layout: Any) -> Any:
-    return _tensor_in(content, 0, *layout).clone()
-
-
-def _from_slot(*place: Any) -> Any:
-    raise AssertionError("a Reader takes the place of this function")
-
-
-def _dense_strides(tensor: torch.Tensor) -> tuple[int, ...]:
-    """Channels that are last stay last."""
-    return tuple(tensor.stride() if tensor.is_contiguous() else torch.empty_like(tensor).stride())
-
-
-class Writer(ForkingPickler):
-    """Pickles one result. Tensors of any other kind than the plain one go the way that PyTorch sends them."""
-
-    def __init__(self, file: SharedFile, slot: int) -> None:
-        self._message = io.BytesIO()
-        super().__init__(self._message, pickle.HIGHEST_PROTOCOL)
-        self._file, self._slot, self._used = file, slot, 0
-        self._placed: dict[int, tuple[torch.Tensor, int]] = {}
-
-    def _place(self, size: int, *layout: Any) -> Any:
-        offset = self._used
-        self._used += size + -size % ALIGNMENT
-        if self._used > SLOT_BYTES:
-            raise MemoryError(f"a batch has more than {SLOT_BYTES >> 30} GiB")
-        tensor = _tensor_in(self._file.memory(self._slot, self._used), offset, *layout)
-        self._placed[id(tensor)] = tensor, offset
-        return tensor
-
-    def stack(self, tensors: Sequence[torch.Tensor]) -> Any:
-        """Straight into the slot, where that gives what `torch.stack` would."""
-        first = tensors[0]
-        if not all(_is_plain(each) and each.dtype == first.dtype for each in tensors):
-            return torch.stack(tensors)
-        if (size := len(tensors) * first.nbytes) < LEAST_BYTES:
-            return torch.stack(tensors)
-        shape = (len(tensors), *first.shape)
-        strides = torch.empty(shape, device="meta").stride()
-        return torch.stack(tensors, out=self._place(size, first.dtype, shape, strides))
-
-    def reducer_override(self, value: Any) -> Any:
-        if not _is_plain(value):
-            return NotImplemented
-        layout = value.dtype, tuple(value.shape), _dense_strides(value)
-        if value.nbytes < LEAST_BYTES:
-            content = bytearray(value.nbytes)
-            _tensor_in(content, 0, *layout).copy_(value)
-            return _from_bytes, (content, *layout)
-        if id(value) not in self._placed:
-            value = self._place(value.nbytes, *layout).copy_(value)
-        return _from_slot, (self._placed[id(value)][1], *layout)
-
-    def message(self, result: Any) -> bytes:
-        """The pickle, and then how many of the slot's bytes it refers to."""
-        self.dump(result)
-        return self._message.getvalue() + self._used.to_bytes(8, "little")
-
-
-class Reader(pickle.Unpickler):
-    """Unpickles one result. Its slot is free again when `lease` is dead, or at once if that is None."""
-
-    def __init__(self, message: bytes, file: SharedFile, slot: int, copies: bool) -> None:
-        super().__init__(io.BytesIO(message))
-        self._copies, self._memory = copies, None
-        self.lease: weakref.ref[Any] | None = None
-        if used := int.from_bytes(message[-8:], "little"):
-            self._memory = np.frombuffer(file.memory(slot, used), np.uint8)  # each tensor's storage holds this object
-            self.lease = None if copies else weakref.ref(self._memory)
-
-    def find_class(self, module: str, name: str) -> Any:
-        if (module, name) != (__name__, _from_slot.__name__):
-            return super().find_class(module, name)
-        memory = self._memory  # the unpickler keeps what this returns, so that must not refer to the unpickler
-        if self._copies:
-            return lambda *place: _tensor_in(memory, *place).clone()
-        return lambda *place: _tensor_in(memory, *place)
+def _discard_all(file: SharedFile, count: int, leases: Leases) -> None:
+    for slot in range(count):
+        if (holder := _holder(leases, slot)) is None:
+            file.discard(slot)
+        else:
+            Finalize(holder, file.discard, [slot])

@@ -11,7 +11,10 @@ from flowrun.dataloader.cores import share_of_cores
 from flowrun.dataloader.feeder import Buffers, Feeder
 from flowrun.dataloader.fetchers import Fetcher, Result
 from flowrun.dataloader.route import choose_route
+from flowrun.dataloader.slots import Slots
 from flowrun.dataloader.workers import Workers
+
+MOST_BYTES_KEPT = 512 << 20  # of shared memory, for the next epoch's workers
 
 
 def native_threads(loader: Any) -> int:
@@ -30,6 +33,7 @@ class Sources:
     def __init__(self) -> None:
         self._buffers = Buffers()
         self._idle: Workers | None = None
+        self._slots: Slots | None = None
 
     def __reduce__(self) -> Any:
         return Sources, ()
@@ -48,11 +52,14 @@ class Sources:
                 yield result
 
     def _from_workers(self, loader: Any, tasks: Iterator[Any], seed: int, pin_for: int | None) -> Iterator[Result]:
-        workers, self._idle = self._idle or Workers(loader, loader.num_workers, seed, pin_for), None
+        workers = self._idle or Workers(loader, loader.num_workers, seed, pin_for, self._slots)
+        self._idle = self._slots = None
         is_sound = False
         try:
             yield from workers.results(tasks)
             is_sound = True
+            if workers.slots.file.bytes_in_use() <= MOST_BYTES_KEPT:
+                self._slots = workers.slots
         except GeneratorExit:
             is_sound = True
             raise
@@ -65,4 +72,4 @@ class Sources:
     def close(self) -> None:
         if self._idle is not None:
             self._idle.close()
-        self._buffers, self._idle = Buffers(), None
+        self._buffers, self._idle, self._slots = Buffers(), None, None

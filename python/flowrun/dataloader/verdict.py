@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from torch.utils.data import IterableDataset
+
 from flowrun.dataloader.cores import share_of_cores
 from flowrun.dataloader.explanation import counted, how_to_fuse
 from flowrun.dataloader.fetchers import Result
@@ -60,6 +62,8 @@ def _remedies(loader: Any, seen: Observations) -> list[str]:
             )
     if (native_threads(loader) if is_native else workers) < cores:
         remedies.append(f"raise num_workers from {workers} to {cores}, this rank's share of the cores")
+        if isinstance(loader.dataset, IterableDataset):
+            remedies[-1] += ", if the dataset divides its samples among workers"
     return remedies or [f"give this rank more than its {counted(cores, 'core')}, or smaller files, or faster storage"]
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import multiprocessing
 import os
 import pickle
@@ -19,7 +20,8 @@ from torch.utils.data._utils import collate, worker
 
 from flowrun.dataloader.fetchers import Failure, Fetcher, Result
 from flowrun.dataloader.generators import seed_generators
-from flowrun.dataloader.slots import SharedFile, Writer
+from flowrun.dataloader.messages import Writer
+from flowrun.dataloader.slots import SharedFile
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # as in malloc.h
 
@@ -55,6 +57,7 @@ def _prepare_process() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the loop's process decides what Ctrl-C means
     signal.signal(signal.SIGTERM, _leave)
     torch.set_num_threads(1)
+    gc.freeze()  # a collection would copy every inherited page, and run the finalizers of the loop's objects
     # Otherwise glibc returns a batch's samples to the system, and the next batch faults every page in again.
     libc = ctypes.CDLL(None)
     libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
@@ -103,6 +106,6 @@ def work(setup: Setup, number: int, tasks: Connection, results: Connection) -> N
             message = writer.message(failed_start or _answer(fetcher, task, writer, stacks))
         except Exception:
             message = Writer(setup.file, slot).message(Result(Failure(f"while worker {number} sent a batch")))
-        for stream in filter(None, (sys.stdout, sys.stderr)):
-            stream.flush()
+        with contextlib.suppress(AttributeError, OSError, ValueError):  # there is none, or it is closed
+            sys.stdout.flush()
         results.send_bytes(message)

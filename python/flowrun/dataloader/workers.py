@@ -6,7 +6,6 @@ import pickle
 import signal
 import threading
 import time
-import weakref
 from collections import deque
 from collections.abc import Iterator
 from itertools import cycle, islice
@@ -19,7 +18,8 @@ import torch
 from torch.utils.data._utils.pin_memory import pin_memory
 
 from flowrun.dataloader.fetchers import Failure, Fetcher, Result
-from flowrun.dataloader.slots import Reader, SharedFile
+from flowrun.dataloader.messages import Reader
+from flowrun.dataloader.slots import Slots
 from flowrun.dataloader.worker import Setup, work
 from flowrun.errors import Error
 
@@ -30,33 +30,24 @@ GRACE_SECONDS = 0.5
 class Worker:
     """The loop's side of one process."""
 
-    def __init__(self, context: Any, setup: Setup, number: int, ahead: int, pin_for: int | None) -> None:
+    def __init__(self, context: Any, setup: Setup, number: int, slots: Slots, ahead: int, pin_for: int | None) -> None:
         self.number = number
         self.arrived: SimpleQueue[Result] = SimpleQueue()
         self.owed = 0  # results that the loop has not taken
-        self._file, self._pin_for, self._most_leases = setup.file, pin_for, ahead + SPARE_SLOTS
-        self._slots = range(number * self.slots(ahead), (number + 1) * self.slots(ahead))
+        self._slots, self._pin_for, self._most_leases = slots, pin_for, ahead + SPARE_SLOTS
+        self._own = range(number, slots.count, setup.workers)
         self._filling: deque[int] = deque()
-        self._leases: dict[int, weakref.ref[Any]] = {}
         tasks, self._tasks = context.Pipe(duplex=False)
-        self._results, results = context.Pipe(duplex=False)
+        own_results, results = context.Pipe(duplex=False)
         self.process = context.Process(target=work, args=(setup, number, tasks, results), daemon=True)
         with tasks, results:
             self.process.start()
-        self.receiver = threading.Thread(
-            target=self._receive, args=[self._results], name="flowrun-receiver", daemon=True
-        )
-
-    @staticmethod
-    def slots(ahead: int) -> int:
-        return 2 * ahead + SPARE_SLOTS + 1
-
-    def _leased(self) -> dict[int, Any]:
-        return {slot: memory for slot, lease in self._leases.copy().items() if (memory := lease()) is not None}
+        self.receiver = threading.Thread(target=self._receive, args=[own_results], name="flowrun-receiver", daemon=True)
 
     def submit(self, task: Any) -> None:
-        taken = {*self._filling.copy(), *self._leased()}  # in this order, which is the order that a slot moves in
-        slot = next(slot for slot in self._slots if slot not in taken)
+        # In this order, which is the order that a slot moves in.
+        taken = {*self._filling.copy(), *self._slots.leased(self._own)}
+        slot = next(slot for slot in self._own if slot not in taken)
         self._filling.append(slot)
         self.owed += 1
         with contextlib.suppress(BrokenPipeError):  # waiting for the result will tell how it died
@@ -72,9 +63,10 @@ class Worker:
     def _unpack(self, message: bytes) -> Result:
         slot = self._filling[0]
         try:
-            reader = Reader(message, self._file, slot, copies=len(self._leased()) >= self._most_leases)
+            copies = len(self._slots.leased(self._own)) >= self._most_leases
+            reader = Reader(message, self._slots.file, slot, copies)
             if reader.lease is not None:
-                self._leases[slot] = reader.lease
+                self._slots.leases[slot] = reader.lease
             result: Result = reader.load()
             if self._pin_for is not None:
                 result.batch = pin_memory(result.batch)
@@ -94,18 +86,10 @@ class Worker:
         raise Error(f"DataLoader worker {self.number} (pid {self.process.pid}) {how}\n  {advice}")
 
     def release(self) -> None:
-        """Once the process has ended. Batches that the loop holds stay valid."""
+        """Once the process has ended."""
         self._tasks.close()
         with contextlib.suppress(RuntimeError):  # it never started, or the garbage collector calls this on it
             self.receiver.join(GRACE_SECONDS)
-        leased = self._leased()
-        for slot in self._slots:
-            if slot in leased:
-                Finalize(leased[slot], self._file.discard, [slot])
-            else:
-                self._file.discard(slot)
-        while not self.arrived.empty():
-            self.arrived.get()
 
 
 def _end(workers: list[Worker]) -> None:
@@ -118,23 +102,25 @@ def _end(workers: list[Worker]) -> None:
     for worker in workers:
         worker.process.join()
         worker.release()
+    workers.clear()
 
 
 class Workers:
-    def __init__(self, loader: Any, count: int, seed: int, pin_for: int | None) -> None:
+    def __init__(self, loader: Any, count: int, seed: int, pin_for: int | None, slots: Slots | None = None) -> None:
         # Since Python 3.14 the default method pickles the dataset, which fails for a lambda.
         method = multiprocessing.get_start_method(allow_none=True) or "fork"
         context = loader.multiprocessing_context or multiprocessing.get_context(method)
         self._ahead = max(1, loader.prefetch_factor or 2)
         self._timeout = loader.timeout or float("inf")
-        file = SharedFile.with_slots(count * Worker.slots(self._ahead))
-        setup = Setup(Fetcher.of(loader), count, seed, loader.worker_init_fn, file)
+        needed = count * (2 * self._ahead + SPARE_SLOTS + 1)  # being filled, and leased
+        self.slots = slots if slots is not None and slots.count == needed else Slots(needed)
+        setup = Setup(Fetcher.of(loader), count, seed, loader.worker_init_fn, self.slots.file)
         self._workers: list[Worker] = []
         # It runs when this object is dropped or the program exits, and never in a forked child.
         self.close = Finalize(self, _end, [self._workers], exitpriority=10)
         try:
             for number in range(count):
-                self._workers.append(Worker(context, setup, number, self._ahead, pin_for))
+                self._workers.append(Worker(context, setup, number, self.slots, self._ahead, pin_for))
             for worker in self._workers:
                 worker.receiver.start()
         except BaseException:
