@@ -1,6 +1,8 @@
 #include "runtime/commands/feed/image_chain.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 
 #include "formats/formatted.hpp"
 #include "runtime/base/locations.hpp"
@@ -20,6 +22,33 @@ void apply_stage(Stage& stage, Record& sample, std::uint64_t key) {
 bool only_moves_pixels(const ImagePlan& plan) {
   if (plan.fill() || plan.layers().size() != 1) return false;
   return is_exact(plan.layers()[0].to_source) && plan.layers()[0].colors.ops.empty();
+}
+
+class LessShrunkSource final : public PixelSource {
+ public:
+  LessShrunkSource(std::shared_ptr<const PixelSource> source, int most) : source_(std::move(source)), most_(most) {}
+
+  int max_shrink() const override { return most_; }
+
+  Pixels decode(int shrink, const flowrun_rect& window, Scratch& scratch) const override {
+    return source_->decode(shrink, window, scratch);
+  }
+
+ private:
+  std::shared_ptr<const PixelSource> source_;
+  int most_;
+};
+
+// A graph lets the decoder shrink until a factor of 2 is left to the filter. On detailed photos, that can be more than
+// one level from Pillow's result on average.
+void limit_shrinking(ImagePlan& plan) {
+  constexpr double least_own_shrink = 3;
+  if (plan.layers().size() != 1) return;
+  const Layer& layer = plan.layers()[0];
+  if (!layer.source || is_exact(layer.to_source) || !keeps_axes(layer.to_source)) return;
+  const double finest = std::min(std::abs(layer.to_source.xx), std::abs(layer.to_source.yy));
+  const auto most = int(std::bit_floor(unsigned(std::max(1.0, finest / least_own_shrink))));
+  if (most < layer.source->max_shrink()) plan.replace_source(std::make_shared<LessShrunkSource>(layer.source, most));
 }
 
 // A plan would merge a resampling with all before it. That is sharper than what the libraries give, which work step by
@@ -102,6 +131,7 @@ std::optional<Size> ImageChain::render(Record& sample, Random random, const Imag
     if (size.width < step.least_size.width || size.height < step.least_size.height) return std::nullopt;
     Stage& stage = *step.variants[random.integer<std::size_t>(0, step.variants.size() - 1)];
     (target.memory != nullptr ? apply_unmerged : apply_stage)(stage, sample, random.bits());
+    limit_shrinking(sample.at("image").defer());
   }
   StoredField& image = sample.at("image");
   if (target.memory == nullptr) return image.size();
