@@ -23,18 +23,20 @@ class Program:
         self._name, self._steps, self._tell = name, steps, tell
         self._watch = Watch()
         self._dtype = torch.get_default_dtype()
-        self._parts: dict[tuple[int, Form | str, bool], Part] = {}
+        self._parts: dict[tuple[int, Form | str, tuple[str, ...]], Part] = {}
         self._told: set[tuple[Part, ...]] = set()
 
     def is_stale(self) -> bool:
         return self._watch.sees_change() or self._dtype != torch.get_default_dtype()
 
-    def apply(self, value: Any, convention: Convention, may_draw: Callable[[], bool], draw: Callable[[], Draws]) -> Any:
+    def apply(
+        self, value: Any, convention: Convention, replayed: Callable[[], tuple[str, ...]], draw: Callable[[], Draws]
+    ) -> Any:
         path: list[Part] = []
         place = 0
         while place < len(self._steps):
             image = convention.image_in(value)
-            key = (place, form_of(image) or describe(image), may_draw())
+            key = (place, form_of(image) or describe(image), replayed())
             part = self._parts.get(key) or self._parts.setdefault(key, self._part_at(*key))
             if isinstance(part, Run) and (result := part.apply(image, draw())) is not None:
                 value = convention.value_of(result)
@@ -50,10 +52,10 @@ class Program:
     def report_untranslated(self, reason: str) -> None:
         self._report((reason,) * len(self._steps))
 
-    def _part_at(self, place: int, source: Form | str, may_draw: bool) -> Part:
+    def _part_at(self, place: int, source: Form | str, replayed: tuple[str, ...]) -> Part:
         try:
             if isinstance(source, Form):
-                return Run(self._steps[place:], source, self._watch, may_draw)
+                return Run(self._steps[place:], source, self._watch, replayed)
             rule_for(self._steps[place])
         except Declined as declined:
             return str(declined)

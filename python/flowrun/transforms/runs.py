@@ -34,8 +34,11 @@ def is_quicker(stages: Sequence[Stage], source: Form, result: Form) -> bool:
 
 
 class Run:
-    def __init__(self, steps: Sequence[object], source: Form, watch: Watch, may_draw: bool = True) -> None:
-        """Takes as many of the first steps as it can. Raises Declined if that is none."""
+    def __init__(self, steps: Sequence[object], source: Form, watch: Watch, replayed: tuple[str, ...] = ()) -> None:
+        """Takes as many of the first steps as it can. Raises Declined if that is none.
+
+        The random steps of the `replayed` libraries must draw from their own generators.
+        """
         stages: list[Stage] = []
         self.steps: list[Step] = []
         self.source = self.result = source
@@ -43,6 +46,7 @@ class Run:
         for step in steps:
             try:
                 more, form = translate(step, self.result, watch)
+                may_draw = not type(step).__module__.startswith(replayed)
                 require(may_draw or draws_nothing(more), "the dataset seeds or saves the generator that it draws from")
                 if not stages and only_crops(more) and not source.is_file and source.kind != "array":
                     raise Declined("on decoded pixels it is quicker in Python, which copies only the crop")

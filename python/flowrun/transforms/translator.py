@@ -5,6 +5,8 @@ import sys
 import threading
 from typing import Any
 
+import torch
+
 from flowrun.transforms import containers
 from flowrun.transforms.containers import Container, Convention
 from flowrun.transforms.native import Draws
@@ -16,11 +18,12 @@ from flowrun.transforms.reports import Report
 MOST_PROGRAMS = 64
 
 # With these a dataset gets the same draws twice, as for an image and its mask. Native stages would not repeat them.
+# By module: the library that draws from its generator, and the functions.
 REPLAYS = {
-    "torch": ("manual_seed", "get_rng_state", "set_rng_state"),
-    "torch.random": ("manual_seed", "get_rng_state", "set_rng_state"),
-    "random": ("seed", "getstate", "setstate"),
-    "numpy.random": ("seed", "get_state", "set_state"),
+    "torch": ("torchvision", "manual_seed", "get_rng_state", "set_rng_state"),
+    "torch.random": ("torchvision", "manual_seed", "get_rng_state", "set_rng_state"),
+    "random": ("timm", "seed", "getstate", "setstate"),
+    "numpy.random": ("timm", "seed", "get_state", "set_state"),
 }
 
 
@@ -39,7 +42,8 @@ class Translator:
         self._programs: dict[tuple[int, ...], Program] = {}
         self._reports: dict[Report, None] = {}
         self._key = self._turn = 0
-        self._is_replayed = False
+        self._replayed: set[str] = set()
+        self._seed: int | None = None  # PyTorch's, as the sample began
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Translator, ()
@@ -54,8 +58,9 @@ class Translator:
         _patches.let_go()
 
     def begin_sample(self, key: int) -> None:
-        """The native stages of this sample draw from `key`."""
-        self._key, self._turn, self._is_replayed = key, 0, False
+        """The native stages of this sample draw from `key`. Seed the libraries' generators before this call."""
+        self._key, self._turn, self._seed = key, 0, torch.initial_seed()
+        self._replayed.clear()
         _patches.catch_up()
 
     def report(self) -> list[Report]:
@@ -65,6 +70,11 @@ class Translator:
     def _draw(self) -> Draws:
         self._turn += 1
         return Draws(self._key, self._turn - 1)
+
+    def _replayed_libraries(self) -> tuple[str, ...]:
+        if self._seed not in (None, torch.initial_seed()):  # by a way that no patch sees
+            self._replayed.add("torchvision")
+        return tuple(sorted(self._replayed))
 
     def _program(self, transform: Any, container: Container) -> Program:
         steps = containers.steps_of(transform, container)
@@ -84,11 +94,10 @@ class Translator:
             program.report_untranslated(reason)
             return original(transform, *arguments, **keywords)
         if container is containers.ALBUMENTATIONS:  # which has generators of its own
-            return program.apply(
-                keywords, containers.BY_KEYWORD, lambda: getattr(transform, "seed", None) is None, self._draw
-            )
+            seeded = () if getattr(transform, "seed", None) is None else ("albumentations",)
+            return program.apply(keywords, containers.BY_KEYWORD, lambda: seeded, self._draw)
         convention = Convention(original) if container is containers.PRESET else containers.POSITIONAL
-        return program.apply(arguments[0], convention, lambda: not self._is_replayed, self._draw)
+        return program.apply(arguments[0], convention, self._replayed_libraries, self._draw)
 
 
 def _translating(container: Container, original: Any) -> Any:
@@ -100,10 +109,10 @@ def _translating(container: Container, original: Any) -> Any:
     return method
 
 
-def _noticing(original: Any) -> Any:
+def _noticing(library: str, original: Any) -> Any:
     def function(*arguments: Any, **keywords: Any) -> Any:
         if _thread.entered and not sys._getframe(1).f_globals.get("__name__", "").startswith("flowrun."):
-            _thread.entered[-1]._is_replayed = True
+            _thread.entered[-1]._replayed.add(library)
         return original(*arguments, **keywords)
 
     return function
@@ -111,5 +120,9 @@ def _noticing(original: Any) -> Any:
 
 _patches = Patches(
     [Patch(*container, functools.partial(_translating, container)) for container in containers.CONTAINERS]
-    + [Patch(module, "", name, _noticing) for module, names in REPLAYS.items() for name in names]
+    + [
+        Patch(module, "", name, functools.partial(_noticing, library))
+        for module, (library, *names) in REPLAYS.items()
+        for name in names
+    ]
 )
