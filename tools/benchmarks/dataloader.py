@@ -1,0 +1,85 @@
+"""Times flowrun.DataLoader beside PyTorch's, which gets persistent workers and its best number of them.
+
+FOLDER holds JPEG photos, at any depth. Both loaders read the same copies of them, which make an epoch long enough.
+No two copies are equal, so flowrun remembers no entry point in the first epoch, which is shown apart. That epoch also
+includes the start of any workers.
+"""
+
+import argparse
+import os
+import struct
+import sys
+import tempfile
+from functools import partial
+from itertools import cycle, islice
+from pathlib import Path
+
+import turns
+from data_path import processor
+from verdicts import as_factor
+
+CORES = 2
+WORKER_COUNTS = (0, 2, 3, 4)
+LOOP = Path(__file__).parent / "peers" / "with_dataloader.py"
+EPOCHS = {"first": "first epoch", "later": "second epoch"}
+
+# With the least factor over PyTorch's loader. peers/with_dataloader.py defines them.
+CASES = {
+    "torchvision_train": 3.0,
+    "torchvision_trivial_erase": 3.0,
+    "torchvision_wrapped": 3.0,
+    "torchvision_eval": 3.0,
+    "timm_train": 3.0,
+    "timm_eval": 3.0,
+    "open_image": 2.5,
+    "untranslated": 0.95,
+}
+
+
+def write_copies(photos: list[Path], count: int, root: Path) -> None:
+    """Each gets a comment with its number, behind the application segments."""
+    for number, photo in enumerate(islice(cycle(photos), count)):
+        content, at = photo.read_bytes(), 2
+        while 0xE0 <= content[at + 1] <= 0xEF:
+            at += 2 + int.from_bytes(content[at + 2 : at + 4], "big")
+        copy = root / photo.parent.name / f"{number}.jpg"
+        copy.parent.mkdir(exist_ok=True)
+        copy.write_bytes(content[:at] + struct.pack(">HH8s", 0xFFFE, 10, b"%08d" % number) + content[at:])
+
+
+def compare(case: str, copies: Path, rounds: int) -> None:
+    def run(*loader: str) -> turns.Report:
+        return turns.run([os.environ["PYTHON"], LOOP, case, copies, *loader], CORES)
+
+    workers = max(WORKER_COUNTS, key=lambda count: run("pytorch", f"--workers={count}")["later"])
+    contenders = {"ours": partial(run, "flowrun"), "theirs": partial(run, "pytorch", f"--workers={workers}")}
+    ours, theirs = turns.in_turns(contenders, rounds).values()
+    print(f"{f'{case}, images/s':<38}{'flowrun':>9}{f'PyTorch, {workers} workers':>20}")
+    for key, title in EPOCHS.items():
+        rates = f"{turns.figure(ours, key).median:>9,.0f}{turns.figure(theirs, key).median:>20,.0f}"
+        print(f"  {title:<36}{rates} {as_factor(turns.ratio(ours, theirs, key), CASES[case])}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="tools/bench dataloader", description=__doc__)
+    parser.add_argument("folder", type=Path, metavar="FOLDER")
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES), metavar="CASE", help=", ".join(CASES))
+    parser.add_argument("--images", type=int, default=2048, help="in an epoch (default: %(default)s)")
+    parser.add_argument("--rounds", type=int, default=turns.LEAST_ROUNDS, help="(default: %(default)s)")
+    options = parser.parse_args()
+    photos = sorted(file for file in options.folder.rglob("*") if file.suffix.lower() in (".jpg", ".jpeg"))
+    if not photos:
+        parser.error(f"there is no JPEG file in {options.folder}")
+    print(f"{CORES} cores of {processor()}; {options.images:,} copies of {len(photos):,} photos", end="; ")
+    print(f"medians of {options.rounds} rounds")
+    with tempfile.TemporaryDirectory(prefix="flowrun-bench-") as copies:
+        write_copies(photos, options.images, Path(copies))
+        for case in options.cases:
+            compare(case, Path(copies), options.rounds)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except turns.TurnFailed as error:
+        sys.exit(f"tools/bench dataloader: {error}")
