@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "benchmarks" / "peers"))
+sys.path.append(str(Path(__file__).resolve().parents[2] / os.environ.get("FLOWRUN_BUILD", "build") / "python"))
 
 import arrays
 import augmenter_draws
@@ -16,8 +17,10 @@ import augmenter_pixels
 import classifiers
 import coco
 import detectors
+import drop_in
 import languages
 import learning
+import translated_transforms
 from workshop import ROOT, Workshop
 
 
@@ -32,6 +35,7 @@ QUICK = {
     "ssd": detectors.losses_and_priors,
     "imports": detectors.imports,
     "augmenters": augmenters,
+    "transforms": translated_transforms.against_their_libraries,
     "coco": coco.twelve_figures,
     "mat": arrays.matlab_files,
     "translators": languages.translators,
@@ -40,6 +44,7 @@ QUICK = {
 SLOW: dict[str, Callable[[Workshop], None]] = {
     "regression": learning.regression,
     "flowers": learning.flowers,
+    "dataloader": drop_in.fine_tune,
     "bccd": learning.bccd,
     "overfit": learning.overfit,
     "overfit_vgg": learning.overfit_vgg,
