@@ -90,7 +90,7 @@ class DataLoader(data.DataLoader[T_co]):  # type: ignore[misc]
         )
         self.device = device
         # Lightning may record what __setattr__ is given, and would hand it to a loader with another sampler.
-        vars(self).update(_progress=Progress(self), _sources=Sources(), _seen=Observations())
+        self.__dict__.update(_progress=Progress(self), _sources=Sources(), _seen=Observations())
 
     def __iter__(self) -> Loop:
         """Begins an epoch, or goes on with the one that `load_state_dict` has restored."""
