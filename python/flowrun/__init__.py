@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from flowrun.errors import Error, Refusal, StorageError, Unreadable
 
 if TYPE_CHECKING:
+    from flowrun.dataloader import DataLoader
     from flowrun.loader import Loader
     from flowrun.stages.draws import Random
     from flowrun.stages.host import read_file
@@ -15,11 +16,14 @@ if TYPE_CHECKING:
     from flowrun.stages.schema import stage
     from flowrun.stages.setup import Node, Setup
     from flowrun.tensor import Tensor
+    from flowrun.transforms import open_image
 
 # Each module is imported when one of its names is first used, so that the command needs neither NumPy nor PyTorch.
 _MODULES = {
+    "DataLoader": "dataloader",
     "Loader": "loader",
     "Tensor": "tensor",
+    "open_image": "transforms",
     "Affine": "stages.plans",
     "Color": "stages.plans",
     "ColorOp": "stages.plans",
@@ -40,6 +44,7 @@ __all__ = [
     "Affine",
     "Color",
     "ColorOp",
+    "DataLoader",
     "Error",
     "Field",
     "LevelTable",
@@ -54,6 +59,7 @@ __all__ = [
     "StorageError",
     "Tensor",
     "Unreadable",
+    "open_image",
     "param",
     "read_file",
     "stage",

@@ -29,7 +29,14 @@ def words(command: str, data: Path, threads: int, parameters: str | None, *flags
     sets = [f"data={data}", f"run.plugin_path={STAGES}"]
     if parameters is not None:
         sets.append(f"train.arithmetic={{stage='arithmetic', after='flip', {parameters}}}")
-    return [PROGRAM, command, "builtin:bench_resnet224", f"--threads={threads}", *(f"--set={it}" for it in sets), *flags]
+    return [
+        PROGRAM,
+        command,
+        "builtin:bench_resnet224",
+        f"--threads={threads}",
+        *(f"--set={it}" for it in sets),
+        *flags,
+    ]
 
 
 def time_in_turns(data: Path, cases: dict[str, tuple[int, str | None]]) -> dict[str, list[turns.Report]]:
@@ -98,11 +105,15 @@ def main() -> None:
     one, two = dumped(data, 1), dumped(data, 2)
     print(f"  the first {len(one)} batches are {'identical' if one and one == two else 'DIFFERENT'}")
 
-    costs = time_in_turns(data, {"none": (1, None), "adds a number": (1, "terms=0"), "edits the image": (1, "edits=true")})
+    costs = time_in_turns(
+        data, {"none": (1, None), "adds a number": (1, "terms=0"), "edits the image": (1, "edits=true")}
+    )
     without = costs.pop("none")
     for name, reports in costs.items():
         pairs = zip(reports, without, strict=True)
-        extra = turns.summarize(1e3 / own["samples_per_second"] - 1e3 / none["samples_per_second"] for own, none in pairs)
+        extra = turns.summarize(
+            1e3 / own["samples_per_second"] - 1e3 / none["samples_per_second"] for own, none in pairs
+        )
         print(f"a call that {name}: {extra.median:.2f} ms ({extra.least:.2f} to {extra.most:.2f})")
 
     with endless(data, "edits=true") as process:
