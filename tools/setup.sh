@@ -63,6 +63,11 @@ create_environment() {
       "$installer" create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "${packages[@]}"
       ;;
     rattler)
+      # pip's build environment has py-rattler already, and may have no pip.
+      if [[ -n ${FLOWRUN_INSTALLER_PYTHON:-} ]]; then
+        "$FLOWRUN_INSTALLER_PYTHON" "$root/tools/create_environment.py" "$prefix" "$cache/conda/rattler" "${packages[@]}"
+        return
+      fi
       if ! python3 -m pip --version >/dev/null 2>&1; then
         echo "flowrun needs one of micromamba, mamba, conda, or python3 with pip; install one and run this again"
         return 1

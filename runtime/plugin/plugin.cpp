@@ -11,6 +11,7 @@
 #include "runtime/base/locations.hpp"
 #include "runtime/base/status.hpp"
 #include "runtime/plugin/host.hpp"
+#include "runtime/plugin/stand_in.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -53,6 +54,7 @@ Plugin::Plugin(std::string name, std::filesystem::path file) : name_(std::move(n
 
 void Plugin::open() {
   check_is_whole_library(file_);
+  if (functions_ = stand_in_for(file_); functions_ != nullptr) return;
   namespace dll = boost::dll;
   const dll::shared_library library(
       file_, dll::load_mode::rtld_now | dll::load_mode::rtld_local | dll::load_mode::type(RTLD_NODELETE));

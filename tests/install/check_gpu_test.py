@@ -2,15 +2,15 @@ import json
 import os
 import subprocess
 
-from copies import PYTORCH, ROOT, TOP, ShellCase, call, from_archive, only_long, usual
+from copies import PYTORCH, ROOT, TOP, ShellCase, call, for_training, only_long, usual
 
 TORCHVISION = "torchvision==0.26.0"  # the one for the PyTorch of environment-cuda.yml
 
 
 class CheckGpu(ShellCase):
-    def rehearse(self, flags="", **variables):
-        self.use(from_archive())
-        self.shell(f"check-gpu --cpu --out report.md {flags}", **variables)
+    def rehearse(self, flags="", python="", **variables):
+        self.use(for_training() / "bin")
+        self.shell(f"{python} '{for_training()}/bin/check-gpu' --cpu --out report.md {flags}", **variables)
         return (self.folder / "report.md").read_text()
 
     def assert_timed(self, report, contender, times):
@@ -18,9 +18,9 @@ class CheckGpu(ShellCase):
         self.assertEqual([float(row[1].replace(",", "")) > 0 for row in rows], [True] * times, report)
 
     @only_long
-    def test_the_archive_rehearses_every_part(self):
+    def test_the_wheel_rehearses_every_part(self):
         packages = TOP / "torchvision"
-        call(PYTORCH / "bin/pip", "install", "--no-deps", "--target", packages, TORCHVISION, "numpy", "pillow")
+        call(PYTORCH / "bin/pip", "install", "--no-deps", "--target", packages, TORCHVISION, "pillow")
         report = self.rehearse(PYTHONPATH=str(packages))
         for part in ("host", "learning", "feeding", "peers", "scaling"):
             self.assertIn(f"| {part} | passed |", report)
@@ -40,15 +40,15 @@ class CheckGpu(ShellCase):
             self.skipTest("FLOWRUN_TEST_DALI=1 runs it, and installs the environment of tools/bench")
         script = "source tools/setup.sh && environment tools/benchmarks/environment.yml"
         peers = subprocess.check_output(["bash", "-c", script], cwd=ROOT, text=True).strip()
-        torch = next(PYTORCH.glob("lib/python*/site-packages/torch"))
-        report = self.rehearse("--parts peers", PYTHON=f"{peers}/bin/python", FLOWRUN_TORCH=str(torch))
+        (self.folder / "flowrun").symlink_to(usual()[1] / "flowrun")  # the trainer finds PyTorch beside the original
+        report = self.rehearse("--parts peers", python=f"{peers}/bin/python", PYTHONPATH=str(self.folder))
         for mode in ("eager PyTorch", "torch.compile"):
             self.assert_timed(report, f"{mode}, behind DALI", 2)
 
     def test_the_peers_compute_the_recipes(self):
         self.use()
         peers = str(ROOT / "tools/benchmarks/peers")
-        self.shell(f"\"$PYTHON\" -B '{ROOT}/tests/install/peer_steps.py'", PYTHONPATH=peers)
+        self.shell(f"'{PYTORCH}/bin/python' -B '{ROOT}/tests/install/peer_steps.py'", PYTHONPATH=peers)
 
     def test_bench_prints_its_progress_before_its_result(self):
         self.use(usual()[0])

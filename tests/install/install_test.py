@@ -1,7 +1,9 @@
 import re
 import shutil
+import subprocess
 
-from copies import ROOT, ShellCase, by_cmake, from_archive, from_wheel, only_long, usual
+import venvs
+from copies import ENVIRONMENT, PYTORCH, ROOT, ShellCase, by_cmake, for_training, only_long, usual
 
 
 class Installed(ShellCase):
@@ -14,9 +16,8 @@ class Installed(ShellCase):
         loaded = "".join(file.read_text() for file in self.folder.glob("loader.*"))
         self.assertIn(f"{kind}/build/my_{kind}.so", loaded)
         self.assertNotIn(str(ROOT), loaded)
-        return re.findall(
-            r"NEEDED.*\[(lib[^.]*)", self.shell(f"x86_64-conda-linux-gnu-readelf -d {kind}/build/my_{kind}.so")
-        )
+        command = ["x86_64-conda-linux-gnu-readelf", "-d", self.folder / f"{kind}/build/my_{kind}.so"]
+        return re.findall(r"NEEDED.*\[(lib[^.]*)", subprocess.check_output(command, text=True))
 
     def assert_stands_alone(self, libraries):
         self.assertLessEqual(set(libraries), {"libc", "libm", "libgcc_s", "libstdc++", "libpthread"})
@@ -26,20 +27,29 @@ class Installed(ShellCase):
         for kind in ("reader", "c"):
             self.assert_stands_alone(self.start_and_train(kind))
 
-    @only_long
-    def test_the_archive_has_the_sdk(self):
-        self.use(from_archive())
-        self.assert_stands_alone(self.start_and_train("pixels"))
+    def test_cmake_installs_the_python_package(self):
+        self.use()
+        loop = "import flowrun; print(flowrun.__file__, next(iter(flowrun.Loader('builtin:ssd_voc')))['image'].shape)"
+        printed = self.shell(f'{ENVIRONMENT}/bin/python -c "{loop}"', PYTHONPATH=str(by_cmake().parent / "python"))
+        self.assertIn(f"{by_cmake().parent}/python/flowrun/__init__.py (16, 3, 256, 256)", printed)
 
     @only_long
-    def test_the_wheel_has_the_command_the_sdk_and_the_module(self):
-        self.use(from_wheel())
+    def test_the_wheel_trains_with_stages_of_the_users(self):
+        self.use_alone(for_training())
+        self.assert_stands_alone(self.start_and_train("pixels"))
         self.assertIn("libtorch_cpu", self.start_and_train("model"))
-        loaded = "".join(file.read_text() for file in self.folder.glob("loader.*"))
-        for library in ("libtbb", "libtorch_cpu"):
-            self.assertRegex(loaded, rf"calling init: {from_wheel().parent}/.*/{library}[.]")
-        loop = "import flowrun; print(next(iter(flowrun.Loader('builtin:ssd_voc')))['image'].shape)"
-        self.assertIn("(16, 3, 256, 256)", self.shell(f'python -c "{loop}"'))
+        (self.folder / "none").mkdir()
+        refusal = self.shell("flowrun stages model/build/my_model.so", status=2, FLOWRUN_TORCH="none")
+        self.assertRegex(refusal, r"needs PyTorch [0-9.]+, and .*/none holds none\n  set FLOWRUN_TORCH")
+
+    @only_long
+    def test_pip_builds_from_a_git_url(self):
+        """From the last commit, and with no installer of conda's."""
+        venv = venvs.create("3.12", venvs.packages_of(PYTORCH))
+        venvs.install(venv, f"flowrun[train] @ git+{ROOT.as_uri()}", "cmake", "ninja", FLOWRUN_INSTALLER="rattler")
+        self.use_alone(venv)
+        self.assertIn("saved in", self.shell("flowrun builtin:ssd_voc --set size=64 --set run.steps=3"))
+        self.assert_stands_alone(self.start_and_train("augmenter"))
 
     def test_clang_builds_a_stage(self):
         if not shutil.which("clang++"):

@@ -14,7 +14,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # .ci/run and this folder's other tests do the like of these, or they need a network or a cluster.
 DONE_ELSEWHERE = re.compile(
-    r"(tools/(test|wheel|archive)|tests/|tar |micromamba |pip |cmake --install|srun |sbatch |\./flowrun )"
+    r"(tools/(test|wheel)|tests/|pip |cmake --install|srun |sbatch )"
 )
 
 SHIM = """#!/bin/bash
@@ -78,7 +78,7 @@ class Manual(ShellCase):
                 with self.subTest(page=page.name, command=command):
                     self.enter(page)
                     if "cuda" in command.split("#")[0]:
-                        self.assertIn("has no CUDA", self.shell(command, status=2))
+                        self.assertRegex(self.shell(command, status=2), "has no CUDA|no NVIDIA driver|leaves no GPU")
                     else:
                         self.shell(command)
         self.assertGreater(count, 30)

@@ -65,7 +65,6 @@ def parse_arguments() -> argparse.Namespace:
     add("--precision", choices=("float32", "fp16", "bf16"), help="for timing; by default the GPU's best")
     add("--cpu", action="store_true", help="rehearse without a GPU; the figures mean nothing")
     add("--programs", type=Path, default=turns.PROGRAMS, help=argparse.SUPPRESS)
-    add("--peers-libraries", help=argparse.SUPPRESS)
     options = parser.parse_args()
     options.out = options.out or Path(time.strftime("gpu-report-%Y%m%d-%H%M%S.md"))
     if options.out.exists() or not options.out.parent.is_dir() or not os.access(options.out.parent, os.W_OK):
@@ -123,7 +122,6 @@ def check(options: argparse.Namespace, scratch: Path, report: Document) -> int:
         options.threads,
         is_rehearsal=options.cpu,
         chosen_precision=options.precision,
-        peers_variables={} if options.peers_libraries is None else {"LD_LIBRARY_PATH": options.peers_libraries},
         requires_sanitizer=options.parts is not None,
     )
     parts = [SURVEY, *(part for part in PARTS if options.parts is None or part.name in options.parts)]

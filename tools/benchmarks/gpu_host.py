@@ -48,7 +48,6 @@ class Host:
     threads: int
     is_rehearsal: bool
     chosen_precision: str | None
-    peers_variables: dict[str, str]
     requires_sanitizer: bool
     gpus: list[str] = field(default_factory=lambda: ["cuda:0"])
     card: Card = field(default_factory=Card)

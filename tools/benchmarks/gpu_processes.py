@@ -7,7 +7,7 @@ import shlex
 import signal
 import subprocess
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from types import FrameType
@@ -55,7 +55,7 @@ def descendants(ancestor: int, spared: Collection[int] = ()) -> list[int]:
 class Program:
     """It writes into files, so it never waits for a reader."""
 
-    def __init__(self, command: Command, cores: Sequence[int], variables: Mapping[str, str], logs: Path) -> None:
+    def __init__(self, command: Command, cores: Sequence[int], logs: Path) -> None:
         def prepare() -> None:
             # A group of its own within our session: if we are killed while it is paused, the kernel hangs up on it.
             os.setpgid(0, 0)
@@ -72,7 +72,6 @@ class Program:
                     stdin=subprocess.DEVNULL,
                     stdout=out,
                     stderr=err,
-                    env={**os.environ, **variables},
                     preexec_fn=prepare,
                 )
             except OSError as error:
@@ -140,8 +139,8 @@ class Supervisor:
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
 
-    def start(self, command: Command, cores: Sequence[int] = (), variables: Mapping[str, str] | None = None) -> Program:
-        self.programs.append(Program(command, cores, variables or {}, self.logs / str(len(self.programs))))
+    def start(self, command: Command, cores: Sequence[int] = ()) -> Program:
+        self.programs.append(Program(command, cores, self.logs / str(len(self.programs))))
         return self.programs[-1]
 
     def follow(self, program: Program) -> Iterator[str]:

@@ -7,7 +7,7 @@ A contender runs without end, and prints lines of JSON with its `samples` and `s
 import json
 import signal
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
@@ -31,7 +31,6 @@ class Contender:
     command: turns.Command
     cores: int
     target: float | None = None  # the least that its comparison with the first should give
-    variables: Mapping[str, str] = field(default_factory=dict)
     rates: list[float] = field(default_factory=list)
     has_failed: bool = False
 
@@ -68,7 +67,7 @@ class Race:
     def start(self, contender: Contender) -> Program:
         """One at a time, since cuDNN would choose its algorithms badly on a GPU that is busy."""
         print(f"{self.title}: starting {contender.name}", file=sys.stderr, flush=True)
-        program = self.host.supervisor.start(contender.command, self.host.cores(contender.cores), contender.variables)
+        program = self.host.supervisor.start(contender.command, self.host.cores(contender.cores))
         next(now for now in self.progress(program) if self.host.is_rehearsal or now.samples >= self.warm_up_samples)
         program.send(signal.SIGSTOP)
         return program

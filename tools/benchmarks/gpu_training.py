@@ -173,5 +173,5 @@ def run_peers(host: Host, section: Section) -> None:
         contenders = [Contender("flowrun", trainer(host, model, batch, host.threads), host.threads)]
         for name, flags in peers.items():
             command: Command = [*script, *work, f"--learning-rate={LEARNING_RATE}", *flags]
-            contenders.append(Contender(name, command, host.threads, target=1, variables=host.peers_variables))
+            contenders.append(Contender(name, command, host.threads, target=1))
         race(host, section, model, batch, contenders, "flowrun against it", lambda _, ratio: 1 / ratio)

@@ -1,0 +1,31 @@
+"""The licences of the conda packages whose code is in the wheel."""
+
+import json
+from pathlib import Path
+
+from toolchain import Toolchain
+
+# Compiled into flowrun's own files, or into the supplement.
+COMPILED_IN = {
+    *("cli11", "cuda-cudart-static_linux-64", "cuda-nvtx-dev", "dlpack", "libboost-headers", "libstdcxx"),
+    *("nlohmann_json", "rapidjson", "tomlplusplus", "xxhash"),
+}
+
+
+def licences_for(libraries: set[Path], toolchain: Toolchain) -> tuple[dict[str, Path], str]:
+    """The texts by PACKAGE/FILE, and a list of the packages. Some packages name a licence and hold no text."""
+    texts, listing = {}, []
+    for prefix in (toolchain.environment.resolve(), toolchain.cuda.resolve()):
+        wanted = {str(library.relative_to(prefix)) for library in libraries if library.is_relative_to(prefix)}
+        for record in sorted(prefix.glob("conda-meta/*.json")):
+            package = json.loads(record.read_text())
+            if package["name"] not in COMPILED_IN and wanted.isdisjoint(package["files"]):
+                continue
+            listing.append(f"{package['name']} {package['version']}: {package.get('license', 'see its folder')}\n")
+            folder = Path(package["extracted_package_dir"], "info/licenses")
+            files = [file for file in sorted(folder.rglob("*")) if file.is_file()]
+            texts |= {f"{package['name']}/{file.relative_to(folder)}": file for file in files}
+            for name in package["files"]:
+                if name.startswith("share/licenses/") and (prefix / name).is_file():
+                    texts[f"{package['name']}/{Path(name).name}"] = prefix / name
+    return texts, "The wheel holds code from these packages of conda-forge.\n\n" + "".join(listing)
