@@ -66,6 +66,7 @@ configure_file(runtime/commands/cli/completion/fish.fish share/fish/vendor_compl
 if(FLOWRUN_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_library(flowrun_supplement OBJECT tools/bundling/supplement.cpp)  # for the linters; tools/wheel compiles its own
 endif()
 if(FLOWRUN_BUILD_BENCHMARKS)
   add_subdirectory(tools/benchmarks)

@@ -20,7 +20,7 @@ namespace flowrun::runtime {
 namespace {
 
 template <class Entry>
-std::vector<Entry> read_elf_table(const InputFile& file, std::uint64_t offset, std::uint64_t bytes) {
+std::vector<Entry> read_elf_table(const storage::InputFile& file, std::uint64_t offset, std::uint64_t bytes) {
   if (offset > file.size() || bytes > file.size() - offset) throw Error("it is damaged\n  build or copy it again");
   std::vector<Entry> entries(bytes / sizeof(Entry));
   file.read(std::as_writable_bytes(std::span(entries)), offset);
@@ -28,7 +28,7 @@ std::vector<Entry> read_elf_table(const InputFile& file, std::uint64_t offset, s
 }
 
 std::set<std::string> needed_libraries(const std::filesystem::path& library) {
-  const InputFile file(library);
+  const storage::InputFile file(library);
   const Elf64_Ehdr header = read_elf_table<Elf64_Ehdr>(file, 0, sizeof(Elf64_Ehdr)).front();
   const auto sections = read_elf_table<Elf64_Shdr>(file, header.e_shoff, header.e_shnum * sizeof(Elf64_Shdr));
   std::set<std::string> names;

@@ -13,9 +13,7 @@ from copies import PYTORCH, ROOT, TOP, ShellCase, usual
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # .ci/run and this folder's other tests do the like of these, or they need a network or a cluster.
-DONE_ELSEWHERE = re.compile(
-    r"(tools/(test|wheel)|tests/|pip |cmake --install|srun |sbatch )"
-)
+DONE_ELSEWHERE = re.compile(r"(tools/(test|wheel)|tests/|pip |cmake --install|srun |sbatch )")
 
 SHIM = """#!/bin/bash
 case $1 in

@@ -24,7 +24,16 @@ def packages_of(environment):
 
 
 def install(venv, *requirements, **variables):
-    command = [venv / "bin/python", "-I", "-m", "pip", "install", "--quiet", "--root-user-action=ignore", "--disable-pip-version-check"]
+    command = [
+        venv / "bin/python",
+        "-I",
+        "-m",
+        "pip",
+        "install",
+        "--quiet",
+        "--root-user-action=ignore",
+        "--disable-pip-version-check",
+    ]
     subprocess.run([*command, *requirements], env=os.environ | variables, check=True)
 
 

@@ -106,12 +106,14 @@ class Bundle:
                 self._stubs |= used
             if not UNCHANGED.match(name):
                 renamed |= used
-        # A library may hold its own instance of a template that libstdc++ has too. Its users must still find the latter.
+        # A library may hold its own instance of a template that libstdc++ has too. Others must still find the latter.
         self._rename(path, renamed - self._supplement.old_symbols | newer, scratch)
 
         changes = [] if original.path in self._programs else ["--set-soname", path.name]
         for name in self._direct(original):
-            changes += ["--remove-needed", name] if LEFT_OUT.match(name) else ["--replace-needed", name, private_name(name)]
+            changes += (
+                ["--remove-needed", name] if LEFT_OUT.match(name) else ["--replace-needed", name, private_name(name)]
+            )
         if any(map(LEFT_OUT.match, original.needed)):
             changes += ["--add-needed", STUBS]
         if {"libstdc++.so.6", "libgcc_s.so.1"} & set(original.needed):

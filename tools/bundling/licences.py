@@ -14,7 +14,8 @@ COMPILED_IN = {
 
 def licences_for(libraries: set[Path], toolchain: Toolchain) -> tuple[dict[str, Path], str]:
     """The texts by PACKAGE/FILE, and a list of the packages. Some packages name a licence and hold no text."""
-    texts, listing = {}, []
+    texts: dict[str, Path] = {}
+    listing = []
     for prefix in (toolchain.environment.resolve(), toolchain.cuda.resolve()):
         wanted = {str(library.relative_to(prefix)) for library in libraries if library.is_relative_to(prefix)}
         for record in sorted(prefix.glob("conda-meta/*.json")):

@@ -30,7 +30,8 @@ void add_exception_reference(void** pointer) {
 void release_exception(void** pointer) asm("_ZNSt15__exception_ptr13exception_ptr10_M_releaseEv");
 void release_exception(void** pointer) { destroy_exception_ptr(pointer); }
 
-void __cxa_call_terminate(void* exception) noexcept {
+void call_terminate(void* exception) noexcept asm("__cxa_call_terminate");
+void call_terminate(void* exception) noexcept {
   if (exception != nullptr) abi::__cxa_begin_catch(exception);
   std::terminate();
 }
