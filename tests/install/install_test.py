@@ -46,7 +46,9 @@ class Installed(ShellCase):
     def test_pip_builds_from_a_git_url(self):
         """From the last commit, and with no installer of conda's."""
         venv = venvs.create("3.12", venvs.packages_of(PYTORCH))
-        venvs.install(venv, f"flowrun[train] @ git+{ROOT.as_uri()}", "cmake", "ninja", FLOWRUN_INSTALLER="rattler")
+        venvs.install(
+            venv, f"flowrun[train] @ git+file://localhost{ROOT}", "cmake", "ninja", FLOWRUN_INSTALLER="rattler"
+        )
         self.use_alone(venv)
         self.assertIn("saved in", self.shell("flowrun builtin:ssd_voc --set size=64 --set run.steps=3"))
         self.assert_stands_alone(self.start_and_train("augmenter"))

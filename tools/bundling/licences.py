@@ -1,6 +1,7 @@
 """The licences of the conda packages whose code is in the wheel."""
 
 import json
+import sys
 from pathlib import Path
 
 from toolchain import Toolchain
@@ -24,6 +25,8 @@ def licences_for(libraries: set[Path], toolchain: Toolchain) -> tuple[dict[str, 
                 continue
             listing.append(f"{package['name']} {package['version']}: {package.get('license', 'see its folder')}\n")
             folder = Path(package["extracted_package_dir"], "info/licenses")
+            if not folder.parent.is_dir():
+                print(f"the wheel lacks the licence of {package['name']}, since {folder} is gone", file=sys.stderr)
             files = [file for file in sorted(folder.rglob("*")) if file.is_file()]
             texts |= {f"{package['name']}/{file.relative_to(folder)}": file for file in files}
             for name in package["files"]:
