@@ -66,11 +66,9 @@ configure_file(runtime/commands/cli/completion/fish.fish share/fish/vendor_compl
 if(FLOWRUN_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_library(flowrun_supplement OBJECT tools/bundling/supplement.cpp)  # for the linters; tools/wheel compiles its own
 endif()
 if(FLOWRUN_BUILD_BENCHMARKS)
   add_subdirectory(tools/benchmarks)
 endif()
 include(cmake/Install.cmake)
-if(TARGET trainer_stage AND torch_wheel_version AND NOT SKBUILD)
-  include(cmake/Archive.cmake)
-endif()
