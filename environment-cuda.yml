@@ -1,5 +1,5 @@
 # What the CUDA build adds to environment.yml, in an environment of its own. PyTorch's wheel brings LibTorch, cuDNN and
-# NCCL, so this build is also the one that an archive carries to a host that has nothing but that wheel.
+# NCCL, so this build is also the one that flowrun's wheel holds.
 name: flowrun-cuda
 channels:
   - conda-forge

@@ -109,6 +109,22 @@ environment() {
   echo "$prefix"
 }
 
+# python_libraries prints the prefix of a venv that adds tests/python/requirements.txt to PyTorch's wheel.
+python_libraries() {
+  local base file=$root/tests/python/requirements.txt prefix
+  base=$(environment "$root/environment-cuda.yml") || return 1
+  prefix=$base-$(grep -v '^#' "$file" | sha256sum | cut -c 1-12)
+  (
+    flock 9
+    if [[ ! -e $prefix/.complete ]]; then
+      echo "flowrun: installing ${file#"$root"/} in $prefix (once)"
+      "$base/bin/python" -I -m venv --clear --system-site-packages --without-pip "$prefix" &&
+        "$prefix/bin/python" -I -m pip install --quiet --requirement "$file" && touch "$prefix/.complete"
+    fi
+  ) 9>"$prefix.lock" >&2 || return 1
+  echo "$prefix"
+}
+
 # build [TARGET...] configures $preset in $folder when needed, and builds. It is silent when there is nothing to do.
 build() {
   FLOWRUN_CUDA_ENV=

@@ -31,14 +31,17 @@ class StageCase(LoaderCase):
         return graph
 
     def training(self, before="", after="", steps=4):
-        nodes = f"{{stage='numbers', count=8}}, {before} {{stage='batcher', size=2}}, {{stage='simulated_trainer'}}"
+        trainer = "{stage='simulated_trainer', samples_per_second=1e6}"
+        nodes = f"{{stage='numbers', count=8}}, {before} {{stage='batcher', size=2}}, {trainer}"
         graph = self.folder / "training.toml"
         graph.write_text(f"train = [{nodes}, {{stage='checkpointer'}}, {after}]\n[run]\nsteps = {steps}")
         return graph
 
     def start(self, *words, **options):
         command = [os.environ["FLOWRUN"], *words]
-        return self.enterContext(subprocess.Popen(command, cwd=self.folder, text=True, **options))
+        process = self.enterContext(subprocess.Popen(command, cwd=self.folder, text=True, **options))
+        self.addCleanup(process.kill)
+        return process
 
     def run_flowrun(self, *words, status=0):
         command = [os.environ["FLOWRUN"], *words]

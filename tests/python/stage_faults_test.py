@@ -17,7 +17,7 @@ STUCK = """
     class Mine:
         def apply(self, sample, random):
             child = subprocess.Popen(["sleep", "1000"])
-            Path(__file__).with_name("gate").write_text(f"{os.getppid()} {os.getpid()} {child.pid}")
+            Path(__file__).with_name("stuck").symlink_to(f"{os.getppid()} {os.getpid()} {child.pid}")
             time.sleep(1000)
 """
 
@@ -71,17 +71,23 @@ class Stopping(StageCase):
     def setUp(self):
         super().setUp()
         self.stage(STUCK)
-        os.mkfifo(self.folder / "gate")
 
-    def stuck_processes(self):
-        return [Path("/proc", number, "cwd") for number in (self.folder / "gate").read_text().split()]
-
-    def assert_they_end(self, processes):
+    def wait_until(self, condition):
         for _ in range(1000):
-            if not any(process.exists() for process in processes):
+            if condition():
                 return
             time.sleep(0.02)
-        self.fail(f"{processes} are still there")
+        self.fail("it has not happened in 20 s")
+
+    def stuck_processes(self):
+        link = self.folder / "stuck"
+        self.wait_until(link.is_symlink)
+        numbers = os.readlink(link).split()
+        link.unlink()
+        return [Path("/proc", number, "cwd") for number in numbers]
+
+    def assert_they_end(self, processes):
+        self.wait_until(lambda: not any(process.exists() for process in processes))
 
     def test_a_signal_ends_a_command_and_its_stuck_stage(self):
         graph = self.training("{stage='mine'},")

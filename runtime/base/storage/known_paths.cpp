@@ -1,10 +1,12 @@
 #include "runtime/base/storage/known_paths.hpp"
 
+#include <pthread.h>
 #include <sys/stat.h>
 
 #include <atomic>
 #include <flowrun/storage.hpp>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <set>
 #include <shared_mutex>
@@ -26,9 +28,14 @@ struct PathMemory {
   std::atomic<int> set_ups = 0;
 };
 
-// Never destroyed, since a read may outlast the process's clean-up.
+// Never destroyed, since a read may outlast the process's clean-up. A DataLoader forks while a Loader's threads read,
+// and its workers must not inherit the lock. Only its holder could release it, so they get a new one.
 PathMemory& path_memory() {
-  static auto* const memory = new PathMemory();
+  static auto* const memory = [] {
+    ::pthread_atfork([] { path_memory().mutex.lock(); }, [] { path_memory().mutex.unlock(); },
+                     [] { std::construct_at(&path_memory().mutex); });
+    return new PathMemory();
+  }();
   return *memory;
 }
 

@@ -1,5 +1,7 @@
 #include "runtime/base/storage/pending_calls.hpp"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <flowrun/error.hpp>
 #include <list>
@@ -27,9 +29,13 @@ struct CallSlots {
   Clock::time_point told_at;
 };
 
-// Never destroyed, since threads may end after the process's clean-up.
+// Never destroyed, since threads may end after the process's clean-up. A forked child finds the lock free.
 CallSlots& call_slots() {
-  static auto* const slots = new CallSlots();
+  static auto* const slots = [] {
+    const auto unlock = [] { call_slots().mutex.unlock(); };
+    ::pthread_atfork([] { call_slots().mutex.lock(); }, unlock, unlock);
+    return new CallSlots();
+  }();
   return *slots;
 }
 

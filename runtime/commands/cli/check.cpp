@@ -8,6 +8,7 @@
 #include "runtime/commands/cli/commands.hpp"
 #include "runtime/commands/cli/signals.hpp"
 #include "runtime/plugin/parameters/faults.hpp"
+#include "runtime/plugin/stand_in.hpp"
 #include "runtime/setup/node_table.hpp"
 #include "runtime/setup/task.hpp"
 #include "runtime/setup/training_plan.hpp"
@@ -101,7 +102,10 @@ class Check {
     const std::vector<const GraphNode*> wanted =
         options_.chain.empty() ? graph_->active(Role::batcher) : graph_->batchers_up_to(options_.chain);
     std::optional<Silence> silence;  // each further attempt would repeat the notes of the first
-    if (!graph_->active(Role::trainer).empty()) {
+    const std::vector<const GraphNode*> trainers = graph_->active(Role::trainer);
+    if (!trainers.empty() && trainers[0]->plugin->has(stand_in_ability)) {
+      warn("the model is not tried, since the trainer's PyTorch is not installed\n  pip install 'flowrun[train]'");
+    } else if (!trainers.empty()) {
       attempt("set_up", [&] { plan_ = std::make_unique<TrainingPlan>(*graph_); });
       silence.emplace();
     }

@@ -1,6 +1,7 @@
 #include "runtime/commands/init/draft.hpp"
 
 #include <algorithm>
+#include <optional>
 
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
@@ -8,6 +9,7 @@
 #include "runtime/graph/override.hpp"
 #include "runtime/plugin/parameters/toml.hpp"
 #include "runtime/plugin/parameters/variables.hpp"
+#include "runtime/plugin/stand_in.hpp"
 #include "runtime/setup/training_plan.hpp"
 
 namespace flowrun::runtime {
@@ -141,16 +143,21 @@ void Draft::plan() {
   Findings findings;
   findings.keeps_refusals = true;
   graph.catalog().check = &findings;
-  const TrainingPlan plan(graph);
-  for (const DataPath& path : plan.assembly().paths()) {
+  std::optional<TrainingPlan> plan;
+  std::optional<Assembly> data_alone;
+  const bool can_train = !graph.active(Role::trainer).front()->plugin->has(stand_in_ability);
+  const Assembly& assembly =
+      can_train ? plan.emplace(graph).assembly() : data_alone.emplace(graph, graph.batchers_up_to("val"));
+  if (!can_train) summary_.entry("notes").append("to train, first run pip install 'flowrun[train]'");
+  const DataPath& data = assembly.paths().front();
+  const std::int64_t steps = planned_steps(graph.run(), data.sampler).value_or(0);
+  for (const DataPath& path : assembly.paths()) {
     summary_.entry("samples").entry(path.batcher().chain) = path.readers[0].count;
   }
-  summary_.entry("classes") = Value::list(plan.assembly().classes());
-  const auto fingerprint = [&](const DataPath& path) {
-    return plan.assembly().stream(*path.nodes[0].node)["fingerprint"];
-  };
-  if (const Value first = fingerprint(plan.data());
-      !keys_.empty() && !first.is_null() && first == fingerprint(plan.assembly().paths().back())) {
+  summary_.entry("classes") = Value::list(assembly.classes());
+  const auto fingerprint = [&](const DataPath& path) { return assembly.stream(*path.nodes[0].node)["fingerprint"]; };
+  if (const Value first = fingerprint(data);
+      !keys_.empty() && !first.is_null() && first == fingerprint(assembly.paths().back())) {
     throw Refusal(
         "training and validation would read the same samples\n  a key of --set names one split's file for both");
   }
@@ -158,11 +165,11 @@ void Draft::plan() {
     summary_.entry("notes").append(
         formatted("it skips {} or more of the files and boxes; `flowrun check` lists them", with_commas(count)));
   }
-  flaw_ = flaw_in(findings, plan.data().readers[0].count + plan.assembly().paths().back().readers[0].count);
-  validates_on_training_data_ = plan.assembly().validates_on_training_data();
+  flaw_ = flaw_in(findings, data.readers[0].count + assembly.paths().back().readers[0].count);
+  validates_on_training_data_ = assembly.validates_on_training_data();
   summary_.entry("faults") = findings.count(Action::refused);
   // The graph's own reading of what --set gave has its types, and paths that hold anywhere.
-  for (const DataPath& path : plan.assembly().paths()) {
+  for (const DataPath& path : assembly.paths()) {
     for (Setting& key : document_.chains.find(path.batcher().chain)->items[0].items) {
       const Value& bound = path.nodes[0].node->parameters[key.key];
       const bool is_given = key.origin.source.starts_with("--set");
@@ -171,7 +178,7 @@ void Draft::plan() {
       }
     }
   }
-  if (constexpr int epochs = 20; plan.steps() < epochs * plan.data().sampler.batches_per_epoch() && graph.run().steps) {
+  if (constexpr int epochs = 20; steps < epochs * data.sampler.batches_per_epoch() && graph.run().steps) {
     set(formatted("run.epochs={}", epochs));
     set("val.evaluator.every=1 epoch");
   }
