@@ -208,7 +208,7 @@ class Declarations(StageCase):
             f"places=[PosixPath('{self.folder}/x')], inner=Inner(depth=2))",
             self.run_flowrun("dump", graph, "--out", "dumped").stdout,
         )
-        refused = self.run_flowrun("dump", graph, "--set", "train.mine.share=2", status=2)
+        refused = self.run_flowrun("bench", graph, "--set", "train.mine.share=2", status=2)
         self.assertIn("expected a number from 0 to 1", refused.stderr)
 
     def test_other_scripts_in_the_folder_are_never_run(self):

@@ -118,7 +118,7 @@ int take_connection(void* state, char* /*peer*/, char* /*own*/, int /*peer_port*
   return CURL_PREREQFUNC_OK;
 }
 
-// The library's own bundle lies where it was built, which an unpacked archive cannot reach.
+// The library's own bundle lies where it was built, which an installed wheel cannot reach.
 std::string certificates() {
   for (const std::string& file :
        {variable("SSL_CERT_FILE"), variable("REQUESTS_CA_BUNDLE"), variable("CURL_CA_BUNDLE"),
