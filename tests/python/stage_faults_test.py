@@ -50,6 +50,15 @@ class Faults(StageCase):
         self.assertIn("cannot hold float64", self.failure("sample.add('labels', 'labels', 0.5)"))
         self.assertRegex(self.failure("sample.edit('indx')"), 'no field "indx"(?s:.*)mine.py')
 
+    def test_an_image_is_not_parted_from_its_array_or_its_boxes(self):
+        for statements, words in [
+            ("red = sample.edit('image')[..., 0]; sample.crop(0, 0, (8, 8)); red += 1", "call `edit` again"),
+            ("sample.add('image', 'image', sample.read('image')[::2, ::2])", 'leaves "boxes" where it was'),
+            ("sample.set_boxes(sample.boxes() * numpy.nan)", "not finite"),
+        ]:
+            self.stage(f'@flowrun.stage("mine")\nclass Mine:\n    def apply(self, sample, random): {statements}')
+            self.assertIn(words, self.run_flowrun("dump", self.scenes("{stage='mine'}"), "--out", "x", status=1).stderr)
+
     def test_a_process_that_dies_is_named(self):
         self.assertRegex(self.failure("os.kill(os.getpid(), 9)"), r"Python process \d+ was ended by signal 9")
         self.assertRegex(self.failure("os._exit(3)"), "has exited with status 3")

@@ -35,8 +35,9 @@ class Augmenters(StageCase):
                     sample.keep_boxes(lambda box: True)
                     image[:] = 100
                     image[0, 0] = 10
-                    kept = sample.copy()
+                    kept, before = sample.copy(), sample.read("image")
                     image[:] = 50
+                    assert before[1, 1, 1] == 100
                     sample.recolor(flowrun.ColorOp.linear(2, 1))
                     assert not image.flags.writeable
                     sample.paste_only("image", kept, 16, 0)
@@ -119,7 +120,7 @@ class Readers(StageCase):
                 file: Path
 
                 def setup(self, setup):
-                    self.rows = self.file.open("rb", buffering=0)
+                    self.rows = self.file.open("r+b", buffering=0)
                     setup.set_classes(["even", "odd"])
 
                 def count(self):
@@ -138,6 +139,37 @@ class Readers(StageCase):
             self.assertEqual(loader.classes, ["even", "odd"])
         self.assertEqual(batch["keys"], [f"row {value} \udcff" for value in batch["value"].tolist()])
         self.assertTrue(torch.equal(batch["labels"], batch["value"] % 2))
+
+    def test_it_may_use_pools_and_its_files_are_written_once(self):
+        self.stage("""
+            import concurrent.futures, multiprocessing, time
+
+            @flowrun.stage("mine", makes={"value": "data"})
+            @dataclass
+            class Mine:
+                threads: bool
+
+                def setup(self, setup):
+                    with multiprocessing.get_context("fork").Pool(1) as pool:
+                        pool.apply_async(time.sleep, [1000])
+                        time.sleep(0.05)
+                    self.map = concurrent.futures.ThreadPoolExecutor(1).map if self.threads else map
+                    list(self.map(abs, [0]))
+                    self.log = open("log", "w")
+                    print("head", file=self.log)
+
+                def count(self):
+                    return 4
+
+                def read(self, index, sample):
+                    sample.add("value", "data", list(self.map(abs, [-index])))
+                    print(index, file=self.log)
+        """)
+        for threads in ("true", "false"):
+            graph = f"train = [{{stage='mine', threads={threads}}}, {{stage='batcher', size=4}}]"
+            (self.folder / "g.toml").write_text(graph)
+            self.run_flowrun("dump", "g.toml", "--batches", "1", "--out", threads)
+            self.assertEqual(sorted((self.folder / "log").read_text().split()), ["0", "1", "2", "3", "head"])
 
 
 class Observers(StageCase):
@@ -206,13 +238,13 @@ class Declarations(StageCase):
         self.assertIn(
             "Mine(share=0.5, mode='b', span=Range(low=1.0, high=2.0), tint=Color(red=3.0, green=3.0, blue=3.0), "
             f"places=[PosixPath('{self.folder}/x')], inner=Inner(depth=2))",
-            self.run_flowrun("dump", graph, "--out", "dumped").stdout,
+            self.run_flowrun("dump", graph, "--out", "dumped").stderr,
         )
         refused = self.run_flowrun("bench", graph, "--set", "train.mine.share=2", status=2)
         self.assertIn("expected a number from 0 to 1", refused.stderr)
 
     def test_other_scripts_in_the_folder_are_never_run(self):
-        (self.folder / "flip.py").write_text("import flowrun\nopen('ran', 'w')")
+        (self.folder / "flip.py").write_text("import flowrun\nopen('ran', 'w')\n@mark('stage')\ndef test(): pass")
         self.assertNotIn("flip.py", self.run_flowrun("stages", "flip", "--json").stdout)
         self.assertFalse((self.folder / "ran").exists())
 

@@ -4,6 +4,7 @@ import importlib.util
 import json
 import operator
 import sys
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +32,13 @@ def imported_from(folder: Path) -> list[str]:
     return files
 
 
-def samples_of(count: int, is_writable: bool = True) -> list[Sample]:
-    return [Sample(Host.of_this_call(), number, is_writable) for number in range(count)]
+def samples_of(count: int, **kind: bool) -> list[Sample]:
+    return [Sample(Host.of_this_call(), number, **kind) for number in range(count)]
+
+
+def has_threads() -> bool:
+    """A fork has none of them, and would wait for their work for ever."""
+    return any(not thread.daemon and thread is not threading.main_thread() for thread in threading.enumerate())
 
 
 class Calls:
@@ -53,6 +59,8 @@ class Calls:
         module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
         self._seeds.use(0)
         spec.loader.exec_module(module)
+        if has_threads():
+            raise Error("it starts a thread when it is imported\n  start that in `setup`")
         self._kind = find_stage(vars(module), name)
         return {
             "abilities": abilities_of(self._kind),
@@ -70,7 +78,13 @@ class Calls:
         setup = Setup(run, stream)
         if hasattr(self._stage, "setup"):
             self._stage.setup(setup)
-        return {"stream": setup.stream, "reviews": hasattr(self._stage, "review")}
+        if not hasattr(self._stage, "observe"):
+            node = run.get("node", "the stage")
+            if hasattr(self._stage, "save_state"):
+                setup.warn(f"{node} runs ahead of the training, so its saved state depends on timing")
+            if has_threads() and not schema_of(self._kind).get("serial"):
+                setup.warn(f"{node} has started threads in `setup`, so one process takes all its calls")
+        return {"stream": setup.stream, "reviews": hasattr(self._stage, "review"), "has_threads": has_threads()}
 
     def count(self) -> int:
         return operator.index(self._stage.count())
@@ -93,7 +107,7 @@ class Calls:
 
     def transform(self, method: str, samples: int, key: int) -> bool:
         """False drops the sample."""
-        first, *others = samples_of(samples)
+        first, *others = samples_of(samples, is_batch=method == "apply_to_batch")
         random = Random(key)
         self._seeds.use(random.key())
         if method == "apply_to_pair":

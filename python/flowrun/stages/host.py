@@ -21,6 +21,9 @@ class Host:
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
         self.edited: dict[tuple[int, str], Any] = {}  # arrays by sample and field
+        self.unmoved: set[tuple[int, str]] = set()  # fields with geometry whose image has been given another size
+        self.written: set[tuple[int, str]] = set()
+        self._outdated: list[tuple[str, Any, bytes]] = []  # with what they held
         self._thread = threading.get_ident()
 
     @classmethod
@@ -39,15 +42,25 @@ class Host:
         self.channel.send({"request": request, "arrays": list(edited), **arguments}, edited.values())
         answer = self.channel.receive()
         for sample, name in answer["outdated"]:
-            self.forget(sample, name)
+            array = self.edited.pop((sample, name))
+            array.flags.writeable = False
+            self._outdated.append((name, array, array.tobytes()))
         if answer["status"] != 0:
             raise exception_for(answer["status"], answer["result"])
         return answer["result"]
 
-    def forget(self, sample: int, name: str) -> None:
-        """Writing to that array would be lost, so it fails from now on."""
-        if (array := self.edited.pop((sample, name), None)) is not None:
-            array.flags.writeable = False
+    def check_writes(self) -> None:
+        """At the end of a call. A view of an array stays writable when that array no longer is."""
+        for name, array, contents in self._outdated:
+            if array.tobytes() != contents:
+                raise Error(
+                    f'it writes to an array of "{name}" that no longer stands for that field\n  call `edit` again'
+                )
+        for _, name in sorted(self.unmoved - self.written):
+            raise Error(
+                f'it gives the image another size, and leaves "{name}" where it was\n'
+                "  use `warp` or `crop`, which move boxes, points and masks too, or replace that field as well"
+            )
 
 
 def read_file(path: str | os.PathLike[str]) -> bytes:

@@ -14,6 +14,7 @@ from flowrun.stages.plans import Affine, ColorOp, LevelTable, Size
 # In the order of abi.h.
 MEANINGS = ("data", "encoded", "image", "boxes", "labels", "attribute", "points", "mask", "tokens", "text")
 FILTERS = ("bilinear", "bicubic", "nearest")
+PLAN_EDITS = ("warp", "warp_only", "recolor", "map_levels", "cover", "normalize", "paste")
 TYPE_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 
 # Numbers of any width become these. The others are checked by the runtime.
@@ -44,6 +45,8 @@ def array_of(values: Any, name: str, meaning: str) -> Any:
     dtype = numpy.dtype(TYPES.get(meaning, array.dtype)).newbyteorder("=")
     if dtype.kind not in TYPE_CODES or (array.size > 0 and not numpy.can_cast(array.dtype, dtype, "same_kind")):
         raise Error(f'the field "{name}" of meaning "{meaning}" cannot hold {array.dtype}\n  convert it with `astype`')
+    if meaning == "boxes" and not numpy.isfinite(array).all():
+        raise Error(f'the field "{name}" would hold a box that is not finite\n  leave it out with `keep_boxes`')
     return array.astype(dtype, order="C")
 
 
@@ -54,7 +57,8 @@ def levels_of(color: float | Sequence[float]) -> Any:
 class Sample:
     """It is valid during the call that gets it."""
 
-    def __init__(self, host: Host, number: int, is_writable: bool = True) -> None:
+    def __init__(self, host: Host, number: int, is_writable: bool = True, is_batch: bool = False) -> None:
+        self._is_batch = is_batch
         self._host = host
         self._number = number
         self._is_writable = is_writable
@@ -65,6 +69,8 @@ class Sample:
     def _change(self, request: str, /, **arguments: object) -> Any:
         if not self._is_writable:
             raise Error("`observe` must not change what it gets\n  set attributes in `review`")
+        if self._is_batch and request in PLAN_EDITS:
+            raise Error("a batch's images are finished, and have no plan\n  change them through `edit` or `add`")
         return self._ask(request, **arguments)
 
     def key(self) -> str:
@@ -98,12 +104,13 @@ class Sample:
     def read(self, name: str) -> Any:
         """A NumPy array that cannot be written to. An image is rendered for it, as uint8 [H, W, 3]."""
         edited = self._host.edited.get((self._number, name))
-        array = self._array(self._ask("read", name=name)) if edited is None else edited.view()
+        array = self._array(self._ask("read", name=name)) if edited is None else edited.copy()
         array.flags.writeable = False
         return array
 
     def edit(self, name: str) -> Any:
         """As `read`, and what you write to the array becomes the field's, until the field is next moved or replaced."""
+        self._host.written.add((self._number, name))
         if (self._number, name) not in self._host.edited:
             self._host.edited[self._number, name] = self._array(self._change("edit", name=name))
         return self._host.edited[self._number, name]
@@ -112,13 +119,24 @@ class Sample:
         """Copies an array, numbers, bytes or text into a new or replaced field, and returns that as `edit` does."""
         number = number_of(meaning, MEANINGS, "meaning")
         array = array_of(values, name, meaning)
+        if meaning == "image":
+            self._note_new_size(name, array.shape)
         code = TYPE_CODES[array.dtype.kind]
         self._change("add", name=name, meaning=number, code=code, bits=8 * array.itemsize, shape=array.shape)
-        self._host.forget(self._number, name)
+        if (replaced := self._host.edited.get((self._number, name))) is not None:
+            replaced.flags.writeable = False
         self._host.edited[self._number, name] = array
+        self._host.written.add((self._number, name))
         return array
 
+    def _note_new_size(self, name: str, shape: tuple[int, ...]) -> None:
+        fields = self.fields()
+        if any(field.name == name and field.meaning == "image" and field.shape != shape for field in fields):
+            placed = (field for field in fields if field.meaning in ("boxes", "points", "mask") and all(field.shape))
+            self._host.unmoved.update((self._number, field.name) for field in placed)
+
     def remove(self, name: str) -> None:
+        self._host.written.add((self._number, name))
         self._change("remove", name=name)
 
     def rename(self, name: str, new_name: str) -> None:
@@ -184,6 +202,7 @@ class Sample:
 
     def warp_only(self, name: str, map: Any, size: Sequence[int]) -> None:
         """Moves one field, and leaves the others where they are."""
+        self._host.written.add((self._number, name))
         self._change("warp_only", name=name, map=numpy.reshape(map, 6), size=Size(*size))
 
     def crop(self, x: int, y: int, size: Sequence[int]) -> None:

@@ -5,6 +5,7 @@ import ctypes
 import faulthandler
 import fcntl
 import gc
+import io
 import os
 import signal
 import stat
@@ -42,16 +43,35 @@ def failure_of(error: BaseException) -> tuple[int, str]:
     return Error.status, f"{first_line}\n{textwrap.indent(''.join(shown.format()), '  ', lambda line: True)}".rstrip()
 
 
+def flush_files() -> None:
+    """Before a fork, or each copy would write what is buffered once more."""
+    for file in gc.get_objects():
+        if type(file) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+            with contextlib.suppress(OSError, ValueError):
+                file.flush()
+
+
 def reopen_files() -> None:
-    """After a fork, a file that `setup` has opened would have one position for all the copies."""
+    """After a fork, a file that `setup` has opened for reading would have one position for all the copies."""
     for descriptor in map(int, os.listdir("/proc/self/fd")):
         with contextlib.suppress(OSError):
-            flags = fcntl.fcntl(descriptor, fcntl.F_GETFL)
-            if stat.S_ISREG(os.fstat(descriptor).st_mode) and flags & os.O_ACCMODE == os.O_RDONLY:
-                own = os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY)
+            mode = fcntl.fcntl(descriptor, fcntl.F_GETFL) & (os.O_ACCMODE | os.O_APPEND)
+            is_file = stat.S_ISREG(os.fstat(descriptor).st_mode) and descriptor > 2
+            if is_file and mode & os.O_ACCMODE != os.O_WRONLY:
+                own = os.open(f"/proc/self/fd/{descriptor}", mode)
                 os.lseek(own, os.lseek(descriptor, 0, os.SEEK_CUR), os.SEEK_SET)
                 os.dup2(own, descriptor, os.get_inheritable(descriptor))
                 os.close(own)
+
+
+def handle_stop_signals(handler: Any) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1):
+        signal.signal(number, handler)
+
+
+def pass_over_stop_signals() -> None:
+    """A scheduler sends them to every process. The runtime decides when to stop, and may need the stages until then."""
+    handle_stop_signals(lambda number, frame: None)
 
 
 class Worker:
@@ -74,6 +94,7 @@ class Worker:
         host = Host.current = Host(channel)
         try:
             status, result = 0, getattr(self if method in ("fork", "reap") else self.calls, method)(**arguments)
+            host.check_writes()
             if method in ("load", "setup"):
                 encode(result)  # so that what cannot be sent is a failure like any other
         except BaseException as error:
@@ -87,12 +108,14 @@ class Worker:
 
     def fork(self) -> int:
         parent, descriptors = os.getpid(), self.channel.passed
+        flush_files()
         gc.freeze()  # or each copy's collector would touch, and so duplicate, all memory
         if child := os.fork():
             for descriptor in descriptors:
                 os.close(descriptor)
             self.children.append(child)
             return child
+        pass_over_stop_signals()
         control_process(SET_DEATH_SIGNAL, signal.SIGKILL)
         if os.getppid() != parent:
             os._exit(1)
@@ -123,9 +146,9 @@ class Worker:
 def run(connection: int, memory: int) -> None:
     faulthandler.enable()
     control_process(SET_CHILD_SUBREAPER, 1)
-    # A scheduler sends these to every process. The runtime decides when to stop, and may need the stages until then.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1):
-        signal.signal(number, lambda number, frame: None)
+    os.dup2(2, 1)  # standard output is for the command's result
+    pass_over_stop_signals()
+    os.register_at_fork(after_in_child=lambda: handle_stop_signals(signal.SIG_DFL))  # as in a stage's own pool
     worker = Worker(Channel(connection, memory))
     with contextlib.suppress(SystemExit):
         worker.serve()

@@ -2,10 +2,12 @@
 
 #include <flowrun/contracts/batch.hpp>
 #include <limits>
+#include <thread>
 
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
 #include "runtime/base/console.hpp"
+#include "runtime/base/worker_time.hpp"
 #include "runtime/graph/defaults.hpp"
 #include "runtime/graph/override.hpp"
 #include "runtime/setup/batch_stages.hpp"
@@ -63,7 +65,17 @@ Feed::Feed(const FeedOptions& options, Document document)
 }
 
 // The pipeline waits for all calls to its stages, and a Python stage's worker may be stuck in one.
-Feed::~Feed() { graph_.catalog().stop_workers(); }
+Feed::~Feed() {
+  constexpr double patience = 0.2;  // in seconds, after which a stage in Python counts as stuck
+  pipeline_.close();
+  for (const Clock::time_point began = Clock::now(); WorkerTime::calls > 0;) {
+    if (seconds_since(began) > patience) {
+      graph_.catalog().stop_workers();
+      break;
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+}
 
 std::unique_ptr<Feed> Feed::with_defaults_of(const Value& state) const {
   Document document = graph_.document();

@@ -26,10 +26,13 @@ class PythonInstance {
     call_first("create", Value::table({{"parameters", parameters}}));
   }
 
-  // An observer may have files to close, or uploads to finish.
+  // The processes get a moment to close their files. An observer may also have uploads to finish.
   ~PythonInstance() {
-    constexpr int most_milliseconds = 10'000;
-    if (is_observer_) first_->finish(most_milliseconds);
+    constexpr int moment = 500;  // in milliseconds
+    for (const int patience : {0, moment}) {
+      for (const std::shared_ptr<Worker>& copy : idle_) copy->finish(patience);
+    }
+    first_->finish(is_observer_ ? 20 * moment : moment);
   }
   PythonInstance(const PythonInstance&) = delete;
   PythonInstance& operator=(const PythonInstance&) = delete;
@@ -38,6 +41,7 @@ class PythonInstance {
     if (run["threads"].is_number()) most_copies_ = std::max(most_copies_, int(run["threads"].integer()));
     const Value result = call_first("setup", Value::table({{"run", run}, {"stream", stream}}));
     reviews_ = result["reviews"].flag();
+    is_serial_ = is_serial_ || result["has_threads"].flag();
     return result["stream"];
   }
 

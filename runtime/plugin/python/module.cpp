@@ -12,7 +12,10 @@ bool is_python_stage(const std::filesystem::path& file) {
   constexpr std::uint64_t longest = 1U << 22U;
   if (!storage::is_file(file)) return false;
   const std::string source = read_start(file, longest);
-  const auto is_mark = [](std::string_view line) { return line.starts_with('@') && line.find("stage") != line.npos; };
+  const auto is_mark = [](std::string_view line) {
+    const std::string_view decorator = trim(line.substr(0, line.find('(')));
+    return line.starts_with('@') && (decorator == "@stage" || decorator.ends_with(".stage"));
+  };
   return source.find("flowrun") != std::string::npos && std::ranges::any_of(split(source, '\n'), is_mark);
 }
 

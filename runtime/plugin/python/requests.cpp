@@ -43,7 +43,17 @@ void add_field(Sample& sample, const Value& request) {
   Shape shape;
   for (const Value& size : request["shape"].items()) shape.append(size.integer());
   const DType dtype{std::uint8_t(request["code"].integer()), std::uint8_t(request["bits"].integer())};
-  sample.add(request["name"].text(), Meaning(request["meaning"].integer()), dtype, shape);
+  const std::string& name = request["name"].text();
+  Record& record = Record::from(sample.handle());
+  const StoredField* old = record.find(name);
+  const Size before = old != nullptr && old->is_picture() ? old->size() : Size{};
+  StoredField& field = record.add(name, Meaning(request["meaning"].integer()), dtype, shape);
+  if (before == Size{} || !field.is_picture() || field.size() == before) return;
+  // An image of another size counts as resized, where boxes are measured in the original's pixels.
+  if (field.original_size == Size{}) field.original_size = before;
+  field.to_original =
+      Affine::scale(double(before.width) / field.size().width, double(before.height) / field.size().height)
+          .then(field.to_original);
 }
 
 // False for any other request.
