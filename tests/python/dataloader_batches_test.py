@@ -164,6 +164,18 @@ class Keys(DataLoaderCase):
         fixed = Calls(lambda index: make(seed=index)(image=image)["image"], 3)
         self.assertEqual(seeded_epochs(fixed, num_workers=0), epochs(data.DataLoader(fixed)))
 
+    def test_albumentations_composes_with_one_seed_keep_image_and_mask_together(self):
+        import albumentations
+
+        def make():
+            return albumentations.Compose([albumentations.HorizontalFlip(), albumentations.VerticalFlip()], seed=7)
+
+        image, transforms = np.arange(12, dtype=np.uint8).reshape(2, 2, 3), (make(), make())
+        dataset = Calls(lambda index: np.stack([each(image=image)["image"] for each in transforms]), 40)
+        images, masks = zip(*(pair for (pair,) in seeded_epochs(dataset, num_workers=0)), strict=True)
+        self.assertEqual(images, masks)
+        self.assertEqual(len(set(map(str, images))), 4)
+
 
 class Defaults(DataLoaderCase):
     def test_workers_are_this_ranks_share_of_the_cores(self):

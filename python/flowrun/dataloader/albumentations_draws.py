@@ -25,12 +25,22 @@ class AlbumentationsDraws:
     def begin_sample(self, key: int) -> None:
         self._key = key
         self._made: dict[str, Any] = {}
+        self._own: dict[tuple[str, int], tuple[Any, Any]] = {}  # with the transform, so that its id stays its own
         self._seeded: list[Any] = []  # by the dataset, for this very sample
+
+    def _own_generator(self, transform: Any, name: str) -> Any:
+        """Like steps with equal seeds draw alike, as those for an image and for its mask must."""
+        if (place := (name, id(transform))) not in self._own:
+            key = key_of(self._key, name, transform.seed, type(transform).__name__, transform.p)
+            self._own[place] = _MAKERS[name](key), transform
+        return self._own[place][0]
 
     def _property(self, name: str) -> property:
         def get(transform: Any) -> Any:
             if threading.get_ident() != self._thread or any(transform is each for each in self._seeded):
                 return vars(transform)[name]
+            if getattr(transform, "seed", None) is not None:
+                return self._own_generator(transform, name)
             if name not in self._made:
                 self._made[name] = _MAKERS[name](key_of(self._key, name))
             return self._made[name]
