@@ -14,6 +14,7 @@ from flowrun import Refusal
 from flowrun.transforms import Translator, open_image, whole_chain
 from PIL import Image, UnidentifiedImageError
 from timm.data import create_transform
+from torch import get_rng_state, set_rng_state
 from torchvision import transforms as v1
 from transform_cases import MEAN, STD, TransformCase, generated_photo, pillows, reasons, translated
 
@@ -59,7 +60,19 @@ class TranslatorTest(TransformCase):
             torch.set_rng_state(state)
             return image, transform(mask)
 
-        for pair in (by_seed, by_state):
+        def by_imported_names(file):
+            state = get_rng_state()
+            image = transform(file)
+            set_rng_state(state)
+            return image, transform(mask)
+
+        def by_generator(file):
+            state = torch.default_generator.get_state()
+            image = transform(file)
+            torch.default_generator.set_state(state)
+            return image, transform(mask)
+
+        for pair in (by_seed, by_state, by_imported_names, by_generator):
             torch.manual_seed(0)
             (image, cropped), _ = translated(pair, open_image(self.files[0]))
             self.assert_equal(image[1], cropped[0])

@@ -3,6 +3,8 @@
 import functools
 import sys
 import threading
+from collections.abc import Iterator
+from types import FrameType
 from typing import Any
 
 import torch
@@ -25,6 +27,18 @@ REPLAYS = {
     "random": ("timm", "seed", "getstate", "setstate"),
     "numpy.random": ("timm", "seed", "get_state", "set_state"),
 }
+
+# No patch sees a function that was imported by name, or a generator's method. So the calling code is searched for them.
+REWINDS = {"set_rng_state": ("torchvision",), "set_state": ("torchvision", "timm"), "setstate": ("timm",)}
+
+
+def _rewound_by_callers() -> Iterator[str]:
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and not (module := frame.f_globals.get("__name__", "")).startswith("flowrun.dataloader."):
+        if not module.startswith("flowrun."):
+            for name in REWINDS.keys() & {*frame.f_code.co_names, *frame.f_code.co_freevars}:
+                yield from REWINDS[name]
+        frame = frame.f_back
 
 
 class _Thread(threading.local):
@@ -96,6 +110,7 @@ class Translator:
         if container is containers.ALBUMENTATIONS:  # which has generators of its own
             seeded = () if getattr(transform, "seed", None) is None else ("albumentations",)
             return program.apply(keywords, containers.BY_KEYWORD, lambda: seeded, self._draw)
+        self._replayed.update(_rewound_by_callers())
         convention = Convention(original) if container is containers.PRESET else containers.POSITIONAL
         return program.apply(arguments[0], convention, self._replayed_libraries, self._draw)
 
