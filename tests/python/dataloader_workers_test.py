@@ -60,6 +60,26 @@ class Memory(DataLoaderCase):
             self.assertEqual([row[0] for row, _ in kept], [label for _, label in kept])
             self.assertLess(len(os.listdir("/proc/self/fd")) - before, 25)
 
+    def test_a_forked_process_keeps_its_batch_until_it_ends(self):
+        def check(images):
+            has_ended.wait()
+            os._exit(images.count_nonzero().item() > 0)
+
+        context = multiprocessing.get_context("fork")
+        has_ended = context.Event()
+        loop = iter(flowrun.DataLoader(Calls(lambda index: large(index)[0], 12), num_workers=1))
+        process = context.Process(target=check, args=[next(loop)])
+        process.start()
+        self.assertEqual([images[0, 0, 0].item() for images in loop], list(range(1, 12)))
+        has_ended.set()
+        process.join()
+        self.assertEqual(process.exitcode, 0)
+        for thread in threading.enumerate():
+            if thread.name == "flowrun-fork":
+                thread.join(10)
+        del loop
+        self.assertEqual(shared_bytes(), 0)
+
 
 class Workers(DataLoaderCase):
     def tearDown(self):

@@ -17,6 +17,7 @@ from typing import Any
 import torch
 from torch.utils.data._utils.pin_memory import pin_memory
 
+from flowrun.dataloader import forks
 from flowrun.dataloader.fetchers import Failure, Fetcher, Result
 from flowrun.dataloader.messages import Reader
 from flowrun.dataloader.slots import Slots
@@ -40,7 +41,7 @@ class Worker:
         tasks, self._tasks = context.Pipe(duplex=False)
         own_results, results = context.Pipe(duplex=False)
         self.process = context.Process(target=work, args=(setup, number, tasks, results), daemon=True)
-        with tasks, results:
+        with tasks, results, forks.starting_worker():
             self.process.start()
         self.receiver = threading.Thread(target=self._receive, args=[own_results], name="flowrun-receiver", daemon=True)
 
@@ -67,6 +68,7 @@ class Worker:
             reader = Reader(message, self._slots.file, slot, copies)
             if reader.lease is not None:
                 self._slots.leases[slot] = reader.lease
+                forks.protect(reader.lease)
             result: Result = reader.load()
             if self._pin_for is not None:
                 result.batch = pin_memory(result.batch)
