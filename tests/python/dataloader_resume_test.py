@@ -34,6 +34,19 @@ class Remembering(data.Sampler):
         return iter(np.roll(self.indices, self.calls + self.numpy.integers(12)))
 
 
+class Grouping(data.Sampler):
+    """Shuffles its groups in place, as samplers by class and by length do."""
+
+    def __init__(self):
+        self.by_class = {label: np.arange(label, 6, 2) for label in np.arange(2)}
+        self.buckets, self.rest = [[6], [7, 8]], list(np.arange(9, 12))
+
+    def __iter__(self):
+        for group in (self.by_class[0], self.by_class[1], self.buckets, self.rest):
+            np.random.shuffle(group)
+        return itertools.chain(self.by_class[0].tolist(), self.by_class[1].tolist(), *self.buckets, self.rest)
+
+
 def loader_of(**arguments):
     return flowrun.DataLoader(**{"dataset": Draws(), "batch_size": 4, "num_workers": 0, **arguments})
 
@@ -78,6 +91,7 @@ class Resume(DataLoaderCase):
             "distributed": lambda: {"sampler": data.DistributedSampler(Draws(), 1, 0)},
             "lazy": lambda: {"batch_sampler": Lazy(), "batch_size": 1},
             "remembering": lambda: {"sampler": Remembering()},
+            "grouping": lambda: {"sampler": Grouping()},
             "unbatched": lambda: {"dataset": Draws(3), "batch_size": None, "shuffle": True},
         }.items():
             with self.subTest(name):

@@ -54,7 +54,8 @@ def _layout(loader: Any) -> dict[str, Any]:
 
 class Progress:
     def __init__(self, loader: Any) -> None:
-        self._memory = SamplerMemory(index_sampler(loader), loader.generator if dealer(loader) is None else None)
+        generator = loader.generator if dealer(loader) is None else None
+        self._memory = SamplerMemory(index_sampler(loader), generator, loader.dataset)
         # One from each global generator, so that ranks agree or differ in a sampler's draws as they would in PyTorch.
         self._seeds: dict[str, int] = {}
         self._seeds_used: set[str] = set()

@@ -1,5 +1,6 @@
 """What a sampler carries from one epoch to the next, as plain values: its generators, counters and lists of indices."""
 
+import copy
 import json
 import random
 import zlib
@@ -36,11 +37,45 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.random.Generator | np.random.RandomState):
         state = value.bit_generator.state if isinstance(value, np.random.Generator) else value.get_state(legacy=False)
         return json.dumps(state, default=np.ndarray.tolist)
-    if isinstance(value, np.ndarray | torch.Tensor) and value.ndim == 1:
+    if type(value) in (bool, float):
+        return value
+    try:
+        return _integers(value)
+    except (TypeError, RecursionError):
+        return None
+
+
+def _integers(value: Any) -> Any:
+    """A copy of integers in any nest of lists, tuples, vectors and dicts. Raises TypeError for anything else."""
+    if isinstance(value, np.ndarray | np.integer | torch.Tensor) and value.ndim <= 1:
         value = value.tolist()
-    if isinstance(value, list):
-        return list(value) if all(type(each) is int for each in value) else None
-    return value if type(value) in (bool, int, float) else None
+    if type(value) is int:
+        return value
+    if isinstance(value, list) or type(value) is tuple:
+        return [each if type(each) is int else _integers(each) for each in value]
+    if isinstance(value, dict) and all(isinstance(key, str | int | np.integer) for key in value):
+        return {json.dumps(key, default=int): _integers(each) for key, each in value.items()}
+    raise TypeError
+
+
+def _like(model: Any, plain: Any) -> Any:
+    """What `_integers` gave, in the containers that `model` has."""
+    if isinstance(model, np.ndarray):
+        return np.array(plain, model.dtype)
+    if isinstance(model, torch.Tensor):
+        return model.new_tensor(plain)
+    if isinstance(plain, dict):
+        model = model if isinstance(model, dict) else {}
+        filled = copy.copy(model)  # a defaultdict stays one
+        filled.clear()
+        for key, each in zip(map(json.loads, plain), plain.values(), strict=True):
+            filled[key] = _like(model.get(key), each)
+        return filled
+    if isinstance(plain, list):
+        first = model[0] if isinstance(model, list | tuple) and model else None
+        items = [each if type(each) is int else _like(first, each) for each in plain]
+        return tuple(items) if isinstance(model, tuple) else items
+    return plain
 
 
 def _put(holder: Any, name: str, plain: Any) -> None:
@@ -54,12 +89,8 @@ def _put(holder: Any, name: str, plain: Any) -> None:
         value.bit_generator.state = json.loads(plain)
     elif isinstance(value, np.random.RandomState):
         value.set_state(json.loads(plain))
-    elif isinstance(value, np.ndarray):
-        setattr(holder, name, np.array(plain, value.dtype))
-    elif isinstance(value, torch.Tensor):
-        setattr(holder, name, value.new_tensor(plain))
     elif not isinstance(plain, str):  # a generator that it has yet to make cannot be put back
-        setattr(holder, name, list(plain) if isinstance(plain, list) else plain)
+        setattr(holder, name, _like(value, plain))
 
 
 def _fingerprint(plain: Any) -> int:
@@ -67,15 +98,16 @@ def _fingerprint(plain: Any) -> int:
 
 
 class SamplerMemory:
-    def __init__(self, sampler: Any, generator: torch.Generator | None) -> None:
+    def __init__(self, sampler: Any, generator: torch.Generator | None, dataset: Any) -> None:
         self.samplers = nested_samplers(sampler)
         self.generator = generator
+        self._dataset = dataset  # it may be a very long list of lists of tokens
         self._first = {path: _fingerprint(plain) for path, _, plain in self._attributes()}
 
     def _attributes(self) -> Iterator[tuple[str, Any, Any]]:
         for path, sampler in self.samplers.items():
             for name, value in getattr(sampler, "__dict__", {}).items():
-                if is_pytorchs(sampler) and name not in ("epoch", "generator"):
+                if value is self._dataset or (is_pytorchs(sampler) and name not in ("epoch", "generator")):
                     continue
                 if value is not self.generator and (plain := _plain(value)) is not None:
                     yield path + name, value, plain
@@ -105,7 +137,7 @@ class SamplerMemory:
 
     def origin(self, saved: Mapping[str, Any]) -> list[int | None] | None:
         """Ranks with equal origins can take each other's `saved`. None if it has a list: perhaps a share."""
-        if any(isinstance(plain, list) for plain in saved.values()):
+        if any(isinstance(plain, list | dict) for plain in saved.values()):
             return None
         return [self._first.get(path) for path in sorted(saved) if not _is_epoch(path)]
 
