@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-_BITS = (1 << 64) - 1
+from flowrun.stages.draws import draw
 
 
 def key_of(*parts: object) -> int:
@@ -20,10 +20,7 @@ def key_of(*parts: object) -> int:
 
 def key_at(base: int, position: int) -> int:
     """SplitMix64, so no two positions have the same key."""
-    key = (base + position * 0x9E3779B97F4A7C15) & _BITS
-    key = (key ^ key >> 30) * 0xBF58476D1CE4E5B9 & _BITS
-    key = (key ^ key >> 27) * 0x94D049BB133111EB & _BITS
-    return key ^ key >> 31
+    return draw(base, position - 1)
 
 
 def draw_seed(generator: torch.Generator | None) -> int:

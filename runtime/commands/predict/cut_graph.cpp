@@ -122,7 +122,7 @@ Value scaling_node(const Value& stored) {
   std::ranges::sort(sizes);
   const int middle = sizes.empty() ? 0 : sizes[sizes.size() / 2];
   const std::array<int, 2> size = image.size.value_or(std::array{middle, middle});
-  for (const char* key : {"size", "shorter_side", "longer_side"}) node.erase(key);
+  for (const char* key : {"size", "shorter_side", "longer_side", "max_side", "like_torchvision"}) node.erase(key);
   if (node.is_null()) node.entry("stage") = "resize";
   if (image.padded_with) {
     node.entry("stage") = "letterbox";
