@@ -160,7 +160,7 @@ std::vector<const GraphNode*> batch_stages_after(const GraphNode& batcher) {
 
 const GraphNode& end_of_data(const GraphNode& batcher) {
   const std::vector<const GraphNode*> stages = batch_stages_after(batcher);
-  return stages.empty() ? batcher : *stages.back();
+  return *(stages.empty() ? &batcher : stages.back());
 }
 
 const GraphNode* consumer_of(const GraphNode& batcher, Role role) {

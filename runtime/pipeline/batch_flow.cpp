@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 namespace flowrun::runtime {
 
@@ -41,8 +42,8 @@ int BatchFlow::usable_threads() const {
 }
 
 std::optional<Obstacle> BatchFlow::obstacle() const {
-  for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) {
-    if (node->slices > node->concurrency) return Obstacle{node->place, Stall::concurrency};
+  for (const Node& node : std::views::reverse(nodes_)) {
+    if (node.slices > node.concurrency) return Obstacle{node.place, Stall::concurrency};
   }
   return std::nullopt;
 }
