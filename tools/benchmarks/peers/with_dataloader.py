@@ -8,6 +8,7 @@ import multiprocessing
 import random
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -109,6 +110,7 @@ def time_epochs(case: str, root: str, kind: str, workers: int | None) -> None:
 
 
 def main() -> None:
+    warnings.filterwarnings("ignore", "This DataLoader will create")  # more workers than cores can be its best
     for line in sys.stdin:
         turn = multiprocessing.get_context("fork").Process(target=time_epochs, args=json.loads(line))
         turn.start()
