@@ -119,8 +119,15 @@ class Resume(DataLoaderCase):
         expected = epochs(loader_of(shuffle=True), 2)[3:]
         seed_all(0)
         loader = loader_of(shuffle=True)
-        next(iter(loader))
+        list(itertools.islice(loader, 2))
         self.assertEqual((loader.epoch, epochs(loader), loader.epoch), (0, expected, 2))
+
+    def test_a_look_at_the_first_batch_is_no_epoch(self):
+        loader, resumed = loader_of(shuffle=True), loader_of(shuffle=True)
+        self.assertNotEqual(next(iter(loader)).tolist(), next(iter(loader)).tolist())
+        epochs(loader)
+        resumed.load_state_dict(loader.state_dict())
+        self.assertEqual((resumed.epoch, epochs(resumed), resumed.epoch), (1, epochs(loader), 2))
 
     def test_another_set_epoch_gives_up_the_restored_place(self):
         loader = on_rank(0, 2)

@@ -99,7 +99,7 @@ class DataLoader(data.DataLoader[T_co]):  # type: ignore[misc]
 
     @property
     def epoch(self) -> int:
-        """From 0. It moves on with an epoch's last batch, or with the loop after one that was left early."""
+        """From 0. It moves on with an epoch's last batch, or with the loop after one left past its first."""
         return self._progress.epoch
 
     def explain(self) -> str:

@@ -60,12 +60,13 @@ class Progress:
         self._seeds: dict[str, int] = {}
         self._seeds_used: set[str] = set()
         self._next = 0
+        self._looks = 0  # loops that were left at their first batch: they have draws of their own, but are no epochs
         self._current: Epoch | None = None
         self._resumes = False
 
     @property
     def epoch(self) -> int:
-        return self._next if self._current is None else self._current.number
+        return (self._next if self._current is None else self._current.number) - self._looks
 
     def draw_seeds(self) -> None:
         if not self._seeds:
@@ -81,6 +82,8 @@ class Progress:
             self._memory.restore(epoch.memory)
         else:
             self._note_seeds_used()
+            if self._current is not None and self._current.position.batches <= 1 and not self._resumes:
+                self._looks += 1
             epoch = Epoch(self._next, self._memory.save())
             self._next += 1
         self._current, self._resumes = epoch, False
@@ -122,6 +125,7 @@ class Progress:
         return {
             "format": FORMAT,
             "epoch": self.epoch,
+            "looks": self._looks,
             "position": None if self._current is None else self._current.position._asdict(),
             **ranks_of(loader)._asdict(),
             "layout": _layout(loader),
@@ -154,11 +158,12 @@ class Progress:
             warnings.warn(f"the batches will differ from the first run's: {obstacle}", stacklevel=3)
         self._memory.restore(memory)
         self._seeds, self._seeds_used = seeds, set(state["seeds_used"])
-        self._next, self._current, self._resumes = state["epoch"], None, False
+        self._looks = state["looks"]
+        self._next, self._current, self._resumes = state["epoch"] + self._looks, None, False
         if position is not None and not obstacle:
             position = position._replace(samples=position.samples * saved_by.world_size // ranks.world_size)
-            self._current = Epoch(state["epoch"], memory, position, checks_order=strict and ranks == saved_by)
-            self._next, self._resumes = state["epoch"] + 1, True
+            self._current = Epoch(self._next, memory, position, checks_order=strict and ranks == saved_by)
+            self._next, self._resumes = self._next + 1, True
 
 
 def _obstacle_within_epoch(loader: Any, state: Mapping[str, Any], position: Position) -> str:
