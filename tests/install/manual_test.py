@@ -116,7 +116,7 @@ class Manual(ShellCase):
         self.enter(page)
         (self.folder / "train.py").write_text("\n".join(blocks(page, "python")))
         self.use(TOP / "shims", PYTORCH / "bin")
-        packages = f"{usual()[1]}:{packages_of(Path(os.environ['LIBRARIES']))}"  # the second has NumPy
+        packages = f"{usual()[1]}:{packages_of(Path(os.environ['WITH_NUMPY']))}"
         self.assertIn("top-1", self.shell("python train.py", PYTHONPATH=packages))
         (launch,) = [line for text in blocks(page, "sh") for line in text.splitlines() if line.startswith("torchrun")]
         self.assertIn("top-1", self.shell(launch, PYTHONPATH=packages, PET_LOCAL_ADDR="127.0.0.1"))
