@@ -32,4 +32,5 @@ def licences_for(libraries: set[Path], toolchain: Toolchain) -> tuple[dict[str, 
             for name in package["files"]:
                 if name.startswith("share/licenses/") and (prefix / name).is_file():
                     texts[f"{package['name']}/{Path(name).name}"] = prefix / name
-    return texts, "The wheel holds code from these packages of conda-forge.\n\n" + "".join(listing)
+    head = "The wheel holds code from these packages of conda-forge, whose recipes name their sources.\n\n"
+    return texts, head + "".join(listing)
