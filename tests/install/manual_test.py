@@ -10,7 +10,7 @@ import shlex
 from pathlib import Path
 
 import tomllib
-from copies import PYTORCH, ROOT, TOP, ShellCase, usual
+from copies import ENVIRONMENT, LONG, PYTORCH, ROOT, TOP, ShellCase, usual
 from venvs import packages_of
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -55,6 +55,8 @@ class Manual(ShellCase):
         self.use(TOP / "shims", usual()[0])
         self.variables |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1", "OMPI_MCA_pml": "ob1"}
         self.variables |= {"OMPI_MCA_btl": "self,sm", "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe"}
+        if not LONG:  # the wheel's command knows its Python
+            self.variables["FLOWRUN_PYTHON"] = str(ENVIRONMENT / "bin/python")
         if (TOP / "shims").exists():
             return
         (TOP / "shims").mkdir()
@@ -116,6 +118,8 @@ class Manual(ShellCase):
         self.enter(page)
         (self.folder / "train.py").write_text("\n".join(blocks(page, "python")))
         self.use(TOP / "shims", PYTORCH / "bin")
+        if not LONG:  # as install.md says for an installation by CMake
+            self.variables["LD_PRELOAD"] = str(ENVIRONMENT / "lib/libstdc++.so.6")
         packages = f"{usual()[1]}:{packages_of(Path(os.environ['WITH_NUMPY']))}"
         self.assertIn("top-1", self.shell("python train.py", PYTHONPATH=packages))
         (launch,) = [line for text in blocks(page, "sh") for line in text.splitlines() if line.startswith("torchrun")]
