@@ -155,9 +155,10 @@ stage_library(flowrun_search
               SOURCES models/translation/negatives.cpp models/translation/search.cpp models/translation/settings.cpp)
 stage_library(flowrun_arena SOURCES train/arena.cpp)
 stage_library(flowrun_hub
-              SOURCES train/weights/back_off.cpp train/weights/download.cpp train/weights/hub.cpp train/weights/shared_classes.cpp
-                      train/weights/source.cpp
-              LIBRARIES flowrun_checkpoint CURL::libcurl OpenSSL::Crypto)
+              SOURCES train/weights/back_off.cpp train/weights/contents.cpp train/weights/download.cpp
+                      train/weights/hub.cpp train/weights/shared_classes.cpp train/weights/source.cpp
+              LIBRARIES flowrun_checkpoint flowrun_pth CURL::libcurl OpenSSL::Crypto)
+stage_library(flowrun_recipe SOURCES train/precision.cpp train/rates.cpp train/settings.cpp LIBRARIES flowrun_hub)
 
 if(FLOWRUN_WITH_CUDA)
   # Apart from their libraries, so that the tests can link them to a simulation as well.
@@ -190,7 +191,7 @@ builtin_stages(flowrun_training
           train/layer_norms.cpp train/layer_watch.cpp train/model_probes.cpp train/non_finite.cpp train/numerics.cpp
           train/optimizer.cpp train/parts.cpp train/placement.cpp train/pretrained.cpp train/row_gradients.cpp
           train/same_meaning.cpp train/step.cpp train/tensors.cpp train/trace.cpp train/weight_file.cpp train/worker.cpp
-  LIBRARIES torch flowrun_arena flowrun_checkpoint flowrun_hub flowrun_norm_kernels flowrun_pth OpenMP::OpenMP_CXX
+  LIBRARIES torch flowrun_arena flowrun_norm_kernels flowrun_recipe OpenMP::OpenMP_CXX
             ${CMAKE_DL_LIBS})
 builtin_stages(flowrun_models
   STAGES models/classifier.cpp models/regressor.cpp models/ssd/ssd.cpp models/torchscript.cpp

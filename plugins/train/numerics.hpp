@@ -1,4 +1,4 @@
-// How a trainer rounds: what it tells the run, and what it tells LibTorch.
+// How LibTorch is told to round.
 #pragma once
 
 #include <ATen/ATen.h>
@@ -6,11 +6,6 @@
 #include "plugins/train/settings.hpp"
 
 namespace flowrun::train {
-
-bool cpu_has_bf16();
-
-// Puts them into the stream, and warns of what is slow or not repeatable.
-void announce_numerics(const Settings& settings, Setup& setup);
 
 // LibTorch keeps these for the whole process, where `flowrun parity` has two trainers.
 void apply_numerics(const Settings& settings);

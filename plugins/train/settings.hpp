@@ -1,4 +1,4 @@
-// The trainer's parameters.
+// The parameters of `trainer`, most of which `pytorch_trainer` has too.
 #pragma once
 
 #include <flowrun/schema.hpp>
@@ -21,15 +21,11 @@ struct OptimizerSettings {
   double epsilon = 1e-8;
   NumberMap learning_rates;
   std::vector<std::string> no_decay;
+  double layer_decay = 1;
 
   void describe(Schema& schema) {
     schema.param("type", type, "Each works as its namesake in torch.optim.").one_of({"sgd", "adam", "adamw"});
-    schema.param("learning_rate", learning_rate, "The rate that the schedule scales.").at_least(0);
-    schema
-        .param("learning_rates", learning_rates,
-               "Other rates by name pattern, as in { backbone = 1e-4 }. The last that matches counts.")
-        .at_least(0);
-    schema.param("no_decay", no_decay, "Name patterns of parameters without weight decay.");
+    describe_rates(schema);
     schema.param("weight_decay", weight_decay, "If not set, 0.01 for adamw and 0 for the others.").at_least(0);
     schema.param("momentum", momentum, "The share of the last update to carry on.").between(0, 1).only_for({"sgd"});
     schema.param("nesterov", nesterov, "Use Nesterov's momentum.").only_for({"sgd"});
@@ -37,6 +33,20 @@ struct OptimizerSettings {
         .between(0, 0.9999999)
         .only_for({"adam", "adamw"});
     schema.param("epsilon", epsilon, "Added to the divisor.").above(0).only_for({"adam", "adamw"});
+  }
+
+  void describe_rates(Schema& schema) {
+    schema.param("learning_rate", learning_rate, "The rate that the schedule scales.").at_least(0);
+    schema
+        .param("learning_rates", learning_rates,
+               "Other rates by name pattern, as in { backbone = 1e-4 }. The last that matches counts.")
+        .at_least(0);
+    schema.param("no_decay", no_decay, "Name patterns of parameters without weight decay.");
+    schema
+        .param("layer_decay", layer_decay,
+               "Each block's rate is this share of the next one's, down from the head. 0.75 is usual for a ViT.")
+        .above(0)
+        .at_most(1);
   }
 
   void check() const {
@@ -57,6 +67,7 @@ struct Settings {
   std::vector<std::string> freeze;
   std::optional<double> clip_norm;
   std::optional<double> clip_value;
+  std::optional<double> ema;
   std::string batch_norm = "sync";
   int batch_norm_group = 32;
   bool sparse = true;
@@ -67,6 +78,12 @@ struct Settings {
   bool tf32_matmul = false;
   bool autotune = true;
   bool deterministic = false;
+
+  // The keys that mean the same for both trainers.
+  void describe_recipe(Schema& schema);
+
+  // The share of the average that a step, counted from 1, keeps. It starts low, or the first weights would linger.
+  double ema_decay_at(std::int64_t step) const { return std::min(ema.value_or(0), double(step) / double(step + 9)); }
 
   // Which algorithm wins depends on timing.
   bool autotunes() const { return autotune && !deterministic; }

@@ -3,9 +3,10 @@
 
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
-#include "plugins/train/numerics.hpp"
 #include "plugins/train/patterns.hpp"
+#include "plugins/train/precision.hpp"
 #include "plugins/train/pretrained.hpp"
+#include "plugins/train/rates.hpp"
 #include "plugins/train/same_meaning.hpp"
 #include "plugins/train/weights/hub.hpp"
 #include "plugins/train/worker.hpp"
@@ -28,24 +29,12 @@ class Trainer {
         .or_prefixed(weights::hub_prefix)
         .or_empty()
         .operational();
-    schema.param("weights_key", settings_.weights_key,
-                 "The entry to take of a training checkpoint, such as model_ema. If empty, the model's own weights.");
-    schema
-        .param("min_loaded", settings_.min_loaded,
-               "`weights` is refused unless it sets this share of the backbone, in tensors and in values.")
-        .between(0, 1)
-        .operational();
+    schema.param("optimizer", settings_.optimizer, "How gradients change the weights.");
+    settings_.describe_recipe(schema);
     schema
         .param("check_normalization", settings_.check_normalization,
                "Refuse `weights` that are known to have been trained with another mean or std than this run's.")
         .operational();
-    schema.param("freeze", settings_.freeze,
-                 "Name patterns of parameters that stay as they are, and their BatchNorm statistics too. One that "
-                 "starts with ! excepts.");
-    schema.param("optimizer", settings_.optimizer, "How gradients change the weights.");
-    schema.param("schedule", settings_.schedule, "How the learning rate changes.");
-    schema.param("clip_norm", settings_.clip_norm, "Scale the gradients down to this joint L2 norm.").above(0);
-    schema.param("clip_value", settings_.clip_value, "Clamp each gradient to plus or minus this.").above(0);
     schema
         .param("batch_norm", settings_.batch_norm,
                "Statistics over all replicas, over fixed groups of the batch, over each replica's slice, or the stored "
@@ -57,35 +46,6 @@ class Trainer {
     schema.param("sparse", settings_.sparse,
                  "Exchange and update only the rows that a step has used of embeddings, and of a sampled output layer. "
                  "Momentum, Adam and weight decay then leave the other rows alone.");
-    schema
-        .param("accumulate", settings_.accumulate,
-               "Compute each batch in that many parts, to save memory. It is still one step.")
-        .between(1, 4096)
-        .operational();
-    schema
-        .param(
-            "skip_non_finite", settings_.skip_non_finite,
-            "How many steps in a row may be skipped for a loss or gradient that is not finite. One more stops the run.")
-        .between(0, 1e12)
-        .operational();
-    schema
-        .param("precision", settings_.precision,
-               "With `bf16` or `fp16`, convolutions and matrix products keep 3 digits, as under PyTorch's autocast. "
-               "Weights stay float32. `fp16` scales the loss, and is for GPUs before compute capability 8.0.")
-        .one_of({"float32", "bf16", "fp16"});
-    schema
-        .param("tf32", settings_.tf32,
-               "On a GPU, float32 convolutions round their inputs to 3 digits, and run several times as fast.")
-        .operational();
-    schema.param("tf32_matmul", settings_.tf32_matmul, "The same for float32 matrix products.").operational();
-    schema
-        .param("autotune", settings_.autotune,
-               "On a GPU, cuDNN times its algorithms for each new shape, and keeps the fastest.")
-        .operational();
-    schema
-        .param("deterministic", settings_.deterministic,
-               "On a GPU, use only algorithms that give the same bits every time. It turns `autotune` off.")
-        .operational();
   }
 
   void setup(Setup& setup) {
@@ -193,24 +153,16 @@ class Trainer {
   }
 
   void suggest_remedies(const Stream& stream, Setup& setup) const {
-    const bool on_gpu = settings_.run.device != "cpu";
-    const auto suggest = [&](bool applies, const char* kind, const std::string& advice, const std::string& assignment) {
-      if (applies) setup.suggest({{kind}, advice, {settings_.run.node + assignment}});
-    };
-    const std::string fastest = settings_.fastest_precision();
-    const bool may_gain = settings_.precision == "float32" ? on_gpu || cpu_has_bf16() : settings_.precision == "bf16";
-    suggest(may_gain && fastest != settings_.precision, "model", formatted("compute in {}, in a new run", fastest),
-            ".precision=" + fastest);
-    suggest(on_gpu && settings_.deterministic, "model", "let cuDNN take its fastest algorithms",
-            ".deterministic=false");
-    suggest(settings_.accumulate > 1, "model", "compute each batch at once, if it fits", ".accumulate=1");
+    suggest_faster_steps(settings_, setup);
     if (settings_.batch_norm != "sync" || stream.without_batch_norm) return;
     const bool has_groups_for_all =
         !stream.own_statistics &&
         settings_.run.batch_size >= std::int64_t{settings_.batch_norm_group} * settings_.run.replicas;
-    suggest(has_groups_for_all, "exchange", "take BatchNorm's statistics over groups of samples, in a new run",
-            ".batch_norm=groups");
-    suggest(!has_groups_for_all, "exchange", "keep BatchNorm's statistics apart, in a new run", ".batch_norm=local");
+    const std::string key = settings_.run.node + ".batch_norm=";
+    setup.suggest(
+        has_groups_for_all
+            ? Remedy{{"exchange"}, "take BatchNorm's statistics over groups of samples, in a new run", {key + "groups"}}
+            : Remedy{{"exchange"}, "keep BatchNorm's statistics apart, in a new run", {key + "local"}});
   }
 
   // A network is built for this alone, so that all is refused before the run has a folder.
@@ -230,13 +182,7 @@ class Trainer {
     Services services(alone, "frozen", settings_.run.seed);
     const std::shared_ptr<Network> network = build(services);
     const std::vector<std::string> names = network->named_parameters().keys();
-    for (const std::string& pattern : settings_.freeze) {
-      require_match("freeze", pattern.substr(pattern.starts_with('!') ? 1 : 0), names);
-    }
-    for (const std::string& pattern : optimizer.no_decay) {
-      require_match("no_decay", pattern.substr(pattern.starts_with('!') ? 1 : 0), names);
-    }
-    for (const auto& [pattern, rate] : optimizer.learning_rates) require_match("learning_rates", pattern, names);
+    require_matching_patterns(settings_, names);
     if (!settings_.weights.empty()) {
       const WeightFile file = WeightFile::read(settings_.weights, settings_.weights_key);
       require_same_meaning(file, settings_.weights.string(), stream);
@@ -246,9 +192,6 @@ class Trainer {
     }
     const auto frozen =
         std::ranges::count_if(names, [&](const std::string& name) { return selects(settings_.freeze, name); });
-    if (frozen == std::ssize(names)) {
-      throw Refusal("`freeze` leaves nothing to train\n  except the head, as in freeze = [\"*\", \"!fc\"]");
-    }
     const auto random = std::ranges::find_if(
         names, [&](const std::string& name) { return selects(settings_.freeze, name) && !pretrained_.has(name); });
     if (random != names.end()) {

@@ -85,6 +85,7 @@ class SchemaWriter {
   }
 
   Value literal_of(const Value& declaration, const std::string& type) const {
+    if (type == "arguments") return of_type("object");
     if (type == "list" || type == "map") {
       const Value item = value_of(declaration, declaration.contains("item") ? declaration["item"].text() : "text");
       return type == "map" ? Value::table({{"type", "object"}, {"additionalProperties", item}})

@@ -105,6 +105,7 @@ class OpenReplica {
       stage_.check(call(answer.receiver()), formatted("step {}", step));
     }
     auto result = from_value<contract::StepResult>(answer);
+    if (result.overlap_seconds) time_.rebook(Activity::waiting, Activity::computing, *result.overlap_seconds);
     if (result.exchange_seconds) time_.rebook(Activity::computing, Activity::exchange, *result.exchange_seconds);
     return result;
   }

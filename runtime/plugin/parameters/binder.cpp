@@ -37,6 +37,11 @@ Value as_type(Value declaration, const Value& type) {
 
 Value item_type(const Value& declaration) { return declaration.contains("item") ? declaration["item"] : "text"; }
 
+std::vector<std::string> prefixes_of(const Value& declaration) {
+  const Value& prefix = declaration["prefix"];
+  return prefix.type() == Value::Type::text ? std::vector{prefix.text()} : prefix.texts();
+}
+
 Value default_of(const Value& declaration, const Catalog& catalog) {
   return declaration[catalog.on_device && declaration.contains("default_on_device") ? "default_on_device" : "default"];
 }
@@ -65,8 +70,9 @@ std::string expectation(const Value& declaration) {
   if (type == "plugin") return "a table whose `type` names a " + declaration["ability"].text();
   if (type == "map") return "a table, each value " + expectation(as_type(declaration, item_type(declaration)));
   if (type == "path" && declaration.contains("prefix")) {
-    return formatted("a path, or {}NAME", declaration["prefix"].text());
+    return formatted("a path, or {}NAME", join(prefixes_of(declaration), "NAME or "));
   }
+  if (type == "arguments") return "a table";
   return type == "text" ? type : "a " + type;
 }
 
@@ -151,6 +157,10 @@ Value Binder::bind(const Value& declaration, Setting& setting, const std::string
   }
   const Site site{declaration, setting, variables_.follow(setting), name, help};
   if (type == "table" || type == "plugin") return bind_nested(site, type);
+  if (type == "arguments") {
+    if (!site.value.is_table()) site.reject();
+    return bind_as_written(setting);
+  }
   if (type == "range") return bind_numbers(site, 2);
   if (type == "color") return bind_numbers(site, 3);
   if (type == "list" || type == "map") {
@@ -163,6 +173,20 @@ Value Binder::bind(const Value& declaration, Setting& setting, const std::string
     site.reject(type == "text" ? did_you_mean_value(value.text(), declaration["choices"].texts()) : "");
   }
   return value;
+}
+
+Value Binder::bind_as_written(Setting& setting) {
+  Setting& value = variables_.follow(setting);
+  if (value.kind == Setting::Kind::scalar) return value.is_text() ? Value(variables_.text(setting)) : value.scalar;
+  Value result = value.is_table() ? Value::table() : Value::list();
+  for (Setting& item : value.items) {
+    if (value.is_table()) {
+      result.entry(item.key) = bind_as_written(item);
+    } else {
+      result.append(bind_as_written(item));
+    }
+  }
+  return result;
 }
 
 // Null if the value does not fit the type.
@@ -181,9 +205,9 @@ Value Binder::bind_scalar(const Site& site, const std::string& type) {
   }
   if (type == "path") {
     const std::string written = variables_.peek(site.written);
-    const Value& prefix = site.declaration["prefix"];
+    const auto is_prefix = [&](const std::string& prefix) { return written.starts_with(prefix); };
     const bool is_name = written.empty() ? site.declaration["may_be_empty"].flag()
-                                         : !prefix.is_null() && written.starts_with(prefix.text());
+                                         : std::ranges::any_of(prefixes_of(site.declaration), is_prefix);
     return is_name ? written : variables_.path(site.written);
   }
   const std::string text = variables_.text(site.written);

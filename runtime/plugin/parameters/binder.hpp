@@ -27,6 +27,7 @@ class Binder {
 
   void bind_key(const Value& declaration, Setting& table, const std::string& owner, const std::string& help,
                 Value& values);
+  Value bind_as_written(Setting& setting);
   Value bind_scalar(const Site& site, const std::string& type);
   Value bind_numbers(const Site& site, std::size_t count);
   Value bind_items(const Site& site, const Value& item_declaration);

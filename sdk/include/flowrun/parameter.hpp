@@ -23,6 +23,11 @@ struct Bytes {
 using TextMap = std::vector<std::pair<std::string, std::string>>;
 using NumberMap = std::vector<std::pair<std::string, double>>;
 
+// A table whose keys and values are both the user's choice, for a stage to pass on to a library.
+struct Arguments {
+  Value table = Value::table();
+};
+
 namespace detail {
 
 // `declare` gives the type and the default, as a user would write it. `assign` reads what the host has checked.
@@ -74,6 +79,9 @@ inline void assign(Color& target, const Value& value) {
 
 inline Value declare(const Bytes& value) { return declared("bytes", value.count); }
 inline void assign(Bytes& target, const Value& value) { target.count = value.integer(); }
+
+inline Value declare(const Arguments& value) { return declared("arguments", value.table); }
+inline void assign(Arguments& target, const Value& value) { target.table = value; }
 
 inline Value declare(const Interval& value) {
   const bool minutes = value.unit == Interval::Unit::seconds && value.count > 0 && std::fmod(value.count, 60) == 0;

@@ -39,6 +39,7 @@ class Parameter {
 
   // For a path: one that starts with `prefix`, as in "hf:", reaches the stage as it was written.
   Parameter& or_prefixed(const char* prefix) { return with("prefix", prefix); }
+  Parameter& or_prefixed(std::initializer_list<Value> prefixes) { return with("prefix", Value::list(prefixes)); }
 
   // For a path: "" is allowed, so that a variable can stand for none.
   Parameter& or_empty() { return with("may_be_empty", true); }

@@ -38,6 +38,7 @@ struct Run {
   bool predicts = false;                 // True under `flowrun predict`.
   std::string run_folder;                // The folder of the run that is applied.
   std::vector<std::string> set_by_user;  // The trainer's keys that `--set` has given.
+  bool trusts = false;                   // True if the user lets the run's own programs be executed, with `--trust`.
 
   // An evaluator, an interpreter and their task get:
   Value trained;                    // The `Stream` that left the trainer.
@@ -51,7 +52,8 @@ struct Run {
 
   FLOWRUN_MEMBERS(node, seed, threads, memory, replicas, processes, device, capability, images, checks, cache,
                   attachments, evaluated, steps, steps_per_epoch, batch_size, batcher, metrics, splits,
-                  applies_checkpoint, predicts, run_folder, set_by_user, trained, task, raw, min_score, pictures, count)
+                  applies_checkpoint, predicts, run_folder, set_by_user, trusts, trained, task, raw, min_score,
+                  pictures, count)
 };
 
 }  // namespace flowrun::contract

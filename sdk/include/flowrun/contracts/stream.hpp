@@ -123,6 +123,8 @@ struct Stream {
   std::vector<std::string> added_layers;     // Patterns of the layers that a pretrained backbone lacks.
   std::string wrapper;                       // A prefix of the parameters' names, which `export` drops.
   ByName<bool> programs;                     // The attachments that are code, which `export` leaves out.
+  // What its weights expect, if it converts the batch's images to that by itself.
+  std::optional<Normalization> model_normalization;
 
   // A trainer may set:
   bool simulated = false;  // True if it takes no cores.
@@ -145,8 +147,8 @@ struct Stream {
                   key_hashes, file_hashes, keys_are_places, samples_per_chunk, vocabularies, unreadable, boxes_on,
                   input_reader, inputs, decoding, kept_by, mixed_by, bucket, repeats, batch_tokens, task, architecture,
                   sparse_parameters, host_fields, smallest_prior, skips_search, without_batch_norm, own_statistics,
-                  row_major, interpreter, sources, usual_weights, added_layers, wrapper, programs, simulated,
-                  accumulate, group, numerics, pretrained, exchange, metrics, own_normalization, logged_by)
+                  row_major, interpreter, sources, usual_weights, added_layers, wrapper, programs, model_normalization,
+                  simulated, accumulate, group, numerics, pretrained, exchange, metrics, own_normalization, logged_by)
 };
 
 // That of the field "image", and blank if there is none.
