@@ -17,9 +17,13 @@ add_library(flowrun_pack_formats STATIC
   file_window.cpp npy.cpp pack_index.cpp pack_sample.cpp pack_writer.cpp recordio.cpp tar.cpp)
 target_link_libraries(flowrun_pack_formats PUBLIC flowrun_formats)
 
+# The link to a process of Python.
+add_library(flowrun_python_link STATIC channel.cpp python_process.cpp)
+target_link_libraries(flowrun_python_link PUBLIC flowrun_formats)
+
 add_library(flowrun_pth STATIC pickle.cpp pth.cpp zip.cpp)
 target_link_libraries(flowrun_pth PUBLIC flowrun_formats PRIVATE ZLIB::ZLIB)
 
-foreach(library flowrun_formats flowrun_pack_formats flowrun_pth)
+foreach(library flowrun_formats flowrun_pack_formats flowrun_pth flowrun_python_link)
   use_precompiled_headers(${library})
 endforeach()

@@ -158,7 +158,12 @@ stage_library(flowrun_hub
               SOURCES train/weights/back_off.cpp train/weights/contents.cpp train/weights/download.cpp
                       train/weights/hub.cpp train/weights/shared_classes.cpp train/weights/source.cpp
               LIBRARIES flowrun_checkpoint flowrun_pth CURL::libcurl OpenSSL::Crypto)
-stage_library(flowrun_recipe SOURCES train/precision.cpp train/rates.cpp train/settings.cpp LIBRARIES flowrun_hub)
+stage_library(flowrun_recipe SOURCES train/precision.cpp train/rates.cpp train/same_meaning.cpp train/settings.cpp
+              LIBRARIES flowrun_hub)
+builtin_stage(pytorch_trainer
+  SOURCES train/pytorch/interpreter.cpp train/pytorch/model_source.cpp train/pytorch/pytorch_trainer.cpp
+          train/pytorch/remote_replica.cpp train/pytorch/shared_arrays.cpp
+  LIBRARIES flowrun_python_link flowrun_recipe ${CMAKE_DL_LIBS})
 
 if(FLOWRUN_WITH_CUDA)
   # Apart from their libraries, so that the tests can link them to a simulation as well.
@@ -190,7 +195,7 @@ builtin_stages(flowrun_training
           train/buckets.cpp train/clipping.cpp train/device.cpp train/dropout.cpp train/group_statistics.cpp
           train/layer_norms.cpp train/layer_watch.cpp train/model_probes.cpp train/non_finite.cpp train/numerics.cpp
           train/optimizer.cpp train/parts.cpp train/placement.cpp train/pretrained.cpp train/row_gradients.cpp
-          train/same_meaning.cpp train/step.cpp train/tensors.cpp train/trace.cpp train/weight_file.cpp train/worker.cpp
+          train/step.cpp train/tensors.cpp train/trace.cpp train/weight_file.cpp train/worker.cpp
   LIBRARIES torch flowrun_arena flowrun_norm_kernels flowrun_recipe OpenMP::OpenMP_CXX
             ${CMAKE_DL_LIBS})
 builtin_stages(flowrun_models

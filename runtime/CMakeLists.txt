@@ -25,7 +25,7 @@ set_source_files_properties(image/kernels.cpp image/oblique.cpp image/resampler.
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
                             SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 target_link_libraries(flowrun_runtime
-  PUBLIC flowrun_formats TBB::tbb Threads::Threads
+  PUBLIC flowrun_formats flowrun_python_link TBB::tbb Threads::Threads
   PRIVATE Boost::headers hwy::hwy tomlplusplus::tomlplusplus ${CMAKE_DL_LIBS} rt)
 target_compile_definitions(flowrun_runtime PRIVATE BOOST_DLL_USE_STD_FS)
 # TBB's flow graph downcasts a task after destroying it.

@@ -28,7 +28,7 @@ bool are_alike(const Normalization& one, const Normalization& other) {
 
 }  // namespace
 
-void require_same_meaning(const WeightFile& file, const std::string& title, const contract::Stream& stream) {
+void require_same_meaning(const weights::Contents& file, const std::string& title, const contract::Stream& stream) {
   if (const Value& own = stream.architecture;
       !own.is_null() && !file.architecture.is_null() && own != file.architecture) {
     throw Refusal(formatted("the model of {} has {}, and this one {}\n  give this one the same, or use other weights",
@@ -43,7 +43,7 @@ void require_same_meaning(const WeightFile& file, const std::string& title, cons
   }
 }
 
-void require_same_normalization(const WeightFile& file, const Settings& settings, Setup& setup) {
+void require_same_normalization(const weights::Contents& file, const Settings& settings, Setup& setup) {
   const auto fields = get_key(setup.stream, &contract::Stream::fields);
   if (!fields.contains("image")) return;
   const bool normalizes = fields["image"].normalization.has_value();

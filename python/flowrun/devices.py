@@ -1,4 +1,4 @@
-"""Brings batches to a device, for both loaders."""
+"""Brings batches to a device, for both loaders and for `pytorch_trainer`."""
 
 import contextlib
 import copy
@@ -54,20 +54,20 @@ def on_device(batches: Iterator[T], device: torch.device) -> Iterator[T]:
         return
     ahead = _start_next(batches, device)
     try:
-        while isinstance(ahead, _Transfer):
+        while isinstance(ahead, Transfer):
             ready = [ahead.finish()]
             ahead = _start_next(batches, device)
             yield ready.pop()  # no name holds it, so its memory is free as soon as the loop drops it
     finally:
-        if isinstance(ahead, _Transfer):
+        if isinstance(ahead, Transfer):
             ahead.wait()
     if ahead is not None:
         raise ahead
 
 
-def _start_next(batches: Iterator[Any], device: torch.device) -> "_Transfer | Exception | None":
+def _start_next(batches: Iterator[Any], device: torch.device) -> "Transfer | Exception | None":
     try:
-        return _Transfer(next(batches), device)
+        return Transfer(next(batches), device)
     except StopIteration:
         return None
     except Exception as error:
@@ -80,7 +80,7 @@ def _side_stream(device: torch.device) -> torch.cuda.Stream:
     return torch.cuda.Stream(device)
 
 
-class _Transfer:
+class Transfer:
     """One batch on its way to a CUDA device."""
 
     def __init__(self, batch: Any, device: torch.device) -> None:

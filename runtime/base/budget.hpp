@@ -34,7 +34,7 @@ struct Budget {
 
   int local_replicas() const { return replicas / processes; }
   int first_replica() const { return process * local_replicas(); }
-  int threads_per_replica() const { return std::max(1, threads / local_replicas()); }
+  int threads_per_replica() const { return std::max(1, threads / std::max(1, local_replicas())); }
   std::string text() const;
 };
 

@@ -1,5 +1,7 @@
 #include "runtime/device/devices.hpp"
 
+#include <flowrun/device_finder.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
@@ -53,14 +55,25 @@ Wish parse_wish(const std::string& text, Catalog& catalog) {
 std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
 
 // Why no GPU that this process is meant to see can be used, where CUDA cannot even list them.
-std::vector<std::string> unlisted_gpus(const std::string& failure, bool has_cuda) {
+std::vector<std::string> unlisted_gpus(const std::string& failure, bool has_cuda, bool is_finders) {
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   if (visible != nullptr && hides_every_gpu(visible)) return {};
   static const HostGpus whole = ask_host_for_gpus();  // which can take seconds, and a command loads several graphs
   HostGpus host = whole;
   if (visible != nullptr) host.gpus = visible_gpus(whole.gpus, visible);
+  if (is_finders) return host.gpus.empty() ? std::vector<std::string>() : std::vector{failure};
   host.lacks_library = has_cuda && !finds_driver_library();
   return why_unusable(host, failure, has_cuda);
+}
+
+// Throws why there is none.
+Value found_by(const Plugin& finder, const std::string& kind) {
+  if (kind != default_kind) throw Error(formatted("{} reaches only {} devices", finder.name(), default_kind));
+  Value found;
+  check(static_cast<const flowrun_device_finder*>(finder.functions().ability(FLOWRUN_DEVICE_FINDER))
+            ->list(found.receiver()));
+  if (found.size() == 0) throw Error(finder.name() + " finds no device");
+  return found;
 }
 
 // Takes the unusable ones out of the wish, and says what is wrong with each.
@@ -90,16 +103,19 @@ std::string objection_to(const std::string& setting, const std::string& value, c
 
 }  // namespace
 
-Devices::Devices(const std::string& wanted, std::optional<int> replicas, Catalog& catalog, const Placement& placement)
+Devices::Devices(const std::string& wanted, std::optional<int> replicas, Catalog& catalog, const Placement& placement,
+                 const Plugin* finder)
     : automatic_(wanted == "auto"), processes_(std::size_t(placement.processes.count())) {
   Wish wish = wanted == "cpu" ? Wish{} : parse_wish(automatic_ ? default_kind : wanted, catalog);
   const bool is_list = !wish.numbers.empty();
   Value found = Value::list();
   std::vector<std::string> problems;
   try {
-    if (wanted != "cpu") found = find(wish.kind, catalog);
+    if (wanted != "cpu") found = finder != nullptr ? found_by(*finder, wish.kind) : find(wish.kind, catalog);
   } catch (const Error& error) {
-    if (wish.kind == default_kind) problems = unlisted_gpus(error.what(), has_plugin(catalog, wish.kind));
+    if (wish.kind == default_kind) {
+      problems = unlisted_gpus(error.what(), has_plugin(catalog, wish.kind), finder != nullptr);
+    }
     if (!automatic_) {
       throw Refusal(objection_to("run.devices", wanted, problems.empty() ? error.what() : join(problems, "\n  ")));
     }

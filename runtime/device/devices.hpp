@@ -21,8 +21,10 @@ struct Device {
 
 class Devices {
  public:
-  // `wanted` is run.devices. All processes call it. It refuses without saying where that was written.
-  Devices(const std::string& wanted, std::optional<int> replicas, Catalog& catalog, const Placement& placement);
+  // `wanted` is run.devices. All processes call it. It refuses without saying where that was written. `finder` is
+  // the graph's trainer, if that reaches its devices by itself.
+  Devices(const std::string& wanted, std::optional<int> replicas, Catalog& catalog, const Placement& placement,
+          const Plugin* finder = nullptr);
 
   // With `auto` and no `replicas`, gives up the GPUs that this batch is too small for.
   void fit_to(const BatchShape& batch);
@@ -30,6 +32,7 @@ class Devices {
   // One for each replica of this process, or none on the CPU.
   const std::vector<Device>& own() const { return own_; }
   bool on_cpu() const { return own_.empty(); }
+  bool take_batches() const { return !on_cpu() && stage_ != nullptr; }  // from the host, and not from a trainer
   const std::string& kind() const { return kind_; }
 
   // The lowest compute capability among the devices of all processes, if their plugin tells.
@@ -47,7 +50,7 @@ class Devices {
   // Says on the console why GPUs stay idle, if any do.
   void tell() const;
 
-  // Not on the CPU.
+  // If they `take_batches`.
   const Stage& stage() const { return *stage_; }
   const flowrun_accelerator& accelerator() const { return stage_->ability<flowrun_accelerator>(FLOWRUN_ACCELERATOR); }
 

@@ -1,6 +1,7 @@
 #include "runtime/graph/graph.hpp"
 
 #include <flowrun/canvases.h>
+#include <flowrun/device_finder.h>
 
 #include <algorithm>
 #include <array>
@@ -38,6 +39,25 @@ Value bind_run(Document& document, Variables& variables) {
   return run;
 }
 
+// The devices come before the nodes are bound, so a fault that is met here is left for then.
+const Plugin* device_finder_of(Document& document, Variables& variables, Catalog& catalog) {
+  for (Setting& chain : document.chains.items) {
+    for (Setting& node : chain.items) {
+      try {
+        Setting* enabled = node.find("enabled");
+        if (enabled != nullptr && variables.follow(*enabled).scalar == Value(false)) continue;
+        Setting& stage = *node.find("stage");
+        const std::string name = variables.follow(stage).is_text() ? variables.text(stage) : "";
+        const Plugin* plugin = name.ends_with("_trainer") ? catalog.find(name) : nullptr;
+        if (plugin != nullptr && plugin->has(FLOWRUN_DEVICE_FINDER)) return plugin;
+      } catch (const Refusal&) {
+        continue;
+      }
+    }
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 RunKeys bind_run(Document& document) {
@@ -63,12 +83,14 @@ Graph::Graph(Document document, bool data_only, const Placement& placement) : do
   catalog_ = std::make_unique<Catalog>(run_.plugin_path);
   catalog_->defaults = document_.defaults;
   catalog_->processes = placement.processes;
+  announce_to_libraries(make_budget(run_, placement), placement);  // for the trainer that the next line may load
+  const Plugin* finder = data_only ? nullptr : device_finder_of(document_, variables, *catalog_);
   try {
-    devices_ = std::make_unique<Devices>(run_.devices, run_.replicas, *catalog_, placement);
+    devices_ = std::make_unique<Devices>(run_.devices, run_.replicas, *catalog_, placement, finder);
   } catch (const Refusal& refusal) {
     throw Refusal(formatted("{}: {}", origin_of(document_, "devices").text(), refusal.what()));
   }
-  catalog_->on_device = !devices_->on_cpu();
+  catalog_->on_device = devices_->take_batches();
   budget_ = make_budget(run_, placement, int(devices_->own().size()));
   if (budget_.replicas % budget_.processes != 0) {
     refuse(origin_of(document_, "replicas"),
@@ -89,7 +111,7 @@ Graph::Graph(Document document, bool data_only, const Placement& placement) : do
 }
 
 std::string Graph::images() const {
-  return devices_->on_cpu() || !devices_->stage().plugin().has(FLOWRUN_CANVASES) ? "floats" : run_.images;
+  return !devices_->take_batches() || !devices_->stage().plugin().has(FLOWRUN_CANVASES) ? "floats" : run_.images;
 }
 
 std::string Graph::images(const GraphNode& node) const {

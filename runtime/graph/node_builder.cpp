@@ -81,6 +81,7 @@ class NodeBuilder {
     }
     Role role = Role::trainer;
     faults_.attempt([&] { role = role_of(binder_.load(stage, entry.node->id + ".stage"), *entry.node); });
+    if (role == Role::trainer) input->batcher->feeds_absent_trainer = true;
     return role != Role::batch_transform && role != Role::transform;
   }
 

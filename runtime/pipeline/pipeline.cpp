@@ -21,7 +21,7 @@ Pipeline::Pipeline(Engine& engine, const DataPath& path, const Budget& budget, C
       memory_(path.discards ? 0 : budget.memory),
       fitting_depth_(path.discards ? std::numeric_limits<std::size_t>::max() : 1),
       flow_(engine, path, work_, [this](Slice& slice) { finish(slice); }) {
-  if (path.devices == nullptr) return;
+  if (path.devices == nullptr || !path.devices->take_batches()) return;
   for (const Device& device : path.devices->own()) feeds_.push_back({DeviceUploader(*path.devices, device)});
 }
 

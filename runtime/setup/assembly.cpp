@@ -131,7 +131,7 @@ Stage& Assembly::add(const GraphNode& node, const Value& run, const Value& strea
 
   stage.spare_memory = &spare_memory_;
   stage.load.name = node.id;
-  if (!graph_.devices().on_cpu()) stage.load.accelerator = &graph_.devices().accelerator();
+  if (graph_.devices().take_batches()) stage.load.accelerator = &graph_.devices().accelerator();
   stage.warns_of_findings = node.role == Role::observer;
 
   settings.entry("node") = node.id;
@@ -140,7 +140,8 @@ Stage& Assembly::add(const GraphNode& node, const Value& run, const Value& strea
   settings.entry("memory") = graph_.budget().memory;
   settings.entry("replicas") = graph_.budget().replicas;
   settings.entry("processes") = graph_.budget().processes;
-  settings.entry("device") = graph_.devices().kind();
+  const bool stays_in_memory = node.role == Role::batcher && !graph_.devices().take_batches();
+  settings.entry("device") = stays_in_memory ? "cpu" : graph_.devices().kind();
   if (const auto capability = graph_.devices().capability()) settings.entry("capability") = *capability;
   settings.entry("images") = graph_.images();
   settings.entry("checks") = findings_.keeps_refusals;

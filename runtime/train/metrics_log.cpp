@@ -37,7 +37,8 @@ void MetricsLog::append(const contract::Report& report) {
   if (report.step <= step_) return;
   step_ = report.step;
   const std::array left_out{key_name(&StepResult::gradient_bytes), key_name(&StepResult::exchange_seconds),
-                            key_name(&StepResult::overlap_seconds), key_name(&StepResult::layers)};
+                            key_name(&StepResult::overlap_seconds), key_name(&StepResult::worker_seconds),
+                            key_name(&StepResult::layers)};
   Value line = Value::table({{"step", step_}, {"epoch", report.epoch}});
   for (const Value& part : {to_value(report.train), report.evaluation}) {
     for (const std::string& key : part.keys()) {

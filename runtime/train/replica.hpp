@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "formats/formatted.hpp"
+#include "runtime/base/worker_time.hpp"
 #include "runtime/sample/record.hpp"
 #include "runtime/setup/replica_plan.hpp"
 #include "runtime/train/timed_collective.hpp"
@@ -105,6 +106,7 @@ class OpenReplica {
       stage_.check(call(answer.receiver()), formatted("step {}", step));
     }
     auto result = from_value<contract::StepResult>(answer);
+    WorkerTime::computed += result.worker_seconds.value_or(0);
     if (result.overlap_seconds) time_.rebook(Activity::waiting, Activity::computing, *result.overlap_seconds);
     if (result.exchange_seconds) time_.rebook(Activity::computing, Activity::exchange, *result.exchange_seconds);
     return result;

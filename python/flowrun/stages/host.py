@@ -4,8 +4,8 @@ import os
 import threading
 from typing import Any
 
+from flowrun._channel import Channel
 from flowrun.errors import Error, exception_for
-from flowrun.stages.channel import Channel
 
 # These cannot depend on the values in a field, so the arrays that are being edited need not go along.
 SHALLOW = {

@@ -15,10 +15,10 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+from flowrun._channel import Channel
 from flowrun._messages import encode
 from flowrun.errors import Error
 from flowrun.stages.calls import Calls
-from flowrun.stages.channel import Channel
 from flowrun.stages.host import Host
 
 # Options of prctl.
@@ -30,12 +30,15 @@ def control_process(option: int, value: int) -> None:
     ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value))
 
 
-def failure_of(error: BaseException) -> tuple[int, str]:
-    """Its status and its message. Those that a stage raises on purpose need no traceback."""
+def failure_of(error: BaseException, plumbing: tuple[str, ...] = ()) -> tuple[int, str]:
+    """Its status and its message. Those that a stage raises on purpose need no traceback.
+
+    A traceback leaves out flowrun's own files, and those that begin with one of `plumbing`.
+    """
     if isinstance(error, Error) and error.status != Error.status:
         return error.status, str(error)
     shown = traceback.TracebackException.from_exception(error)
-    own = (str(Path(__file__).parent), "<frozen importlib")
+    own = (f"{Path(__file__).parents[1]}/", "<frozen importlib", *plumbing)
     shown.stack[:] = [frame for frame in shown.stack if not frame.filename.startswith(own)]
     if isinstance(error, Error):
         return Error.status, f"{error}\n{''.join(shown.stack.format())}".rstrip()

@@ -32,6 +32,8 @@ CLI::App& add_run_command(CLI::App& app, Options& options, const std::string& na
   command.add_option("RUN", options.run, "A run folder")->required();
   command.add_option("--checkpoint", options.checkpoint, "best, last, or a step")->capture_default_str();
   command.add_option("--chain", options.chain, "The validation chain to go by; by default the first");
+  command.add_flag("--trust", options.trust,
+                   "Execute the run's copy of its model's code, although it was trained elsewhere");
   add_overrides(command, options);
   add_json(command, options);
   return command;

@@ -56,6 +56,7 @@ struct Options {
   std::string checkpoint = "best";
   std::vector<std::string> inputs;
   std::optional<double> min_score;
+  bool trust = false;
   bool raw = false;
   bool text = false;
   std::string shard_size = "1 GiB";

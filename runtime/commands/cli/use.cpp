@@ -73,7 +73,7 @@ int eval_command(const Options& options) {
   warn_of_idle_sets(options, cut.document);
   const Graph graph(std::move(cut.document));
   graph.devices().tell();
-  StoredPlan plan(graph, cut.batcher, std::move(run.snapshot), options.run);
+  StoredPlan plan(graph, cut.batcher, std::move(run.snapshot), options.run, options.trust);
   Stage& evaluator = plan.add_evaluator();
   const std::string& chain = graph.active(Role::evaluator)[0]->chain;
   note(formatted("{}: {}, with the weights of step {}, on {}", chain,
@@ -131,7 +131,7 @@ int predict_command(const Options& options) {
   warn_of_idle_sets(options, cut.document);
   const Graph graph(std::move(cut.document));
   graph.devices().tell();
-  StoredPlan plan(graph, cut.batcher, std::move(run.snapshot), options.run);
+  StoredPlan plan(graph, cut.batcher, std::move(run.snapshot), options.run, options.trust);
   Value settings =
       Value::table({{"raw", options.raw}, {"min_score", options.min_score ? Value(*options.min_score) : Value()}});
   if (options.out) settings.entry("pictures") = fs::absolute(*options.out).string();

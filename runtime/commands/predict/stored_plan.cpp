@@ -32,7 +32,7 @@ Value keys_set_by_user(Document document, const GraphNode& node) {
 }  // namespace
 
 StoredPlan::StoredPlan(const Graph& graph, const std::string& batcher, Record snapshot,
-                       const std::filesystem::path& folder)
+                       const std::filesystem::path& folder, bool trusts)
     : ReplicaPlan(graph, {&graph.batcher(batcher)},
                   {snapshot.attributes[&contract::Snapshot::layout][&contract::GraphLayout::read_classes].texts(),
                    unpack_attachments(snapshot)}),
@@ -48,6 +48,7 @@ StoredPlan::StoredPlan(const Graph& graph, const std::string& batcher, Record sn
   run.entry(&contract::Run::predicts) = data().readers[0].reads_inputs;
   run.entry(&contract::Run::run_folder) = folder.string();
   run.entry(&contract::Run::set_by_user) = keys_set_by_user(graph.document(), trainer());
+  run.entry(&contract::Run::trusts) = trusts;
   add_trainer(run, stored()["stream"]);
   load_stage_states(*this, snapshot_);
 }

@@ -8,8 +8,9 @@ namespace flowrun::runtime {
 
 class StoredPlan : public ReplicaPlan {
  public:
-  // `folder` is the run's.
-  StoredPlan(const Graph& graph, const std::string& batcher, Record snapshot, const std::filesystem::path& folder);
+  // `folder` is the run's. Only if the user `trusts` it may a stage execute code from there.
+  StoredPlan(const Graph& graph, const std::string& batcher, Record snapshot, const std::filesystem::path& folder,
+             bool trusts);
 
   const Value& stored() const { return snapshot_.attributes; }
 

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/plugin/python/channel.hpp"
+#include "formats/channel.hpp"
 
 namespace flowrun::runtime {
 

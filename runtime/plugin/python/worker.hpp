@@ -7,7 +7,7 @@
 #include <mutex>
 #include <string>
 
-#include "runtime/plugin/python/channel.hpp"
+#include "formats/channel.hpp"
 #include "runtime/plugin/python/requests.hpp"
 
 namespace flowrun::runtime {
@@ -34,7 +34,7 @@ class Worker : public std::enable_shared_from_this<Worker> {
   void finish(int most_milliseconds) const { channel_.hang_up(most_milliseconds); }
 
  private:
-  Value exchange(const Value& message, Requests& requests, const Channel* passed);
+  Value exchange(const Value& message, Requests& requests, std::span<const int> passed);
   int reap();
 
   Channel channel_;

@@ -30,10 +30,11 @@ struct StepResult {
   std::optional<std::int64_t> gradient_bytes;  // The bytes that a replica has exchanged.
   std::optional<double> exchange_seconds;      // How long a device has waited for the exchange.
   std::optional<double> overlap_seconds;       // How long it has computed while the replica was in none of its calls.
+  std::optional<double> worker_seconds;        // The CPU time of the replica's other processes since its last result.
   std::optional<ByName<Norms>> layers;         // The norms of each layer, if the batch has `norms` set.
 
   FLOWRUN_MEMBERS(pending, loss, learning_rate, gradient_norm, accuracy, perplexity, tokens, skipped, loss_scale,
-                  gradient_bytes, exchange_seconds, overlap_seconds, layers)
+                  gradient_bytes, exchange_seconds, overlap_seconds, worker_seconds, layers)
 };
 
 }  // namespace flowrun::contract

@@ -1,4 +1,4 @@
-#include "runtime/plugin/python/channel.hpp"
+#include "formats/channel.hpp"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -13,7 +13,7 @@
 #include "formats/exact_json.hpp"
 #include "formats/formatted.hpp"
 
-namespace flowrun::runtime {
+namespace flowrun {
 namespace {
 
 // Repeats `transfer(done)` until `length` bytes are through. False at the end of the data, and for an error.
@@ -50,7 +50,7 @@ std::pair<Channel, Channel> Channel::make() {
 }
 
 // A message is its length in 8 bytes, and then JSON.
-void Channel::send(const Value& message, const Channel* passed) const {
+void Channel::send(const Value& message, std::span<const int> passed) const {
   std::string text = to_exact_json(message);
   const std::uint64_t length = text.size();
   text.insert(0, reinterpret_cast<const char*>(&length), sizeof length);
@@ -58,17 +58,22 @@ void Channel::send(const Value& message, const Channel* passed) const {
   transfer_all(text.size(), [&](std::size_t done) {
     iovec rest{&text[done], text.size() - done};
     msghdr header{.msg_iov = &rest, .msg_iovlen = 1};
-    if (passed != nullptr && done == 0) {
+    if (!passed.empty() && done == 0) {
       header.msg_control = control.data();
-      header.msg_controllen = control.size();
+      header.msg_controllen = CMSG_SPACE(passed.size_bytes());
       auto* const rights = reinterpret_cast<cmsghdr*>(control.data());
-      rights->cmsg_len = CMSG_LEN(2 * sizeof(int));
+      rights->cmsg_len = CMSG_LEN(passed.size_bytes());
       rights->cmsg_level = SOL_SOCKET;
       rights->cmsg_type = SCM_RIGHTS;
-      std::memcpy(CMSG_DATA(rights), passed->descriptors().data(), 2 * sizeof(int));
+      std::memcpy(CMSG_DATA(rights), passed.data(), passed.size_bytes());
     }
     return ::sendmsg(socket_.get(), &header, MSG_NOSIGNAL);
   });
+}
+
+bool Channel::has_message(int most_milliseconds) const {
+  pollfd other{socket_.get(), POLLIN, 0};
+  return ::poll(&other, 1, most_milliseconds) > 0;
 }
 
 bool Channel::receive_bytes(std::span<std::byte> bytes) const {
@@ -99,6 +104,8 @@ void Channel::read(std::span<std::byte> array, std::int64_t offset) const {
   if (!transfer_all(array.size(), read_rest)) throw Error("an array from Python is cut short");
 }
 
+void Channel::free_arrays() const { [[maybe_unused]] const int failed = ::ftruncate(memory_.get(), 0); }
+
 void Channel::hang_up(int most_milliseconds) const {
   ::shutdown(socket_.get(), SHUT_WR);
   pollfd other{socket_.get(), POLLRDHUP, 0};
@@ -106,4 +113,4 @@ void Channel::hang_up(int most_milliseconds) const {
   }
 }
 
-}  // namespace flowrun::runtime
+}  // namespace flowrun

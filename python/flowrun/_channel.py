@@ -1,4 +1,4 @@
-"""A worker's end of its link to the runtime. runtime/plugin/python/channel.hpp is the other."""
+"""A worker's end of its link to the runtime. formats/channel.hpp is the other."""
 
 import os
 import select
@@ -60,9 +60,9 @@ class Channel:
         """Exits if the runtime has hung up."""
         data = bytearray()
         self.passed = []
-        while len(data) < LENGTH_BYTES + int.from_bytes(data[:LENGTH_BYTES], "little"):
+        while missing := LENGTH_BYTES + int.from_bytes(data[:LENGTH_BYTES], "little") - len(data):
             try:
-                part, descriptors, _, _ = socket.recv_fds(self._socket, 1 << 16, 2)
+                part, descriptors, _, _ = socket.recv_fds(self._socket, min(missing, 1 << 16), 2)
             except ConnectionError:
                 raise SystemExit from None
             if not part:

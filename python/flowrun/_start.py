@@ -1,4 +1,4 @@
-"""The runtime runs this file, with the first of its channel's two descriptors, in a Python that may lack flowrun."""
+"""flowrun runs this file in a Python that may lack flowrun, with a module and the first of a channel's descriptors."""
 
 import os
 import sys
@@ -13,18 +13,16 @@ def main() -> None:
         sys.exit(
             f"{sys.executable} cannot run stages\n  set FLOWRUN_PYTHON to a Python of version 3.10 or later, with NumPy"
         )
-    first = int(sys.argv[1])
+    first = int(sys.argv[2])
     os.closerange(3, first)  # a lock that the runtime holds must end with the runtime
     os.closerange(first + 2, os.sysconf("SC_OPEN_MAX"))
 
     # The package beside the runtime, even if this Python has another.
-    spec = importlib.util.spec_from_file_location("flowrun", os.path.join(os.path.dirname(folder), "__init__.py"))
+    spec = importlib.util.spec_from_file_location("flowrun", os.path.join(folder, "__init__.py"))
     assert spec is not None and spec.loader is not None
     sys.modules["flowrun"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["flowrun"])
-    from flowrun.stages.worker import run
-
-    run(first, first + 1)
+    importlib.import_module(f"flowrun.{sys.argv[1]}").run(first, first + 1)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
 // One end of the link to a Python process: a socket for messages, and a file in shared memory for the arrays that they
-// refer to. The two ends take turns. python/flowrun/stages/channel.py is the other.
+// refer to. The two ends take turns at that file. python/flowrun/_channel.py is the other.
 #pragma once
 
 #include <array>
@@ -10,7 +10,7 @@
 #include <span>
 #include <utility>
 
-namespace flowrun::runtime {
+namespace flowrun {
 
 class Descriptor {
  public:
@@ -33,12 +33,14 @@ class Channel {
 
   std::array<int, 2> descriptors() const { return {socket_.get(), memory_.get()}; }
 
-  // If the other end is gone, sending does nothing, and nothing is received. `passed` goes along with the message.
-  void send(const Value& message, const Channel* passed = nullptr) const;
+  // If the other end is gone, sending does nothing, and nothing is received. Up to two descriptors may go along.
+  void send(const Value& message, std::span<const int> passed = {}) const;
+  bool has_message(int most_milliseconds) const;  // or the other end is gone
   std::optional<Value> receive() const;
 
   void write(std::span<const std::byte> array) const;
   void read(std::span<std::byte> array, std::int64_t offset) const;
+  void free_arrays() const;
 
   // Tells the other end that no message will follow, and waits for it to go.
   void hang_up(int most_milliseconds) const;
@@ -52,4 +54,4 @@ class Channel {
   Descriptor memory_;
 };
 
-}  // namespace flowrun::runtime
+}  // namespace flowrun

@@ -1,0 +1,68 @@
+"""Builds the model that `model` names, with its first weights."""
+
+from typing import Any
+
+from flowrun.stages.seeding import Seeds
+from flowrun.training.arrays import Tensors, description_of
+from flowrun.training.models import of_timm, of_torchvision, of_transformers, of_user
+from flowrun.training.models.built import Built, normalization_of
+from flowrun.training.models.weights import load_weights
+from flowrun.training.objectives import Objective, PlainObjective
+from flowrun.training.settings import Normalization, Request
+
+LIBRARIES = {"timm": of_timm.build, "torchvision": of_torchvision.build, "hf": of_transformers.build}
+
+
+def expected_normalization(built: Built, request: Request) -> Normalization | None:
+    if request.stored is not None:
+        return request.stored["normalization"]  # type: ignore[no-any-return]
+    if "image" not in request.fields:
+        return None
+    if (stated := getattr(built.model, "normalization", None)) is not None and isinstance(stated, tuple | list):
+        return normalization_of(*stated)
+    if of_torchvision.is_detector(built.model):  # it takes 0 to 1, and normalises that itself
+        return normalization_of(0, 1)
+    own = built.normalization or of_timm.normalization_of_model(built.model)
+    return ((request.weights or {}).get("normalization") or own) if own else None
+
+
+def objective_for(built: Built, request: Request, normalization: Normalization | None) -> Objective:
+    """It goes by the model's class, so a user's file may return a library's model."""
+    if of_torchvision.is_detector(built.model):
+        return of_torchvision.Detector(built.model, request, normalization)
+    if of_transformers.is_model(built.model):
+        kind = of_transformers.Detector if request.task == "detection" else of_transformers.Classifier
+        return kind(built.model, request, normalization)
+    return PlainObjective(built.model, request, normalization)
+
+
+def build_model(request: Request, weights: Tensors) -> tuple[Objective, dict[str, Any]]:
+    Seeds().use(request.key)
+    library, _, name = request.model.partition(":")
+    built = LIBRARIES[library](name, request) if library in LIBRARIES else of_user.build(request)
+    for key, tensor in built.model.state_dict().items():
+        description_of(f"the model's {key}", tensor)
+    if request.weights is not None:
+        load_weights(built, weights, request)
+    normalization = expected_normalization(built, request)
+    objective = objective_for(built, request, normalization)
+    objective.prefers_channels_last = library in LIBRARIES
+    if objective.converts and normalization is not None and request.stored is None:
+        mean, std = (", ".join(f"{level:.5g}" for level in normalization[key]) for key in ("mean", "std"))
+        built.notes.append(f"images are converted to the model's own mean [{mean}] and std [{std}]")
+    stream = {
+        "task": request.task,
+        "architecture": built.architecture,
+        "model_normalization": normalization,
+        "sources": {"model": request.model, "weights": request.start, **built.sources},
+        "attachments": built.attachments,
+        "programs": dict.fromkeys(built.programs, True),
+        "pretrained": built.pretrained,
+    }
+    return objective, {
+        "notes": built.notes,
+        "warnings": built.warnings,
+        "stream": {key: value for key, value in stream.items() if value},
+        "parameters": [key for key, _ in built.model.named_parameters()],
+        "random_parameters": built.random_parameters,
+    }

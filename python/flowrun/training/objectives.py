@@ -1,0 +1,226 @@
+"""A model together with its loss and its predictions, for each way in which models are called."""
+
+import inspect
+from typing import Any
+
+import torch
+from torch.nn import functional
+
+from flowrun.errors import Refusal
+from flowrun.training.arrays import Tensors
+from flowrun.training.batch_norm import batch_norms_of
+from flowrun.training.settings import Normalization, Request, Settings
+
+Terms = dict[str, tuple[Any, Any]]  # a sum and a count, of "loss" first, and of each figure
+
+LEVELS: Normalization = {"mean": [0, 0, 0], "std": [1, 1, 1]}
+OUTPUT_NAMES = {"classification": "logits", "regression": "values", "detection": "detections", None: "output"}
+RESULT_KEYS = {"loss", "learning_rate", "gradient_norm", "loss_scale", "skipped", "pending", "layers", "step", "epoch"}
+
+
+def tally(terms: Terms) -> torch.Tensor:
+    """A row of sum and count for each, made without waiting for the device."""
+    like = terms["loss"][0].new_empty((), dtype=torch.float64)
+    numbers = [number for pair in terms.values() for number in pair]
+    rows = [it.detach().to(like).reshape(()) if torch.is_tensor(it) else torch.full_like(like, it) for it in numbers]
+    return torch.stack(rows).view(-1, 2)
+
+
+def padded_detections(found: list[Tensors]) -> torch.Tensor:
+    """[samples, K, 6] from each image's `boxes`, `scores` and `labels`: the best first, and then rows of -1."""
+    rows = [torch.column_stack([it["boxes"].float(), it["scores"].float(), it["labels"].float()]) for it in found]
+    most = max(1, *map(len, rows))
+    ordered = [own[own[:, 4].argsort(descending=True, stable=True)] for own in rows]
+    return torch.stack([functional.pad(own, (0, 0, 0, most - len(own)), value=-1) for own in ordered])
+
+
+class Objective(torch.nn.Module):  # type: ignore[misc]
+    """What DDP wraps. `normalization` is what the model expects; without one it gets the images as they are."""
+
+    def __init__(self, model: torch.nn.Module, request: Request, normalization: Normalization | None) -> None:
+        super().__init__()
+        self.model = model
+        self.request = request
+        self.gives_mean = False  # once it has been called
+        self.prefers_channels_last = False
+        self._layout = torch.contiguous_format
+        self._still: list[torch.nn.Module] = []  # BatchNorm layers whose statistics stay as they are
+        given = request.fields.get("image", {}).get("normalization") or LEVELS
+        (mean, std), (own_mean, own_std) = (
+            torch.tensor([it["mean"], it["std"]], dtype=torch.float64) for it in (given, normalization or given)
+        )
+        self.register_buffer("scale", (std / own_std).float().view(3, 1, 1))
+        self.register_buffer("shift", ((mean - own_mean) / own_std).float().view(3, 1, 1))
+        self.converts = bool((self.scale - 1).abs().max() > 1e-5 or self.shift.abs().max() > 1e-5)
+
+    def freeze(self, settings: Settings) -> None:
+        frozen = {id(it) for name, it in self.model.named_parameters() if name not in settings.rates}
+        for parameter in self.model.parameters():
+            parameter.requires_grad_(parameter.requires_grad and id(parameter) not in frozen)
+        norms = batch_norms_of(self.model).values()
+        self._still = [norm for norm in norms if settings.batch_norm == "frozen" or id(norm.weight) in frozen]
+
+    def move(self, device: torch.device, channels_last: bool | None) -> None:
+        self.to(device)
+        if self.prefers_channels_last if channels_last is None else channels_last:
+            self._layout = torch.channels_last
+            for layer in self.model.modules():
+                if isinstance(layer, torch.nn.Conv2d):
+                    layer.to(memory_format=self._layout)
+
+    def train(self, mode: bool = True) -> "Objective":
+        super().train(mode)
+        for norm in self._still:
+            norm.eval()
+        return self
+
+    def compiled_part(self) -> torch.nn.Module:
+        return self.model
+
+    def prepared(self, batch: Tensors) -> Tensors:
+        """With float32 images of [samples, 3, height, width], on the model's scale."""
+        if (images := batch.get("image")) is None:
+            return batch
+        if images.shape[3] == 3 and (images.shape[1] != 3 or self.request.fields["image"].get("channels_last")):
+            images = images.permute(0, 3, 1, 2)
+        images = images.to(torch.float32, memory_format=self._layout).contiguous(memory_format=self._layout)
+        return {**batch, "image": (images * self.scale).add_(self.shift) if self.converts else images}
+
+    def forward(self, batch: Tensors | None) -> Terms:
+        """Without a batch, its loss only makes the replica take part in the exchange."""
+        terms: Terms = {"loss": (0, 0)} if batch is None else self.terms(self.prepared(batch))
+        total, count = terms["loss"]
+        if not (torch.is_tensor(total) and total.requires_grad):
+            trained = next(parameter for parameter in self.model.parameters() if parameter.requires_grad)
+            terms["loss"] = (total + trained.flatten()[:0].sum(), count)
+        return terms
+
+    def predict(self, batch: Tensors, with_loss: bool) -> tuple[Tensors, Terms | None]:
+        return self.outputs(self.prepared(batch), with_loss)
+
+    def terms(self, batch: Tensors) -> Terms:
+        raise NotImplementedError
+
+    def outputs(self, batch: Tensors, with_loss: bool) -> tuple[Tensors, Terms | None]:
+        raise NotImplementedError
+
+
+class WatchedBatch(dict[str, torch.Tensor]):
+    """It notes which fields a model's own loss takes."""
+
+    def __init__(self, batch: Tensors) -> None:
+        super().__init__(batch)
+        self.taken: set[str] = set()
+
+    def __getitem__(self, name: str) -> torch.Tensor:
+        self.taken.add(name)
+        if name not in self:
+            raise Refusal(f'the model asks for the field "{name}"\n  the batch has: {", ".join(self)}')
+        return super().__getitem__(name)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+
+class PlainObjective(Objective):
+    """For a model that maps its input to outputs. It may have the methods `loss`, `metrics` and `predictions`."""
+
+    def __init__(self, model: torch.nn.Module, request: Request, normalization: Normalization | None) -> None:
+        super().__init__(model, request, normalization)
+        self._own = {name for name in ("loss", "metrics", "predictions") if self._has_method(name)}
+        needed = {"detection": {"loss", "predictions"}, None: {"loss"}}.get(request.task, set()) - self._own
+        if needed:
+            data = "boxes" if request.task else "neither labels nor targets"
+            raise Refusal(
+                f"the data has {data}, and {request.model} has no method `{'` or `'.join(sorted(needed))}`\n"
+                f"  {'choose a detector, or ' * bool(request.task)}add what docs/pytorch.md shows"
+            )
+        if request.label_smoothing > 0 and ("loss" in self._own or request.task != "classification"):
+            raise Refusal("`label_smoothing` is for the loss that flowrun gives a classifier\n  remove it")
+
+    def _has_method(self, name: str) -> bool:
+        found = getattr(self.model, name, None)
+        if found is None or inspect.ismethod(found):
+            return found is not None
+        raise Refusal(
+            f"the model's `{name}` is a {type(found).__name__}\n"
+            f"  give it another name, and call it from a method `{name}`"
+        )
+
+    def _call(self, batch: Tensors) -> Any:
+        return self.model(batch.get("image", batch.get("input", batch)))
+
+    def _table(self, outputs: Any, samples: int) -> torch.Tensor:
+        """The logits, or the values, checked so that nothing is broadcast."""
+        outputs, wanted = getattr(outputs, "logits", outputs), (samples, self.request.outputs())
+        shape = tuple(outputs.shape) if torch.is_tensor(outputs) else None
+        if shape == wanted or (shape == (samples,) and wanted[1] == 1):
+            return outputs.float().view(wanted)
+        found = f"a {type(outputs).__name__}" if shape is None else list(shape)
+        raise Refusal(
+            f"for {samples} samples the model gives {found}, and the data needs {list(wanted)}\n"
+            f"  give its last layer {wanted[1]} outputs, or give it the methods `loss` and `predictions`"
+        )
+
+    def _pair(self, name: str, given: Any, samples: int) -> tuple[Any, Any]:
+        if isinstance(given, tuple) and len(given) == 2 and all(getattr(it, "ndim", 0) == 0 for it in given):
+            return given[0], given[1]
+        if torch.is_tensor(given) and given.shape == (samples,):
+            return given.float().sum(), samples
+        if isinstance(given, float | int) or getattr(given, "ndim", None) == 0:
+            self.gives_mean = self.gives_mean or name == "loss"
+            return (given.float() if torch.is_tensor(given) else given) * samples, samples
+        found = list(given.shape) if torch.is_tensor(given) else f"a {type(given).__name__}"
+        raise Refusal(f"the model's {name} is {found}\n  return a mean, a value for each sample, or a sum and a count")
+
+    def _terms(self, outputs: Any, batch: Tensors) -> Terms:
+        samples = len(next(iter(batch.values())))
+        terms = (
+            self._own_loss(outputs, batch, samples) if "loss" in self._own else self._task_loss(outputs, batch, samples)
+        )
+        with torch.no_grad():
+            metrics = self.model.metrics(outputs, WatchedBatch(batch)) if "metrics" in self._own else {}
+            for name in metrics.keys() & RESULT_KEYS:
+                raise Refusal(f'the model has a metric "{name}", as every step does\n  give it another name')
+            return terms | {name: self._pair(name, given, samples) for name, given in metrics.items()}
+
+    def _own_loss(self, outputs: Any, batch: Tensors, samples: int) -> Terms:
+        watched = WatchedBatch(batch)
+        pair = self._pair("loss", self.model.loss(outputs, watched), samples)
+        if "mixed_labels" in batch and "labels" in watched.taken and {"mixed_labels", "mixed_share"} - watched.taken:
+            raise Refusal(
+                "the samples are mixed, and the model's loss takes only their `labels`, which are wrong alone\n  weigh "
+                "each sample's loss for `labels` by 1 - `mixed_share`, and that for `mixed_labels` by `mixed_share`"
+            )
+        if self.training and torch.is_grad_enabled() and not torch.is_tensor(pair[0]):
+            raise Refusal("the model's loss is a plain number, which has no gradient\n  return it without `item`")
+        return {"loss": (torch.as_tensor(pair[0]), pair[1])}
+
+    def _task_loss(self, outputs: Any, batch: Tensors, samples: int) -> Terms:
+        table = self._table(outputs, samples)
+        if self.request.task == "regression":
+            return {"loss": ((table - batch["targets"].view(table.shape)).square().sum(), table.numel())}
+
+        def against(labels: torch.Tensor) -> torch.Tensor:
+            smoothing = self.request.label_smoothing * self.training
+            losses = functional.cross_entropy(table, labels, reduction="none", label_smoothing=smoothing)
+            return torch.stack([losses, table.argmax(1) == labels])
+
+        both = against(batch["labels"])
+        if "mixed_labels" in batch:
+            both = both.lerp(against(batch["mixed_labels"]), batch["mixed_share"])
+        loss, hits = both.sum(1)
+        return {"loss": (loss, samples), "top1": (hits.detach(), samples)}
+
+    def terms(self, batch: Tensors) -> Terms:
+        return self._terms(self._call(batch), batch)
+
+    def outputs(self, batch: Tensors, with_loss: bool) -> tuple[Tensors, Terms | None]:
+        outputs, task = self._call(batch), self.request.task
+        found = self.model.predictions(outputs) if "predictions" in self._own else outputs
+        if task == "detection":
+            found = padded_detections(found)
+        elif task is not None:
+            found = self._table(found, len(next(iter(batch.values()))))
+        named = {OUTPUT_NAMES[task]: found} if torch.is_tensor(found) else found if isinstance(found, dict) else {}
+        return named, self._terms(outputs, batch) if with_loss else None
