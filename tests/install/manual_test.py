@@ -99,7 +99,11 @@ class Manual(ShellCase):
                     (self.folder / "g.toml").write_text(text)
                     self.shell(f"flowrun dump g.toml --out {number}")
                     continue
-                places = {"trainer": ("trainer", {}), "pack_reader": ("voc_reader", {})}
+                places = {
+                    "trainer": ("trainer", {}),
+                    "pytorch_trainer": ("trainer", {}),
+                    "pack_reader": ("voc_reader", {}),
+                }
                 sets = [f"train.trainer.{key}={as_toml(value)}" for key, value in table.items() if key != "train"]
                 for node in table.get("train", []):
                     name, place = places.get(node["stage"], (node["stage"], {"after": "all_reduce"}))

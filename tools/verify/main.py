@@ -20,6 +20,7 @@ import detectors
 import drop_in
 import languages
 import learning
+import pytorch_models
 import translated_transforms
 from workshop import ROOT, Workshop
 
@@ -45,6 +46,8 @@ SLOW: dict[str, Callable[[Workshop], None]] = {
     "regression": learning.regression,
     "flowers": learning.flowers,
     "dataloader": drop_in.fine_tune,
+    "both_trainers": pytorch_models.both_trainers,
+    **{f"overfit_{name}": partial(pytorch_models.overfit, name=name) for name in pytorch_models.MODELS},
     "bccd": learning.bccd,
     "overfit": learning.overfit,
     "overfit_vgg": learning.overfit_vgg,

@@ -75,15 +75,17 @@ Value RemoteReplica::train(Sample& batch, std::int64_t step) {
                                     {"ema_decay", recipe_.ema_decay_at(step)}}),
                       arrays_of(batch));
   in_calls_ += Clock::now() - start;
-  if (!attributes[&contract::Batch::trace].flag()) {
-    ++unanswered_;
+  ++unanswered_;
+  // The first step may take minutes to compile, which the host must not count for the second.
+  if (std::exchange(is_warm_, true) && !attributes[&contract::Batch::trace].flag()) {
     return to_value(StepResult{.pending = true});
   }
-  receive_all_steps();
-  return receive_step(&batch);
+  receive_steps(1, &batch);
+  throw_failure();
+  return collect();
 }
 
-Value RemoteReplica::receive_step(Sample* batch) try {
+Value RemoteReplica::receive_step(Sample* batch) {
   const Clock::time_point start = Clock::now();
   const Value answer = python_->receive(batch, has_failed_.get());
   const std::chrono::duration<double> seen = std::exchange(in_calls_, {}) + (Clock::now() - start);
@@ -93,46 +95,47 @@ Value RemoteReplica::receive_step(Sample* batch) try {
     recipe_.node.report({"step_not_finite", Action::skipped, "", 0, answer["fault"].text()});
   }
   return result;
-} catch (const PeerFailure&) {
-  throw;
-} catch (const std::exception&) {
-  *has_failed_ = true;
-  throw;
 }
 
 // A failure is kept for `collect`, so that the host names the right step.
-void RemoteReplica::receive_all_steps() {
+void RemoteReplica::receive_steps(int count, Sample* batch) {
   try {
-    for (; unanswered_ > 0 && !failure_; --unanswered_) results_.push_back(receive_step(nullptr));
+    for (; count > 0 && !failure_; --count, --unanswered_) results_.push_back(receive_step(batch));
+  } catch (const PeerFailure&) {
+    failure_ = std::current_exception();
+    is_failure_own_ = false;
   } catch (const std::exception&) {
     failure_ = std::current_exception();
+    *has_failed_ = true;
   }
 }
 
-Value RemoteReplica::collect() try {
+// The run reports the first failure, which should be the cause.
+void RemoteReplica::throw_failure() const {
+  if (!is_failure_own_) std::this_thread::sleep_for(std::chrono::seconds(1));
+  if (failure_) std::rethrow_exception(failure_);
+}
+
+Value RemoteReplica::collect() {
   if (results_.empty()) {
-    if (failure_) std::rethrow_exception(failure_);
-    --unanswered_;
-    return receive_step(nullptr);
+    receive_steps(1);
+    throw_failure();
   }
   Value result = std::move(results_.front());
   results_.pop_front();
   return result;
-} catch (const PeerFailure&) {
-  std::this_thread::sleep_for(std::chrono::seconds(1));  // the run reports the first failure, which should be the cause
-  throw;
 }
 
 void RemoteReplica::settle() {
-  receive_all_steps();
+  receive_steps(unanswered_);
   if (failure_) return;
   python_->send_batch("settle", Value::table(), {});
   python_->receive(nullptr, has_failed_.get());
 }
 
 void RemoteReplica::evaluate(Sample& batch) {
-  receive_all_steps();
-  if (failure_) std::rethrow_exception(failure_);
+  receive_steps(unanswered_);
+  throw_failure();
   python_->send_batch("evaluate", Value::table({{"attributes", batch.attributes()}}), arrays_of(batch));
   const Value attributes = python_->receive(&batch);
   for (const std::string& key : attributes.keys()) batch.set_attribute(key, attributes[key]);
@@ -140,7 +143,7 @@ void RemoteReplica::evaluate(Sample& batch) {
 
 // The host drops the snapshot of a step that has failed.
 void RemoteReplica::save(Sample& snapshot) {
-  receive_all_steps();
+  receive_steps(unanswered_);
   if (failure_) return;
   const Value attributes = python_->call("save", Value::table(), {}, &snapshot);
   for (const std::string& key : attributes.keys()) snapshot.set_attribute(key, attributes[key]);

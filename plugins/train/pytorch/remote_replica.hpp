@@ -30,7 +30,8 @@ class RemoteReplica {
 
   Value meet_the_others();
   Value receive_step(Sample* batch);
-  void receive_all_steps();
+  void receive_steps(int count, Sample* batch = nullptr);
+  void throw_failure() const;
 
   const TorchRecipe& recipe_;
   Replica replica_;
@@ -39,6 +40,8 @@ class RemoteReplica {
   int unanswered_ = 0;          // steps
   std::deque<Value> results_;   // not yet collected
   std::exception_ptr failure_;  // of the step after those
+  bool is_failure_own_ = true;
+  bool is_warm_ = false;
   Clock::duration in_calls_{};  // since the last result
 };
 
