@@ -16,10 +16,19 @@ T = TypeVar("T")
 LOOPBACK = "127.0.0.1"
 
 
+def own_address() -> str:
+    """MASTER_ADDR, unless that is unset or another machine's."""
+    with contextlib.suppress(KeyError, OSError), socket.create_server((os.environ["MASTER_ADDR"], 0)) as trial:
+        if (address := trial.getsockname()[0]) == LOOPBACK:
+            return LOOPBACK
+        if address != "0.0.0.0":
+            return os.environ["MASTER_ADDR"]
+    return socket.gethostname()
+
+
 def offer_meeting(on_one_host: bool) -> tuple[distributed.TCPStore, dict[str, Any]]:
     """For the first replica: a store on a free port, and where the others find it."""
-    host = LOOPBACK if on_one_host else os.environ.get("MASTER_ADDR") or socket.gethostname()
-    host = LOOPBACK if host == "localhost" else host
+    host = LOOPBACK if on_one_host else own_address()
     listener = socket.create_server((LOOPBACK if host == LOOPBACK else "", 0))
     port = listener.getsockname()[1]
     store = distributed.TCPStore(LOOPBACK, port, None, True, wait_for_workers=False, master_listen_fd=listener.detach())
