@@ -214,11 +214,11 @@ class Models(ModelCase):
 
     @slow
     def test_torchvisions_models_have_the_pretrained_layers_and_a_new_head_without_a_download(self):
-        stored = {"architecture": {"as_pretrained": True}, "normalization": {"mean": [0] * 3, "std": [255] * 3}}
+        stored = {"architecture": {"start": "file"}, "normalization": {"mean": [0] * 3, "std": [255] * 3}}
         for name in ("retinanet_resnet50_fpn", "fasterrcnn_mobilenet_v3_large_fpn", "fcos_resnet50_fpn"):
             with self.subTest(name):
                 objective = build_model(self.request(f"torchvision:{name}", "detection", stored=stored), {})[0]
-                self.assertIn("FrozenBatchNorm2d", str(objective.model))
+                self.assertRegex(str(objective.model), r"FrozenBatchNorm2d[(]\d+, eps=1e-05")
                 self.detect(build_model(self.request(f"torchvision:{name}", "detection"), {})[0])
         self.detect(
             build_model(self.request("torchvision:ssdlite320_mobilenet_v3_large", "detection", stored=stored), {})[0]

@@ -29,7 +29,8 @@ MODELS = {
     "retinanet": (f"model='torchvision:retinanet_resnet50_fpn', {BACKBONE}", 96, 50),
     "faster_rcnn": (f"model='torchvision:fasterrcnn_resnet50_fpn', {BACKBONE}, arguments={{{FEWER_REGIONS}}}", 96, 50),
     "detr": (
-        "model='hf:facebook/detr-resnet-50', freeze=['model.backbone'], clip_norm=0.1, optimizer={learning_rate=1e-4}",
+        "model='hf:facebook/detr-resnet-50', freeze=['model.backbone'], clip_norm=0.1, arguments={dropout=0.0}, "
+        "optimizer={learning_rate=1e-4, learning_rates={class_labels_classifier=1e-2}}",
         160,
         50,
     ),

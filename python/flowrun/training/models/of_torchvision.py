@@ -37,10 +37,10 @@ def build(name: str, request: Request) -> Built:
 
     # With weights a builder makes other layers, such as frozen BatchNorm. So it is told of them even if they come from
     # a checkpoint, and is only kept from fetching them.
-    architecture = request.architecture({"as_pretrained": request.start != "random"})
+    architecture = request.architecture({"start": request.start})
     with fetching(request):
         weights = models.get_model_weights(name)[arguments.pop("weights", "DEFAULT")]
-        if not architecture["as_pretrained"]:
+        if architecture["start"] == "random":
             model, new = without_weights(), []
         else:
             with contextlib.ExitStack() as patches:
@@ -49,6 +49,9 @@ def build(name: str, request: Request) -> Built:
                     patches.enter_context(mock.patch.object(torch.nn.Module, "load_state_dict"))
                 model = models.get_model(name, weights=weights, **arguments)
             new = take_head(model, without_weights()) if detects else renew_last_layer(model, outputs)
+    for layer in model.modules() if architecture["start"] == "file" else ():
+        if getattr(layer, "eps", None) == 0:  # as some published weights need it; others have variances of 0
+            layer.eps = 1e-5
     built = Built(model, architecture=architecture)
     if not detects:
         built.normalization = normalization_of(weights.transforms().mean, weights.transforms().std)
