@@ -136,6 +136,7 @@ kernel_library(flowrun_addition SOURCES reduce/addition.cpp)
 builtin_stage(shared_memory SOURCES reduce/communicator.cpp reduce/shared_memory.cpp LIBRARIES flowrun_addition)
 builtin_stage(mpi SOURCES reduce/mpi.cpp reduce/mpi_route.cpp LIBRARIES MPI::MPI_C)
 target_compile_definitions(mpi_stage PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+builtin_stage(tcp SOURCES reduce/tcp.cpp reduce/tcp_meeting.cpp reduce/tcp_socket.cpp reduce/torchrun_store.cpp)
 
 stage_library(flowrun_metrics SOURCES tasks/detection/average_precision.cpp tasks/detection/coco_precision.cpp)
 builtin_stages(flowrun_drawing_stages

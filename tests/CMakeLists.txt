@@ -13,7 +13,7 @@ add_custom_target(fixtures)
 compile_together(fixture_objects
   STAGES fixtures/batch_probe.cpp fixtures/culprit.cpp fixtures/negative.cpp fixtures/numbers.cpp fixtures/oddities.cpp
          fixtures/probe.cpp fixtures/replay.cpp fixtures/sluggard.cpp fixtures/step_counter.cpp fixtures/table_watch.cpp
-         fixtures/tallied_sums.cpp fixtures/tally.cpp)
+         fixtures/tallied_sums.cpp fixtures/tally.cpp fixtures/two_lanes.cpp)
 foreach(name ${fixture_objects_stages})
   flowrun_add_stage(${name} LIBRARIES fixture_objects DIRECTORY "${fixture_folder}")
   add_dependencies(fixtures ${name}_stage)
@@ -108,7 +108,7 @@ add_tests(cli_tests
   SOURCES cli/commands_test.cpp cli/plugins_test.cpp cli/checkpoint_test.cpp cli/cluster_test.cpp
           cli/defaults_test.cpp cli/diagnosis_test.cpp cli/findings_test.cpp cli/mixing_test.cpp cli/report_test.cpp
           cli/run_folder_test.cpp cli/scores_test.cpp
-          cli/mpirun_stop_test.cpp)
+          cli/mpirun_stop_test.cpp cli/tcp_test.cpp)
 
 add_tests(folder_tests
   SOURCES cli/check_test.cpp cli/init_test.cpp cli/limits_test.cpp cli/splits_test.cpp plugins/coco_reader_test.cpp

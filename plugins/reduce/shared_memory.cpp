@@ -12,8 +12,8 @@ class SharedMemory {
  public:
   static void describe(Schema& schema) {
     schema.summary(
-        "A transport for tensors in main memory: shared memory within a process, and MPI between processes. Sums run "
-        "in the order of the ranks, so they are repeatable.");
+        "A transport for tensors in main memory: shared memory within a process, and MPI or TCP between processes. "
+        "Sums run in the order of the ranks, so they are repeatable.");
   }
 
   void setup(Setup& setup) {

@@ -9,12 +9,15 @@
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
 #include "runtime/base/status.hpp"
-#include "runtime/cluster/launcher.hpp"
+#include "runtime/cluster/meeting.hpp"
 #include "runtime/cluster/wire.hpp"
+#include "runtime/plugin/stand_in.hpp"
 #include "runtime/setup/identity.hpp"
 
 namespace flowrun::runtime {
 namespace {
+
+constexpr const char* without_mpi = "to do without MPI, set MASTER_ADDR to the name of the first node";
 
 Value host_and_cores() {
   std::array<char, 256> host{};
@@ -33,16 +36,33 @@ Value host_and_cores() {
 Cluster::Cluster() {
   const std::optional<Launcher> launcher = find_launcher();
   if (!launcher) return;
-  stage_ = create_with_defaults("mpi", catalog_, findings_);
+  stage_ = create_joiner(*launcher);
   placement_.processes = {&stage_->ability<flowrun_processes>(FLOWRUN_PROCESSES), stage_->instance()};
   if (const int tasks = launcher->tasks.value_or(count()); tasks != count()) {
     throw Refusal(formatted(
         "the launcher has started {} tasks ({}), but MPI joins {}, so each would train by itself\n"
-        "  use `srun --mpi=pmix`, or the mpirun of the MPI that flowrun was built with; for one process, unset {}",
-        tasks, launcher->variable, count(), launcher->variable));
+        "  use `srun --mpi=pmix`, or the mpirun of the MPI that flowrun was built with; for one process, unset {}{}",
+        tasks, launcher->variable, count(), launcher->variable,
+        launcher->kind == Launcher::Kind::srun ? formatted("\n  {}", without_mpi) : ""));
   }
   placement_.share = [this](const Value& own) { return share(own); };
   find_neighbours();
+}
+
+// MPI comes first where the launcher has prepared for it, since it may know a faster network.
+std::unique_ptr<Stage> Cluster::create_joiner(const Launcher& launcher) {
+  const auto lacks_mpi = [&] { return catalog_.load("mpi").has(stand_in_ability); };
+  if (launcher.kind != Launcher::Kind::mpirun && (!launcher.offers_pmix || lacks_mpi())) {
+    if (const std::optional<Value> meeting = find_meeting(launcher)) {
+      return std::make_unique<Stage>(catalog_.load("tcp"), *meeting, "tcp", catalog_, findings_);
+    }
+  }
+  try {
+    return create_with_defaults("mpi", catalog_, findings_);
+  } catch (const Refusal& refusal) {
+    if (launcher.kind != Launcher::Kind::srun) throw;
+    throw Refusal(formatted("{}\n  {}", refusal.what(), without_mpi));
+  }
 }
 
 void Cluster::find_neighbours() {

@@ -1,5 +1,5 @@
-// The processes of a run, and what the host itself exchanges among them. Without a launcher there is one, and MPI is
-// never loaded.
+// The processes of a run, and what the host itself exchanges among them. Without a launcher there is one, and no
+// plugin is loaded to join them.
 #pragma once
 
 #include <exception>
@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/base/budget.hpp"
+#include "runtime/cluster/launcher.hpp"
 #include "runtime/plugin/stage.hpp"
 #include "runtime/sample/record.hpp"
 
@@ -15,7 +16,7 @@ namespace flowrun::runtime {
 
 class Cluster {
  public:
-  // Refuses a launcher whose number of tasks is not MPI's.
+  // Refuses a launch whose tasks neither MPI nor TCP joins.
   Cluster();
   Cluster(const Cluster&) = delete;
   Cluster& operator=(const Cluster&) = delete;
@@ -49,6 +50,7 @@ class Cluster {
   // `is_for(from, to)` says who sends to whom. The answer goes by rank.
   template <class IsFor>
   std::vector<std::string> send(std::string message, const IsFor& is_for) const;
+  std::unique_ptr<Stage> create_joiner(const Launcher& launcher);
   void find_neighbours();
 
   Catalog catalog_;

@@ -3,39 +3,53 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <fstream>
 
-#include "formats/formatted.hpp"
+#include "runtime/cluster/environment.hpp"
 
 namespace flowrun::runtime {
+namespace {
 
+bool is_set(const char* variable) { return !text_in(variable).empty(); }
+
+int tasks_in(const char* variable) { return int(std::strtol(text_in(variable).c_str(), nullptr, 10)); }
+
+bool has_rank() { return is_set("RANK") && is_set("WORLD_SIZE"); }
+
+}  // namespace
+
+// The innermost launcher counts: mpirun may start torchrun, and srun either of them. A RANK that is not torchrun's
+// comes last, since a container may have it from its own start.
 std::optional<Launcher> find_launcher() {
-  // Open MPI, MPICH and its kin, and srun. Slurm's comes last, since mpirun starts its daemons with srun. SLURM_NTASKS
-  // would not do: a batch script has it too, and is one process.
-  for (const char* variable : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-    const char* value = std::getenv(variable);
-    if (value == nullptr) continue;
-    const auto tasks = int(std::strtol(value, nullptr, 10));
-    return tasks > 1 ? std::optional(Launcher{variable, tasks}) : std::nullopt;
-  }
-  return std::getenv("PMIX_RANK") != nullptr ? std::optional(Launcher{"PMIX_RANK", {}}) : std::nullopt;
+  using Kind = Launcher::Kind;
+  const auto if_several = [](Kind kind, const char* variable) -> std::optional<Launcher> {
+    if (tasks_in(variable) <= 1) return std::nullopt;
+    return Launcher{kind, variable, tasks_in(variable), kind != Kind::torchrun && is_set("PMIX_RANK")};
+  };
+  if (has_rank() && is_set("TORCHELASTIC_RUN_ID")) return if_several(Kind::torchrun, "WORLD_SIZE");
+  if (is_set("OMPI_COMM_WORLD_SIZE")) return if_several(Kind::mpirun, "OMPI_COMM_WORLD_SIZE");
+  // SLURM_NTASKS would not do: a batch script has it too, and is one process.
+  const char* const of_srun = "SLURM_STEP_NUM_TASKS";
+  // Of MPICH and its kin, or of `srun --mpi=pmi2`.
+  if (is_set("PMI_SIZE") && tasks_in("PMI_SIZE") != tasks_in(of_srun)) return if_several(Kind::mpirun, "PMI_SIZE");
+  if (tasks_in(of_srun) > 1) return if_several(Kind::srun, of_srun);
+  if (is_set("PMIX_RANK") && !is_set(of_srun)) return Launcher{Kind::mpirun, "PMIX_RANK", {}, true};
+  return has_rank() ? if_several(Kind::torchrun, "WORLD_SIZE") : std::nullopt;
+}
+
+void drop_inherited_rank() {
+  if (!has_rank()) return;
+  if (is_set("TORCHELASTIC_RUN_ID") && !Ancestor{::getppid()}.shares({"TORCHELASTIC_RUN_ID"})) return;
+  ::setenv("RANK", "0", 1);
+  ::setenv("WORLD_SIZE", "1", 1);
 }
 
 std::optional<Mpirun> find_mpirun() {
-  if (std::getenv("OMPI_COMM_WORLD_SIZE") == nullptr) return std::nullopt;
-  for (pid_t id = ::getppid(); id > 0;) {
-    // "ID (NAME) STATE PARENT ...", where the name may hold brackets too.
-    std::string line;
-    std::getline(std::ifstream(formatted("/proc/{}/stat", id)), line);
-    const std::size_t begin = line.find('(') + 1;
-    const std::size_t end = line.rfind(") ");
-    if (end == std::string::npos || end + 4 >= line.size()) break;
-    const std::string name = line.substr(begin, end - begin);
+  if (!is_set("OMPI_COMM_WORLD_SIZE")) return std::nullopt;
+  for (const auto& [id, name] : ancestors()) {
     if (name == "prted" || name == "orted") return Mpirun{id, true};
     if (name == "prterun" || name == "orterun" || name.starts_with("mpirun") || name.starts_with("mpiexec")) {
       return Mpirun{id, false};
     }
-    id = pid_t(std::strtol(&line[end + 4], nullptr, 10));
   }
   return std::nullopt;
 }

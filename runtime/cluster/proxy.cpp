@@ -5,7 +5,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <charconv>
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
@@ -14,6 +13,7 @@
 #include <system_error>
 
 #include "formats/formatted.hpp"
+#include "runtime/cluster/environment.hpp"
 #include "runtime/cluster/launcher.hpp"
 
 namespace flowrun::runtime {
@@ -22,17 +22,6 @@ namespace {
 // For the handler of the proxy's end.
 timer_t kill_timer;
 itimerspec kill_delay{};
-
-// In seconds.
-int grace_period() {
-  const char* variable = std::getenv("FLOWRUN_GRACE_PERIOD");
-  if (variable == nullptr) return 300;
-  const std::string_view text = variable;
-  int seconds = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
-  if (error == std::errc() && end == text.data() + text.size() && seconds >= 0) return seconds;
-  throw Refusal(formatted("FLOWRUN_GRACE_PERIOD is \"{}\"\n  give a whole number of seconds, or unset it", text));
-}
 
 void on_end_of_proxy(int /*number*/) {
   ::timer_settime(kill_timer, 0, &kill_delay, nullptr);
@@ -94,7 +83,7 @@ void stop_with_proxy(pid_t proxy, int grace_seconds) {
 void start_proxy() {
   const std::optional<Mpirun> mpirun = find_mpirun();
   if (!mpirun) return;
-  const int grace_seconds = grace_period();
+  const int grace_seconds = seconds_in("FLOWRUN_GRACE_PERIOD").value_or(300);
   if (grace_seconds == 0) return;
   sigset_t awaited{};
   sigset_t before{};

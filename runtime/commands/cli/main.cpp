@@ -27,6 +27,7 @@ void keep_freed_memory() {
 int dispatch(std::vector<std::string> arguments) {
   const std::optional<Options> options = parse_options(std::move(arguments));
   if (!options) return 0;
+  if (options->command != "run") drop_inherited_rank();
   const std::optional<Launcher> launcher = find_launcher();
   if (launcher && launcher->tasks &&
       (options->command == "pack" || options->command == "dump" || options->command == "preview" ||
