@@ -158,7 +158,8 @@ stage_library(flowrun_hub
               SOURCES train/weights/back_off.cpp train/weights/contents.cpp train/weights/download.cpp
                       train/weights/hub.cpp train/weights/shared_classes.cpp train/weights/source.cpp
               LIBRARIES flowrun_checkpoint flowrun_pth CURL::libcurl OpenSSL::Crypto)
-stage_library(flowrun_recipe SOURCES train/precision.cpp train/rates.cpp train/settings.cpp LIBRARIES flowrun_hub)
+stage_library(flowrun_recipe SOURCES train/depths.cpp train/precision.cpp train/rates.cpp train/settings.cpp
+              LIBRARIES flowrun_hub)
 
 if(FLOWRUN_WITH_CUDA)
   # Apart from their libraries, so that the tests can link them to a simulation as well.

@@ -79,9 +79,9 @@ add_tests(plugin_tests
 # Of the libraries that stages are made of.
 add_tests(library_tests
   SOURCES plugins/arena_test.cpp plugins/baseline_jpeg_test.cpp plugins/bleu_test.cpp plugins/search_test.cpp
-          plugins/survey_test.cpp plugins/symptoms_test.cpp
+          plugins/rates_test.cpp plugins/survey_test.cpp plugins/symptoms_test.cpp
   LIBRARIES flowrun::harness flowrun_arena flowrun_baseline_jpeg flowrun_read flowrun_search flowrun_text
-            flowrun_symptoms opencv_imgcodecs opencv_imgproc)
+            flowrun_recipe flowrun_symptoms opencv_imgcodecs opencv_imgproc)
 
 add_tests(input_tests
   SOURCES formats/pth_test.cpp plugins/folder_reader_test.cpp plugins/hub_test.cpp plugins/mat_reader_test.cpp

@@ -1,20 +1,23 @@
 #include "plugins/train/optimizer.hpp"
 
 #include "formats/formatted.hpp"
-#include "plugins/train/patterns.hpp"
+#include "plugins/train/rates.hpp"
 #include "plugins/train/tensors.hpp"
 
 namespace flowrun::train {
 
-Optimizer::Optimizer(OptimizerSettings settings, const NamedTensors& parameters, const NamedTensors& tables)
+Optimizer::Optimizer(OptimizerSettings settings, const std::vector<std::string>& names, const NamedTensors& parameters,
+                     const NamedTensors& tables)
     : settings_(std::move(settings)) {
+  const double decay = settings_.weight_decay.value_or(settings_.type == "adamw" ? 0.01 : 0);
+  for (const auto& [name, own] : rates_of(settings_, names)) rates_[name] = {own.learning_rate, own.decays ? decay : 0};
   std::int64_t total = 0;
   for (const auto& [name, parameter] : parameters) total += parameter.numel();
   const NamedTensors& some = parameters.empty() ? tables : parameters;
   flat_ = at::zeros({total}, some.empty() ? at::Device(at::kCPU) : some[0].second.device());
   std::int64_t offset = 0;
   for (const auto& [name, parameter] : parameters) {
-    Group& group = groups_[rates_of(name)];
+    Group& group = groups_[rates_.at(name)];
     join(group, name, parameter);
     // The fused kernels walk memory, so a gradient and its state have the strides of their parameter.
     group.gradients.push_back(parameter.mutable_grad() =
@@ -22,14 +25,6 @@ Optimizer::Optimizer(OptimizerSettings settings, const NamedTensors& parameters,
     offset += parameter.numel();
   }
   for (const auto& [name, table] : tables) join(tables_[name], name, table);
-}
-
-Optimizer::Rates Optimizer::rates_of(const std::string& name) const {
-  double rate = settings_.learning_rate;
-  for (const auto& [pattern, own] : settings_.learning_rates) rate = matches(pattern, name) ? own : rate;
-  return {rate, selects(settings_.no_decay, name)
-                    ? 0
-                    : settings_.weight_decay.value_or(settings_.type == "adamw" ? 0.01 : 0)};
 }
 
 void Optimizer::join(Group& group, const std::string& name, const at::Tensor& parameter) const {
@@ -55,7 +50,7 @@ void Optimizer::step_rows(const TableRows& rows, double factor, const std::optio
   const Group& whole = tables_.at(rows.name);
   Group part{.parameters = {whole.parameters[0].index_select(0, rows.indexes)}, .gradients = {rows.gradient}};
   for (const auto& [kind, tensors] : whole.state) part.state[kind] = {tensors[0].index_select(0, rows.indexes)};
-  const auto [rate, decay] = rates_of(rows.name);
+  const auto [rate, decay] = rates_.at(rows.name);
   step(part, rate * factor, decay, faulty);
   whole.parameters[0].index_copy_(0, rows.indexes, part.parameters[0]);
   for (const auto& [kind, tensors] : whole.state) tensors[0].index_copy_(0, rows.indexes, part.state[kind][0]);

@@ -27,8 +27,9 @@ struct TrainerState {
 class Optimizer {
  public:
   // Makes each parameter's gradient a view of one flat tensor, so that zeroing, exchanging and clipping are one call.
-  // The `tables` get no such gradient, and are updated by rows.
-  Optimizer(OptimizerSettings settings, const NamedTensors& parameters, const NamedTensors& tables = {});
+  // The `tables` get no such gradient, and are updated by rows. `names` are those that `rates_of` takes.
+  Optimizer(OptimizerSettings settings, const std::vector<std::string>& names, const NamedTensors& parameters,
+            const NamedTensors& tables = {});
 
   const at::Tensor& gradients() const { return flat_; }
 
@@ -55,12 +56,12 @@ class Optimizer {
 
   using Rates = std::pair<double, double>;  // of learning and of decay
 
-  Rates rates_of(const std::string& name) const;
   void join(Group& group, const std::string& name, const at::Tensor& parameter) const;
   void step(const Group& group, double rate, double decay, const std::optional<at::Tensor>& faulty) const;
   void step_rows(const TableRows& rows, double factor, const std::optional<at::Tensor>& faulty) const;
 
   OptimizerSettings settings_;
+  std::map<std::string, Rates> rates_;  // by parameter
   std::map<Rates, Group> groups_;
   std::map<std::string, Group> tables_;  // each alone
   at::Tensor flat_;

@@ -175,7 +175,7 @@ class Trainer {
                     *stream.usual_weights));
     }
     if (settings_.weights.empty() && settings_.freeze.empty() && optimizer.learning_rates.empty() &&
-        optimizer.no_decay.empty()) {
+        optimizer.no_decay.empty() && optimizer.layer_decay >= 1) {
       return;
     }
     const Replica alone;
@@ -183,6 +183,7 @@ class Trainer {
     const std::shared_ptr<Network> network = build(services);
     const std::vector<std::string> names = network->named_parameters().keys();
     require_matching_patterns(settings_, names);
+    if (const std::optional<std::string> note = layer_decay_note(settings_, names)) setup.note(*note);
     if (!settings_.weights.empty()) {
       const WeightFile file = WeightFile::read(settings_.weights, settings_.weights_key);
       require_same_meaning(file, settings_.weights.string(), stream);

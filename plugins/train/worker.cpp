@@ -72,7 +72,8 @@ Worker::Worker(const Settings& settings, const Replica& replica, const Builder& 
       services_(partners_, settings.batch_norm, settings.run.seed),
       network_(build_network(settings, replica, build, services_)),
       figure_names_(network_->figure_names()),
-      optimizer_(settings.optimizer, trainable(*network_, settings, false), trainable(*network_, settings, true)),
+      optimizer_(settings.optimizer, network_->named_parameters().keys(), trainable(*network_, settings, false),
+                 trainable(*network_, settings, true)),
       buckets_(partners_, trainable(*network_, settings, false), optimizer_.gradients()) {
   for (const auto& [name, table] : trainable(*network_, settings, true)) services_.row_gradients.add_table(name, table);
   if (settings.batch_norm == "groups" && partners_.count != replica.count && settings.groups() < replica.count &&

@@ -23,7 +23,7 @@ void expect_optimizer_matches(const OptimizerSettings& settings, const Options& 
   at::manual_seed(2);
   const at::Tensor ours = at::randn({5, 3, 3, 3}).contiguous(at::MemoryFormat::ChannelsLast).requires_grad_();
   const at::Tensor theirs = ours.detach().contiguous().requires_grad_();
-  Optimizer optimizer(settings, {{"weight", ours}});
+  Optimizer optimizer(settings, {"weight"}, {{"weight", ours}});
   Reference reference(std::vector{theirs}, options);
   for (int step = 0; step < 5; ++step) {
     const at::Tensor target = at::randn({5, 3, 3, 3});
@@ -51,7 +51,7 @@ TEST(Optimizer, FiveStepsMatchTorchOptim) {
 TEST(Optimizer, AFaultyStepChangesNoWeight) {
   for (const char* type : {"sgd", "adam", "adamw"}) {
     const at::Tensor weight = at::ones({3}).requires_grad_();
-    Optimizer optimizer({.type = type}, {{"weight", weight}});
+    Optimizer optimizer({.type = type}, {"weight"}, {{"weight", weight}});
     optimizer.gradients().fill_(1);
     optimizer.step(0.1, {}, at::ones({}));
     EXPECT_EQ(weight.sum().item<double>(), 3) << type;

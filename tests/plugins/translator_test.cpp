@@ -81,8 +81,8 @@ TEST(Optimizer, ByRowsItUpdatesThoseAsAWholeTableWouldAndLeavesTheOthers) {
     const at::Tensor table = start.clone().requires_grad_();
     const at::Tensor whole = start.clone().requires_grad_();
     const train::OptimizerSettings settings{.type = type, .weight_decay = 0.1, .momentum = 0.9};
-    train::Optimizer by_rows(settings, {{"other", random_leaf({1})}}, {{"table", table}});
-    train::Optimizer plain(settings, {{"table", whole}});
+    train::Optimizer by_rows(settings, {"other", "table"}, {{"other", random_leaf({1})}}, {{"table", table}});
+    train::Optimizer plain(settings, {"table"}, {{"table", whole}});
     train::RowGradients rows(Replica{});
     rows.add_table("table", table);
     const at::Tensor used = at::tensor({5, 1, 5, 2}, at::kLong);
