@@ -191,7 +191,8 @@ builtin_stages(flowrun_training
           train/buckets.cpp train/clipping.cpp train/device.cpp train/dropout.cpp train/group_statistics.cpp
           train/layer_norms.cpp train/layer_watch.cpp train/model_probes.cpp train/non_finite.cpp train/numerics.cpp
           train/optimizer.cpp train/parts.cpp train/placement.cpp train/pretrained.cpp train/row_gradients.cpp
-          train/same_meaning.cpp train/step.cpp train/tensors.cpp train/trace.cpp train/weight_file.cpp train/worker.cpp
+          train/same_meaning.cpp train/step.cpp train/tensors.cpp train/trace.cpp train/weight_average.cpp
+          train/weight_file.cpp train/worker.cpp
   LIBRARIES torch flowrun_arena flowrun_norm_kernels flowrun_recipe OpenMP::OpenMP_CXX
             ${CMAKE_DL_LIBS})
 builtin_stages(flowrun_models

@@ -51,12 +51,17 @@ void Averaging::advance(std::int64_t step) {
 // The mean that is under way would leave the mean of all as it is, so it is dropped.
 void Averaging::settle() {
   replica_.finish_sums();
-  send();
-  await_sums();
   under_way_ = false;
+  equalize(tensors_, buffers_);
+}
+
+void Averaging::equalize(at::TensorList parameters, at::TensorList buffers) {
+  at::_foreach_copy_(parts_, parameters);
+  replica_.start_sum(lend(replica_, sum_));
+  await_sums();
   sum_.div_(replica_.count);
-  at::_foreach_copy_(tensors_, parts_);
-  for (const at::Tensor& buffer : buffers_) {
+  at::_foreach_copy_(parameters, parts_);
+  for (const at::Tensor& buffer : buffers) {
     if (!buffer.is_floating_point()) continue;
     const at::Tensor sum = buffer.to(at::kDouble, false, true, at::MemoryFormat::Contiguous);
     replica_.sum(lend(replica_, sum));

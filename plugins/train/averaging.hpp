@@ -20,6 +20,9 @@ class Averaging {
   // Makes the replicas equal.
   void settle();
 
+  // Then the same for other tensors. The `parameters` are shaped as the constructor's.
+  void equalize(at::TensorList parameters, at::TensorList buffers);
+
   // Per step, on average.
   std::size_t bytes() const { return sum_.nbytes() / std::size_t(period_); }
 

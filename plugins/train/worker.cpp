@@ -83,6 +83,7 @@ Worker::Worker(const Settings& settings, const Replica& replica, const Builder& 
         "mean back\n  lower the trainer's `batch_norm_group`, or use fewer replicas");
   }
   if (partners_.count != replica.count) averaging_.emplace(replica, trainable(*network_), network_->buffers());
+  if (settings.ema && !trainable(*network_).empty()) ema_.emplace(*network_);
   if (settings.precision == "fp16") loss_scale_ = LossScale::first_for(settings.run.batch_size);
   if (settings.batch_norm == "groups") services_.norm.statistics.emplace(network_->buffers(), device_);
   services_.norm.before_backward_exchange = [this] { buckets_.send_agreed(); };
@@ -157,7 +158,9 @@ Value Worker::take_step(Sample& batch, std::int64_t number) {
             loss_scale_ ? std::optional(scale) : std::nullopt};
   Value result = pending;
   if (is_queued(replica_) && !may_skip) {
-    optimizer_.step(factor, rows.tables(), figures.isfinite().all().logical_not_().to(at::kFloat));
+    const at::Tensor faulty = figures.isfinite().all().logical_not_().to(at::kFloat);
+    optimizer_.step(factor, rows.tables(), faulty);
+    update_ema(number, faulty);
     if (norms) norms->finish();
     step.norms = std::move(norms);
     step.has_stepped = true;
@@ -167,6 +170,7 @@ Value Worker::take_step(Sample& batch, std::int64_t number) {
     for (std::size_t i = 0; i < buffers.size() && !overflowed(step); ++i) buffers[i].copy_(buffers_before[i]);
   } else {
     optimizer_.step(factor, rows.tables());
+    update_ema(number, std::nullopt);
     if (norms) norms->finish();
     if (norms) set_key(result, &StepResult::layers, norms->table());
   }
@@ -248,6 +252,14 @@ at::Tensor Worker::tally(const Loss& loss) const {
   return at::stack(numbers).view({-1, 2});
 }
 
+// Only an overflow lets the run go on after a faulty step, so only fp16 pays for the slower way. It takes that way even
+// where the step is known to be sound, or the rounding would depend on `skip_non_finite`.
+void Worker::update_ema(std::int64_t step, const std::optional<at::Tensor>& faulty) {
+  if (!ema_) return;
+  if (!loss_scale_) return ema_->update(settings_.ema_decay_at(step));
+  ema_->update(settings_.ema_decay_at(step), faulty ? *faulty : at::zeros({}, device_));
+}
+
 // Whether the loss's scale was too large for the step. The first call waits for the figures, and adjusts the scale.
 bool Worker::overflowed(Step& step) {
   if (!loss_scale_ || step.overflowed) return step.overflowed.value_or(false);
@@ -314,10 +326,16 @@ void Worker::skip_or_stop(const Step& step, const char* what) {
 void Worker::settle() {
   // The validation chain is about to allocate its batches.
   if (!std::exchange(has_settled_, true)) release_cached_memory(device_);
-  if (averaging_) return averaging_->settle();
+  if (averaging_) {
+    averaging_->settle();
+    if (ema_) averaging_->equalize(ema_->parameters(), ema_->buffers());
+    return;
+  }
   if (settings_.batch_norm != "local") return;
   // The first replica's running statistics are the ones that are saved, so all evaluate with them.
   for (const at::Tensor& buffer : network_->buffers()) replica_.broadcast(lend(replica_, buffer));
+  if (!ema_) return;
+  for (const at::Tensor& buffer : ema_->buffers()) replica_.broadcast(lend(replica_, buffer));
 }
 
 void Worker::evaluate(Sample& batch) {
@@ -325,6 +343,7 @@ void Worker::evaluate(Sample& batch) {
   in_plain_words(settings_, replica_, true, [&] {
     apply_numerics(settings_);
     const at::NoGradGuard no_gradients;
+    const WeightAverage::InUse averaged(ema_);
     const Autocast autocast(settings_, device_);
     network_->eval();
     services_.begin_evaluation();
@@ -353,9 +372,18 @@ void Worker::save(Sample& snapshot) {
   // A copy lets training go on while it is written, which is not worth that much memory.
   constexpr std::size_t most_copied = std::size_t{1} << 30U;
   const NamedTensors state = state_of(*network_);
+  NamedTensors raw;
+  if (ema_) {
+    raw = trainable(*network_);
+    std::ranges::copy(network_->named_buffers().pairs(), std::back_inserter(raw));
+  }
   const bool lends = get_key(snapshot, &contract::Snapshot::may_lend).value_or(false) &&
-                     bytes_of(state) + bytes_of(optimizer_.named_state()) > most_copied;
-  for (const auto& [name, tensor] : state) add_field(snapshot, "model/" + name, tensor, lends);
+                     bytes_of(state) + bytes_of(raw) + bytes_of(optimizer_.named_state()) > most_copied;
+  for (const auto& [name, tensor] : raw) add_field(snapshot, "raw/" + name, tensor, lends);
+  {
+    const WeightAverage::InUse averaged(ema_);
+    for (const auto& [name, tensor] : state) add_field(snapshot, "model/" + name, tensor, lends);
+  }
   optimizer_.save(snapshot, lends);
   set_key(snapshot, &TrainerState::skipped_in_a_row, skipped_in_a_row_);
   if (!loss_scale_) return;
@@ -376,6 +404,11 @@ void Worker::load(const Sample& snapshot) {
         field.name.substr(6)));
   }
   if (settings_.run.applies_checkpoint) return;
+  if (ema_) ema_->reset();
+  // Also without `ema`, which --resume may have switched off.
+  for (const auto& [name, tensor] : state) {
+    if (snapshot.find("raw/" + name)) load_field(snapshot, "raw/" + name, tensor);
+  }
   optimizer_.load(snapshot);
   skipped_in_a_row_ = get_key(snapshot, &TrainerState::skipped_in_a_row);
   if (const std::optional<double> factor = get_key(snapshot, &TrainerState::loss_scale); factor && loss_scale_) {

@@ -23,6 +23,7 @@
 #include "plugins/train/settings.hpp"
 #include "plugins/train/step.hpp"
 #include "plugins/train/trace.hpp"
+#include "plugins/train/weight_average.hpp"
 
 namespace flowrun::train {
 
@@ -54,6 +55,7 @@ class Worker {
   void backward(const Forward& pass, const at::Tensor& totals);
   at::Tensor tally(const Loss& loss) const;  // a row of sum and count for the loss, and for each of its figures
   void exchange_totals(const at::Tensor& totals);
+  void update_ema(std::int64_t step, const std::optional<at::Tensor>& faulty);
   bool overflowed(Step& step);
   Value result_of(Step& step);
   bool conclude_queued_step();
@@ -70,6 +72,7 @@ class Worker {
   Optimizer optimizer_;
   Buckets buckets_;
   std::optional<Averaging> averaging_;
+  std::optional<WeightAverage> ema_;
   std::optional<LossScale> loss_scale_;
   std::int64_t skipped_in_a_row_ = 0;
   bool has_probed_ = false;

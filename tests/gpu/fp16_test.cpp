@@ -46,7 +46,7 @@ TEST_F(Fp16, TheEndOfARunSaysHowManyStepsOverflowed) {
 
 // With skip_non_finite, the host knows of an overflow before it calls the optimizer.
 TEST_F(Fp16, TheScaleAndAdamsCountSurviveARestartFromAnyStep) {
-  const Arguments graph = overflowing() + on_gpus(std::min(gpus(), 2));
+  const Arguments graph = overflowing() + on_gpus(std::min(gpus(), 2)) + sets({"train.trainer.ema=0.9"});
   flowrun(graph + Arguments{"--out", "waits"} + sets({"train.trainer.skip_non_finite=1"})).json();
   flowrun(graph + Arguments{"--out", "ahead", "--stop-after", "2"}).json();
   flowrun(graph + Arguments{"--out", "ahead"}).json();
@@ -55,7 +55,7 @@ TEST_F(Fp16, TheScaleAndAdamsCountSurviveARestartFromAnyStep) {
     const auto saved = [&](const std::string& run, const std::string& file) {
       return read(run + "/checkpoints/" + checkpoint + "/" + file);
     };
-    for (const char* file : {"model.safetensors", "optimizer.safetensors"}) {
+    for (const char* file : {"model.safetensors", "raw.safetensors", "optimizer.safetensors"}) {
       EXPECT_TRUE(saved("ahead", file) == saved("waits", file)) << checkpoint << " " << file;
     }
     const auto scale = [&](const std::string& run) {

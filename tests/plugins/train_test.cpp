@@ -9,6 +9,7 @@
 #include "plugins/train/loss_scale.hpp"
 #include "plugins/train/optimizer.hpp"
 #include "plugins/train/settings.hpp"
+#include "plugins/train/weight_average.hpp"
 #include "tests/support/files.hpp"
 
 namespace flowrun::train {
@@ -58,6 +59,22 @@ TEST(Optimizer, AFaultyStepChangesNoWeight) {
     optimizer.step(0.1, {}, at::zeros({}));
     EXPECT_LT(weight.sum().item<double>(), 3) << type;
   }
+}
+
+TEST(WeightAverage, PassesOverAFaultyStepAndKeepsAMask) {
+  torch::nn::Module network;
+  const at::Tensor weight = network.register_parameter("weight", at::ones({3}));
+  const at::Tensor mask = network.register_buffer("mask", at::zeros({2}).log());
+  std::optional<WeightAverage> average(network);
+  weight.detach().fill_(5);
+  average.value().update(0.5, at::ones({}));
+  average.value().update(0.75, at::zeros({}));
+  {
+    const WeightAverage::InUse averaged(average);
+    EXPECT_EQ(weight.mean().item<double>(), 2);
+    EXPECT_TRUE(mask.isneginf().all().item<bool>());
+  }
+  EXPECT_EQ(weight.mean().item<double>(), 5);
 }
 
 TEST(LossScale, DoublesAfter2000SoundStepsInARow) {

@@ -44,6 +44,12 @@ const StoredField* find(const Record& record, const std::string& name) {
   return found != record.fields().end() ? &*found : nullptr;
 }
 
+// With `ema`, "model/" holds an average of them.
+const StoredField* trained_weights(const Record& snapshot, const std::string& name) {
+  const StoredField* raw = find(snapshot, "raw/" + name);
+  return raw != nullptr ? raw : find(snapshot, "model/" + name);
+}
+
 Floats floats_of(const StoredField& field) { return field.tensor().values<float>(); }
 
 // Images compare in any type and layout.
@@ -173,8 +179,9 @@ class Comparison {
     double largest = -1;
     Difference difference{"update", "", "", 0, std::min(loosest, std::sqrt(gradient_bound()))};
     for (const StoredField& gradient : first_.gradients.fields()) {
-      const std::string name = "model/" + gradient.name;
-      const std::array weights{find(before, name), find(first_.snapshot, name), find(second_.snapshot, name)};
+      const std::string& name = gradient.name;
+      const std::array weights{trained_weights(before, name), trained_weights(first_.snapshot, name),
+                               trained_weights(second_.snapshot, name)};
       if (std::ranges::count(weights, nullptr) > 0) continue;
       const std::array values{floats_of(*weights[0]), floats_of(*weights[1]), floats_of(*weights[2])};
       const double so_far = all.difference;
