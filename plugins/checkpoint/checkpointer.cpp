@@ -12,6 +12,14 @@
 namespace flowrun::output {
 namespace {
 
+// The checkpointer's own keys of a report.
+struct Staleness {
+  std::int64_t evaluations_since_best = 0;
+  std::int64_t evaluated_step = 0;  // the last that was counted, since a restart may evaluate it again
+
+  FLOWRUN_MEMBERS(evaluations_since_best, evaluated_step)
+};
+
 class Checkpointer {
  public:
   void describe(Schema& schema) {
@@ -34,6 +42,9 @@ class Checkpointer {
                "The metric that decides the best, as CHAIN.NAME; the lower loss wins a tie. Or `last`. If not set, the "
                "main one of the first chain that reads no test split, or else `last`.")
         .operational();
+    schema.param("patience", patience_, "End the run once this many evaluations in a row have brought no new best.")
+        .between(1, 1e9)
+        .operational();
   }
 
   void setup(Setup& setup) {
@@ -46,9 +57,17 @@ class Checkpointer {
     setup.suggest({{"checkpoints"}, "save less often; each new best is saved too", {run.node + ".every=" + rarer}});
     setup.suggest({{"checkpoints"}, "put the run on a faster disk, with --out"});
     const ByName<std::string>& metrics = run.metrics;
-    if (metrics.empty()) return;  // the evaluators are switched off, or there are none
+    if (metrics.empty()) {  // the evaluators are switched off, or there are none
+      if (patience_ && !run.applies_checkpoint) setup.warn("`patience` has no effect, since nothing is evaluated");
+      return;
+    }
     const std::string metric = metric_ ? *metric_ : default_metric(run, setup);
     takes_last_ = metric == "last";
+    if (takes_last_ && patience_) {
+      throw Refusal(formatted(
+          "`patience` needs a metric to watch, and the last checkpoint counts as the best\n  set {}.best to one of: {}",
+          run.node, join(metrics.keys())));
+    }
     if (takes_last_) return;
     if (!metrics.contains(metric)) {
       throw Refusal(formatted("`best` is \"{}\", which no evaluator gives\n  {}there are: {}", metric,
@@ -83,6 +102,7 @@ class Checkpointer {
     if (withdrawn) keep_former_best_ = true;
     const bool improves = is_better(now.evaluation[chain_], now.best ? now.best->metrics[chain_] : Value());
     if (improves) set_key(report, &contract::Report::best, contract::Best{now.step, now.metrics});
+    if (now.evaluation.contains(chain_)) count_evaluation(report, now, improves);
     const bool is_due = metronome_.due(now.source) || is_milestone(now) || now.final;
     // A step is reported again when the run stops after it. By then it may be saved, or on its way to the disk.
     if (!improves && !withdrawn && (!is_due || now.step == saved_step_)) return false;
@@ -129,6 +149,19 @@ class Checkpointer {
     return score == best[name_] && has_losses && now["loss"].real() < best["loss"].real();
   }
 
+  // It counts without `patience` too, which a later start may set.
+  void count_evaluation(Sample& report, const contract::Report& now, bool improves) const {
+    const auto before = from_value<Staleness>(now.source);
+    const std::int64_t stale =
+        improves ? 0 : before.evaluations_since_best + (before.evaluated_step == now.step ? 0 : 1);
+    set_key(report, &Staleness::evaluations_since_best, stale);
+    set_key(report, &Staleness::evaluated_step, now.step);
+    if (!patience_ || stale < *patience_ || now.stop_reason) return;
+    set_key(report, &contract::Report::stop_reason,
+            formatted("{}.{} has not improved in {}, and `patience` is {}", chain_, name_, counted(stale, "evaluation"),
+                      *patience_));
+  }
+
   bool is_milestone(const contract::Report& report) const {
     return keep_every_ && Metronome(*keep_every_).due(report.source);
   }
@@ -137,6 +170,7 @@ class Checkpointer {
   std::int64_t keep_ = 2;
   std::optional<Interval> keep_every_;
   std::optional<std::string> metric_;
+  std::optional<std::int64_t> patience_;
 
   Node node_;
   Metronome metronome_;

@@ -21,7 +21,8 @@ using contract::StepResult;
 constexpr std::size_t samples_vote = 0;
 constexpr std::size_t stop_vote = 1;
 constexpr std::size_t findings_vote = 2;
-constexpr std::size_t first_due_vote = 3;
+constexpr std::size_t early_end_vote = 3;
+constexpr std::size_t first_due_vote = 4;
 
 std::vector<ObserverNode> open_observers(TrainingPlan& plan, const std::filesystem::path& folder) {
   std::vector<ObserverNode> nodes;
@@ -42,7 +43,8 @@ Training::Training(TrainingPlan& plan, const Cluster& cluster, const std::filesy
       exchange_(from_value<contract::Exchange>(plan.exchange())),
       engine_(plan.graph().budget().threads),
       pipeline_(engine_, plan.data(), plan.graph().budget(), plan.cuts()),
-      observers_(engine_, cluster.leads() ? open_observers(plan, folder) : std::vector<ObserverNode>()) {
+      observers_(engine_, cluster.leads() ? open_observers(plan, folder) : std::vector<ObserverNode>()),
+      stop_settings_(stop_settings(plan)) {
   for (const auto& [evaluator, path] : plan.validations()) {
     evaluations_.emplace_back(engine_, *path, plan.graph().budget(), plan.assembly().stage(*evaluator), cluster);
   }
@@ -60,6 +62,7 @@ void Training::restore() {
     std::int32_t found = 0;
     store->check(store->ability<flowrun_store>(FLOWRUN_STORE).restore(store->instance(), &snapshot, &found));
     if (found == 0) snapshot = Record();
+    drop_outdated_stop(snapshot.attributes, stop_settings_);
   }
   snapshot = cluster_.broadcast(std::move(snapshot));
   if (snapshot.attributes.size() == 0) return;
@@ -67,6 +70,7 @@ void Training::restore() {
   const Report report = get_key(snapshot.attributes, &Snapshot::report);
   state_ = {static_cast<const contract::Progress&>(report), report.owed.value_or(ByName<bool>())};
   take_over(report, /*with_tables=*/true);
+  had_ended_ = report.step >= report.steps && get_key(snapshot.attributes, &Snapshot::stop_settings);
   resumed_position_ = plan_.data().sampler.after_consuming(report.epoch, report.position);
   unlogged_ = get_key(snapshot.attributes, &Snapshot::unlogged).value_or("");
   restored_ = std::move(snapshot);
@@ -93,7 +97,7 @@ void Training::run(const Hooks& hooks) {
   first_step_ = done + 1;
   published_step_ = done;
   for (const TrainingPlan::Validation& validation : plan_.validations()) {
-    owed_.push_back(done >= plan_.steps() || state_.owed.contains(validation.evaluator->chain) ? 1 : 0);
+    owed_.push_back(done >= plan_.steps() || had_ended_ || state_.owed.contains(validation.evaluator->chain) ? 1 : 0);
   }
   owes_evaluation_ = owes_evaluation();
   state_.owed.clear();
@@ -149,8 +153,10 @@ void Training::run_replica(OpenReplica& replica, const Hooks& hooks) {
     const bool at_the_end = first_step_ > plan_.steps();
     const std::optional<Value> evaluation = evaluate(replica, owed_, hooks);
     if (!evaluation) return stop_before(first_step_, replica, hooks);
+    const bool may_end = std::ranges::count(owed_, 0) == 0;
+    if (replica.leads() && may_end) possible_end_ = state_.progress.step;
     if (replica.leads()) publish(replica, *evaluation, at_the_end, hooks);
-    if (at_the_end) return;
+    if (at_the_end || (may_end && ends_early(replica, hooks))) return;
   }
 
   // Replicas that train asynchronously add up their votes only this often.
@@ -187,10 +193,14 @@ void Training::run_replica(OpenReplica& replica, const Hooks& hooks) {
       votes.swap(own_votes);
     }
     const bool final = done || votes[stop_vote] > 0;
-    const std::span<const double> due = done ? std::span(all_due) : std::span(votes).subspan(first_due_vote);
-    const bool pauses = final || std::ranges::count(due, 0) < std::ssize(due);
+    // A run ends with every evaluation, so a reason to stop that came without them has waited for this step.
+    const bool wraps_up = done || votes[early_end_vote] > 0;
+    const std::span<const double> due = wraps_up ? std::span(all_due) : std::span(votes).subspan(first_due_vote);
+    const bool may_end = wraps_up || (!due.empty() && std::ranges::count(due, 0) == 0);
+    const bool pauses = final || wraps_up || std::ranges::count(due, 0) < std::ssize(due);
     if (pauses && replica.has_pending()) collect(replica, hooks);
     if (replica.leads()) {
+      if (may_end) possible_end_ = step;
       times_.waiting += waited;
       times_.training += seconds_since(began) - waited;
       count_samples(position, agrees ? std::optional(std::int64_t(votes[samples_vote])) : std::nullopt);
@@ -207,7 +217,7 @@ void Training::run_replica(OpenReplica& replica, const Hooks& hooks) {
       return metrics;
     });
     if (replica.leads()) publish(replica, evaluation.value_or(Value::table()), final || !evaluation, hooks);
-    if (final || !evaluation) return;
+    if (final || !evaluation || (may_end && ends_early(replica, hooks))) return;
     if (replica.leads()) times_.training += publishing_seconds_;
     if (replica.leads() && step == first_step_) warm_ = measures();
   }
@@ -239,6 +249,19 @@ void Training::stop_before(std::int64_t step, OpenReplica& replica, const Hooks&
     return true;
   });
   publish_last(replica, hooks);
+}
+
+// All replicas call it, after the report of a step at which the run may end.
+bool Training::ends_early(OpenReplica& replica, const Hooks& hooks) {
+  const bool ends = or_save(replica, hooks, [&] {
+    const TimeSplit::Spell spell = replica.time().spend(Activity::checkpoints);
+    return replica.agree({replica.leads() && state_.stop_reason ? 1.0 : 0.0})[0] > 0;
+  });
+  if (ends && replica.leads()) {
+    last_ = measures();
+    publish(replica, Value::table(), true, hooks);
+  }
+  return ends;
 }
 
 // Has the last step saved, if this start has made one.
@@ -276,6 +299,7 @@ void Training::cast_votes(const OpenReplica& replica, std::int64_t step, const H
                           std::vector<double>& votes) {
   if (replica.number() != 0) return;
   if (hooks.stop_signal() != 0 || step == hooks.stop_after) votes[stop_vote] = 1;
+  if (replica.leads() && state_.stop_reason) votes[early_end_vote] = 1;
   if (!cluster_.leads() && plan_.assembly().findings().has_new()) votes[findings_vote] = 1;
   for (std::size_t i = 0; i < evaluations_.size() && replica.leads(); ++i) {
     if (evaluations_[i].due(state_.progress)) votes[first_due_vote + i] = 1;
@@ -330,12 +354,15 @@ void Training::publish(const OpenReplica& replica, const Value& evaluation, bool
   const bool wants_snapshot = observers_.review(draft);
   auto report = from_value<Report>(draft.attributes);
   take_over(report, with_tables);
+  state_.progress.steps = state_.stop_reason && possible_end_ == published_step_ ? published_step_ : plan_.steps();
+  report.steps = state_.progress.steps;
   if (wants_snapshot) {
     ++snapshots_;
     observers_.make_room_for_snapshot();
     Report stored = report;
     metrics_.write_to(stored, /*with_tables=*/true);
     Record& snapshot = snapshot_.emplace(begin_snapshot(plan_, stored));
+    if (report.stop_reason) set_key(snapshot.attributes, &Snapshot::stop_settings, stop_settings_);
     set_key(snapshot.attributes, &Snapshot::may_lend, !replica.has_pending());
     replica.save(snapshot);
     snapshot.attributes.erase(key_name(&Snapshot::may_lend));
@@ -357,6 +384,7 @@ Value Training::compose_report(const Value& evaluation, bool final, bool with_ta
   report.interrupted = final && signal_ != 0;
   report.repeated = published_step_ == state_.progress.step;
   if (wants_norms_) report.wants_norms = true;
+  report.stop_reason = state_.stop_reason;
   Value table = to_value(report);
   for (const std::string& key : state_.notes.keys()) table.entry(key) = state_.notes[key];
   return table;
@@ -365,6 +393,7 @@ Value Training::compose_report(const Value& evaluation, bool final, bool with_ta
 // What observers have put into a report, just now or before a restart.
 void Training::take_over(const Report& report, bool with_tables) {
   state_.notes = unknown_keys(report);
+  state_.stop_reason = report.stop_reason;
   metrics_.read_from(report, with_tables);
   wants_norms_ = report.wants_norms.value_or(false);
 }

@@ -9,6 +9,7 @@
 
 #include "runtime/setup/training_plan.hpp"
 #include "runtime/train/diagnosis/measures.hpp"
+#include "runtime/train/early_stop.hpp"
 #include "runtime/train/evaluation.hpp"
 #include "runtime/train/observers.hpp"
 #include "runtime/train/replica.hpp"
@@ -29,9 +30,10 @@ struct TrainingTimes {
 
 // Where a run stands. A checkpoint holds this and the run's metrics, as the keys of a report.
 struct RunState {
-  contract::Progress progress;   // with a `step` of 0 for a new run
-  ByName<bool> owed;             // the chains whose evaluation of that step has not ended
-  Value notes = Value::table();  // the keys that observers have added
+  contract::Progress progress;             // with a `step` of 0 for a new run
+  ByName<bool> owed;                       // the chains whose evaluation of that step has not ended
+  Value notes = Value::table();            // the keys that observers have added
+  std::optional<std::string> stop_reason;  // an observer's; only the first replica's thread may use it
 };
 
 class Training {
@@ -65,8 +67,8 @@ class Training {
   // That stopped the run, in whichever process, or 0.
   int signal() const { return signal_; }
 
-  // Whether the checkpoint was saved before its step's evaluation, which `run` then begins with.
-  bool owes_evaluation() const { return state_.progress.step >= plan_.steps() || !state_.owed.empty(); }
+  // Whether the checkpoint was saved before its step's evaluation, or at the run's end. `run` then begins with that.
+  bool owes_evaluation() const { return state_.progress.step >= plan_.steps() || had_ended_ || !state_.owed.empty(); }
 
   // For when --resume has changed how the run is validated.
   void forget_scores() { metrics_ = {metrics_.train}; }
@@ -89,6 +91,7 @@ class Training {
   void cast_votes(const OpenReplica& replica, std::int64_t step, const Hooks& hooks, std::vector<double>& votes);
   SliceStatus await_slice(const OpenReplica& replica, const Hooks& hooks);
   void stop_before(std::int64_t step, OpenReplica& replica, const Hooks& hooks);
+  bool ends_early(OpenReplica& replica, const Hooks& hooks);
   void publish_last(const OpenReplica& replica, const Hooks& hooks);
   std::optional<Value> evaluate(const OpenReplica& replica, std::span<const double> due, const Hooks& hooks);
   void publish(const OpenReplica& replica, const Value& evaluation, bool final, const Hooks& hooks);
@@ -105,6 +108,7 @@ class Training {
   std::deque<Evaluation> evaluations_;
   std::vector<Work*> works_;  // of all those pipelines
   Observers observers_;
+  contract::StopSettings stop_settings_;
 
   std::optional<Record> restored_;
   Position resumed_position_;  // after the last batch that was consumed, whatever had been prefetched
@@ -126,7 +130,9 @@ class Training {
   std::int64_t published_step_ = 0;
   std::int64_t assumed_samples_ = 0;  // in the state, and not yet confirmed by a vote
   bool owes_evaluation_ = false;
-  std::vector<double> owed_;  // by evaluation
+  bool had_ended_ = false;          // early, when the checkpoint was saved
+  std::int64_t possible_end_ = -1;  // the latest step at which every evaluation was due
+  std::vector<double> owed_;        // by evaluation
   int signal_ = 0;
 };
 

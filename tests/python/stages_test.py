@@ -202,6 +202,21 @@ class Observers(StageCase):
             (self.folder / "run/mine.txt").read_text().splitlines(), ["1 False", "2 True", "3 False", "4 True"]
         )
 
+    def test_an_observer_ends_the_run(self):
+        self.stage("""
+            @flowrun.stage("enough")
+            class Enough:
+                def review(self, report):
+                    if report.attributes()["step"] == 3:
+                        report.set_attribute("stop_reason", "three will do")
+
+                def observe(self, report, snapshot):
+                    pass
+        """)
+        printed = self.run_flowrun(self.training("", "{stage='enough'}", steps=9)).stdout
+        self.assertIn("done after 4 of 9 steps", printed)
+        self.assertIn("stopped early: three will do", printed)
+
 
 class Declarations(StageCase):
     def test_parameters_are_checked_and_arrive_in_their_types(self):

@@ -147,7 +147,7 @@ int train(const Options& options, OpenRun& run, const Cluster& cluster) {
       }
       progress.update(report);
       if (report.final) {
-        done = report.step >= plan.steps() && !report.owed;
+        done = report.step >= report.steps && !report.owed;
         return;
       }
       alarm.update();
@@ -197,6 +197,13 @@ Value with_common_settings(const Options& options, const TrainingPlan& plan) {
   return table;
 }
 
+// Other observers may let a run go on that has stopped early.
+bool is_finished(const RunFolder& folder, const TrainingPlan& plan) {
+  if (!folder.is_finished()) return false;
+  const Value stop = folder.read_summary()["early_stop"];
+  return stop.is_null() || stop["observers"] == Value(observers_hash(plan)) || !folder.has_checkpoints();
+}
+
 int run_in(const Cluster& cluster, const Options& options, OpenRun& run) {
   std::jthread watchdog = start_watchdog(false);
   run.planned = plan_run(options, cluster);
@@ -229,7 +236,7 @@ int run_in(const Cluster& cluster, const Options& options, OpenRun& run) {
                                                               plan.identity(), record, run.planned.folder,
                                                               options.fresh, options.resume, stop_signal});
   const RunFolder& folder = *run.folder;
-  if (cluster.share(!folder.is_finished())[0].flag()) {
+  if (cluster.share(!is_finished(folder, plan))[0].flag()) {
     start_tracing();
     return train(options, run, cluster);
   }

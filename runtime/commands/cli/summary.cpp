@@ -50,9 +50,13 @@ Value summarize(const char* status, const Options& options, TrainingPlan& plan, 
     const Value table = node_table(path);
     for (const Value& node : table.items()) nodes.append(node);
   }
+  const bool is_done = status == std::string_view("done");
+  const Value early_stop =
+      is_done && progress.step < plan.steps()
+          ? Value::table({{"reason", to_value(training.state().stop_reason)}, {"observers", observers_hash(plan)}})
+          : Value();
   // Where no score chooses a checkpoint, the last is the best.
-  const bool ends_as_best =
-      !metrics.best && plan.store() != nullptr && !plan.validations().empty() && status == std::string_view("done");
+  const bool ends_as_best = !metrics.best && plan.store() != nullptr && !plan.validations().empty() && is_done;
   const Value best = ends_as_best ? to_value(contract::Best{progress.step, metrics.latest}) : to_value(metrics.best);
   const Budget& budget = plan.graph().budget();
   const Measures steady = training.steady_measures();
@@ -60,6 +64,7 @@ Value summarize(const char* status, const Options& options, TrainingPlan& plan, 
   return Value::table(
       {{"format", run_format},
        {"status", status},
+       {"early_stop", early_stop},
        {"folder", std::filesystem::absolute(folder.path()).lexically_normal().string()},
        {"overrides", Value::list(options.overrides())},
        {"step", progress.step},
@@ -97,9 +102,11 @@ Value summarize(const char* status, const Options& options, TrainingPlan& plan, 
 std::vector<std::string> summary_lines(const Value& summary, const TrainingPlan& plan) {
   const std::int64_t resumed_at = summary["resumed_at"].integer();
   const std::int64_t step = summary["step"].integer();
-  std::string headline = summary["status"] == Value("done") ? counted(step, "step")
-                                                            : formatted("stopped after {} of {}", with_commas(step),
-                                                                        counted(summary["steps"].integer(), "step"));
+  const Value& early_stop = summary["early_stop"];
+  std::string headline = summary["status"] == Value("done") && early_stop.is_null()
+                             ? counted(step, "step")
+                             : formatted("{} after {} of {}", early_stop.is_null() ? "stopped" : "done",
+                                         with_commas(step), counted(summary["steps"].integer(), "step"));
   const auto gpus = std::int64_t(summary["devices"].size());
   headline += formatted(", {}{} in {} on {}{}", counted(summary["samples"].integer(), "sample"),
                         resumed_at > 0 ? ", the last " + counted(step - resumed_at, "step") : "",
@@ -114,6 +121,7 @@ std::vector<std::string> summary_lines(const Value& summary, const TrainingPlan&
   if (summary["metrics"].size() > 0) headline += "; " + metrics_text(summary["metrics"], plan.display().styles);
   if (!summary["best"].is_null()) headline += ", best at step " + with_commas(summary["best"]["step"].integer());
   std::vector<std::string> lines{headline};
+  if (!early_stop.is_null()) lines.push_back("stopped early: " + printable(early_stop["reason"].text()));
   if (const Value& overflowed = summary["overflowed_steps"]; !overflowed.is_null() && overflowed.integer() > 0) {
     lines.push_back(formatted("skipped {} of {} for an overflow in fp16; a few are normal while the loss scale settles",
                               with_commas(overflowed.integer()), counted(step - resumed_at, "step")));

@@ -41,9 +41,11 @@ struct Report : Progress {
   // An observer's `review` may set:
   std::optional<Best> best;         // The best evaluation so far.
   std::optional<bool> wants_norms;  // True to have `norms` set in the next batch.
+  // Why the run should end early, as done. Once that takes effect, `steps` equals `step`.
+  std::optional<std::string> stop_reason;
 
   FLOWRUN_MEMBERS(step, steps, steps_per_epoch, seconds, epoch, position, samples, train, evaluation, metrics, final,
-                  interrupted, repeated, owed, best, wants_norms)
+                  interrupted, repeated, owed, best, wants_norms, stop_reason)
 };
 
 }  // namespace flowrun::contract

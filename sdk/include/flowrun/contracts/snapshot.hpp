@@ -27,6 +27,14 @@ struct GraphLayout {
   FLOWRUN_MEMBERS(roles, validations, decoders, trainer, model, read_classes)
 };
 
+// A report's `stop_reason` holds after a restart only if these hashes are still the same.
+struct StopSettings {
+  std::string run;        // The run's own.
+  std::string observers;  // That of the observers' parameters.
+
+  FLOWRUN_MEMBERS(run, observers)
+};
+
 // These are the attributes of a snapshot, to which a trainer may add its own. Its fields are named `GROUP/NAME`. The
 // checkpointer stores the attributes in `state.json`.
 struct Snapshot {
@@ -38,8 +46,9 @@ struct Snapshot {
   std::optional<std::string> unlogged;                   // The lines of `metrics.jsonl` that may not be on the disk.
   // True during the trainer's `save` if it may lend its tensors in place of copies, and wait until they are written.
   std::optional<bool> may_lend;
+  std::optional<StopSettings> stop_settings;  // What the report's `stop_reason` was given under.
 
-  FLOWRUN_MEMBERS(report, stream, preprocessing, layout, stages, unlogged, may_lend)
+  FLOWRUN_MEMBERS(report, stream, preprocessing, layout, stages, unlogged, may_lend, stop_settings)
 };
 
 }  // namespace flowrun::contract
