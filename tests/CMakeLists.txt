@@ -100,6 +100,7 @@ if(FLOWRUN_WITH_LIBTORCH)
     SOURCES cli/exchange_test.cpp cli/groups_test.cpp cli/models_test.cpp cli/parity_test.cpp cli/training_test.cpp
             cli/monitor_test.cpp cli/translation_test.cpp cli/use_test.cpp
             cli/batch_formats_test.cpp cli/model_fit_test.cpp cli/torchscript_test.cpp cli/weights_test.cpp
+            cli/ema_test.cpp
     LIBRARIES flowrun_pack_formats opencv_imgcodecs opencv_imgproc)
   add_dependencies(training_tests branches_stage tiny_net_stage)
 endif()
@@ -107,7 +108,7 @@ endif()
 add_tests(cli_tests
   SOURCES cli/commands_test.cpp cli/plugins_test.cpp cli/checkpoint_test.cpp cli/cluster_test.cpp
           cli/defaults_test.cpp cli/diagnosis_test.cpp cli/findings_test.cpp cli/mixing_test.cpp cli/report_test.cpp
-          cli/run_folder_test.cpp cli/scores_test.cpp
+          cli/early_stop_test.cpp cli/run_folder_test.cpp cli/scores_test.cpp
           cli/mpirun_stop_test.cpp)
 
 add_tests(folder_tests

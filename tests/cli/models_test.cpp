@@ -139,6 +139,14 @@ TEST_F(Models, PatternsFreezeLayersAndSetRates) {
   EXPECT_THAT(classify("all", {"train.trainer.freeze=*"}).err, mentions("nothing to train"));
 }
 
+TEST_F(Models, LayerDecayReachesTheOptimizerAndCountsFrozenLayers) {
+  classify("still", {standing_still}).json();
+  const Outcome outcome = classify("r", {"train.trainer.optimizer={type='sgd', learning_rate=1, layer_decay=1e-4}"});
+  EXPECT_THAT(outcome.err, mentions("10 layers", "layer1.0 to layer4.1", "1e-24, for layer2.0.conv1.weight"));
+  EXPECT_EQ(weights("r", "layer2.0.bn1.weight"), weights("still", "layer2.0.bn1.weight"));
+  EXPECT_NE(weights("r", "fc.bias"), weights("still", "fc.bias"));
+}
+
 TEST_F(Models, Bf16OnACpuWithoutItSaysSo) {
   const Arguments command =
       Arguments{"builtin:ssd_voc", "--stop-after", "1"} + sets({"size=32", "train.trainer.precision=bf16"});
