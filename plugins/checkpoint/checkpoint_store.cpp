@@ -32,6 +32,16 @@ std::int64_t step_of(const std::string& name) {
   return is_ours ? std::strtoll(name.c_str() + step_prefix.size(), nullptr, 10) : -1;
 }
 
+// A step may be saved again. Its name must then sort after the earlier ones, even where one of those is free again.
+std::string next_name(std::int64_t step, const std::vector<std::string>& newest_first) {
+  const auto newest = std::ranges::find(newest_first, step, step_of);
+  std::string name = name_for(step);
+  for (int again = 2; newest != newest_first.end() && ::strverscmp(name.c_str(), newest->c_str()) <= 0; ++again) {
+    name = formatted("{}-{}", name_for(step), again);
+  }
+  return name;
+}
+
 std::vector<std::string> names_in(const fs::path& folder) {
   std::vector<std::string> names;
   if (!storage::is_folder(folder)) return names;
@@ -55,7 +65,7 @@ CheckpointState state_if_any(const fs::path& folder) {
 }  // namespace
 
 void CheckpointStore::save(const Sample& snapshot, const Occasion& occasion) {
-  const std::string name = free_name(folder_, name_for(occasion.step));
+  const std::string name = next_name(occasion.step, newest_first());
   const std::string best = occasion.is_best || best_.empty() || !storage::exists(folder_ / best_) ? name : best_;
   const fs::path partial = folder_ / (name + partial_suffix);
   const CheckpointState state{.best_checkpoint = best, .milestone = occasion.is_milestone};
