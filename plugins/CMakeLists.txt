@@ -159,7 +159,8 @@ stage_library(flowrun_hub
               SOURCES train/weights/back_off.cpp train/weights/contents.cpp train/weights/download.cpp
                       train/weights/hub.cpp train/weights/shared_classes.cpp train/weights/source.cpp
               LIBRARIES flowrun_checkpoint flowrun_pth CURL::libcurl OpenSSL::Crypto)
-stage_library(flowrun_recipe SOURCES train/precision.cpp train/rates.cpp train/same_meaning.cpp train/settings.cpp
+stage_library(flowrun_recipe
+              SOURCES train/depths.cpp train/precision.cpp train/rates.cpp train/same_meaning.cpp train/settings.cpp
               LIBRARIES flowrun_hub)
 builtin_stage(pytorch_trainer
   SOURCES train/pytorch/interpreter.cpp train/pytorch/model_source.cpp train/pytorch/pytorch_trainer.cpp
@@ -196,7 +197,8 @@ builtin_stages(flowrun_training
           train/buckets.cpp train/clipping.cpp train/device.cpp train/dropout.cpp train/group_statistics.cpp
           train/layer_norms.cpp train/layer_watch.cpp train/model_probes.cpp train/non_finite.cpp train/numerics.cpp
           train/optimizer.cpp train/parts.cpp train/placement.cpp train/pretrained.cpp train/row_gradients.cpp
-          train/step.cpp train/tensors.cpp train/trace.cpp train/weight_file.cpp train/worker.cpp
+          train/step.cpp train/tensors.cpp train/trace.cpp train/weight_average.cpp train/weight_file.cpp
+          train/worker.cpp
   LIBRARIES torch flowrun_arena flowrun_norm_kernels flowrun_recipe OpenMP::OpenMP_CXX
             ${CMAKE_DL_LIBS})
 builtin_stages(flowrun_models

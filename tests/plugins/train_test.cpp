@@ -9,6 +9,7 @@
 #include "plugins/train/loss_scale.hpp"
 #include "plugins/train/optimizer.hpp"
 #include "plugins/train/settings.hpp"
+#include "plugins/train/weight_average.hpp"
 #include "tests/support/files.hpp"
 
 namespace flowrun::train {
@@ -23,7 +24,7 @@ void expect_optimizer_matches(const OptimizerSettings& settings, const Options& 
   at::manual_seed(2);
   const at::Tensor ours = at::randn({5, 3, 3, 3}).contiguous(at::MemoryFormat::ChannelsLast).requires_grad_();
   const at::Tensor theirs = ours.detach().contiguous().requires_grad_();
-  Optimizer optimizer(settings, {{"weight", ours}});
+  Optimizer optimizer(settings, {"weight"}, {{"weight", ours}});
   Reference reference(std::vector{theirs}, options);
   for (int step = 0; step < 5; ++step) {
     const at::Tensor target = at::randn({5, 3, 3, 3});
@@ -51,13 +52,29 @@ TEST(Optimizer, FiveStepsMatchTorchOptim) {
 TEST(Optimizer, AFaultyStepChangesNoWeight) {
   for (const char* type : {"sgd", "adam", "adamw"}) {
     const at::Tensor weight = at::ones({3}).requires_grad_();
-    Optimizer optimizer({.type = type}, {{"weight", weight}});
+    Optimizer optimizer({.type = type}, {"weight"}, {{"weight", weight}});
     optimizer.gradients().fill_(1);
     optimizer.step(0.1, {}, at::ones({}));
     EXPECT_EQ(weight.sum().item<double>(), 3) << type;
     optimizer.step(0.1, {}, at::zeros({}));
     EXPECT_LT(weight.sum().item<double>(), 3) << type;
   }
+}
+
+TEST(WeightAverage, PassesOverAFaultyStepAndKeepsAMask) {
+  torch::nn::Module network;
+  const at::Tensor weight = network.register_parameter("weight", at::ones({3}));
+  const at::Tensor mask = network.register_buffer("mask", at::zeros({2}).log());
+  std::optional<WeightAverage> average(network);
+  weight.detach().fill_(5);
+  average.value().update(0.5, at::ones({}));
+  average.value().update(0.75, at::zeros({}));
+  {
+    const WeightAverage::InUse averaged(average);
+    EXPECT_EQ(weight.mean().item<double>(), 2);
+    EXPECT_TRUE(mask.isneginf().all().item<bool>());
+  }
+  EXPECT_EQ(weight.mean().item<double>(), 5);
 }
 
 TEST(LossScale, DoublesAfter2000SoundStepsInARow) {
