@@ -137,7 +137,9 @@ builtin_stage(shared_memory SOURCES reduce/communicator.cpp reduce/shared_memory
 builtin_stage(mpi SOURCES reduce/mpi.cpp reduce/mpi_route.cpp LIBRARIES MPI::MPI_C)
 target_compile_definitions(mpi_stage PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 
-stage_library(flowrun_metrics SOURCES tasks/detection/average_precision.cpp tasks/detection/coco_precision.cpp)
+stage_library(flowrun_metrics
+  SOURCES tasks/charts/confusion.cpp tasks/charts/precision_recall.cpp tasks/detection/average_precision.cpp
+          tasks/detection/coco_precision.cpp tasks/detection/pairing.cpp)
 builtin_stages(flowrun_drawing_stages
   STAGES tasks/classification/classification.cpp tasks/contact_sheet.cpp tasks/detection/detection.cpp
          tasks/exhibits.cpp tasks/predictions.cpp

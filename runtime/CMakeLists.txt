@@ -32,7 +32,7 @@ target_compile_definitions(flowrun_runtime PRIVATE BOOST_DLL_USE_STD_FS)
 target_compile_options(flowrun_runtime PUBLIC $<$<CONFIG:Sanitize>:-fno-sanitize=vptr>)
 
 # The report's page becomes a string in the program.
-foreach(part page.html style.css elements.js charts.js graph.js samples.js sections.js)
+foreach(part page.html style.css elements.js charts.js graph.js samples.js analysis.js sections.js)
   string(MAKE_C_IDENTIFIER ${part} name)
   file(READ commands/report/web/${part} ${name})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS commands/report/web/${part})

@@ -19,7 +19,8 @@ foreach(name ${fixture_objects_stages})
   add_dependencies(fixtures ${name}_stage)
 endforeach()
 flowrun_add_stage(too_new SOURCES fixtures/too_new.c DIRECTORY "${fixture_folder}")
-add_dependencies(fixtures too_new_stage)
+flowrun_add_stage(earlier_task SOURCES fixtures/earlier_task.cpp DIRECTORY "${fixture_folder}")
+add_dependencies(fixtures earlier_task_stage too_new_stage)
 
 add_library(test_support STATIC support/files.cpp support/process.cpp)
 target_link_libraries(test_support PUBLIC flowrun_formats GTest::gmock)
@@ -129,7 +130,7 @@ add_tests(recipe_tests
   LIBRARIES flowrun::harness opencv_imgcodecs opencv_imgproc)
 
 add_tests(output_tests
-  SOURCES cli/full_disk_test.cpp cli/names_test.cpp cli/tasks_test.cpp
+  SOURCES cli/full_disk_test.cpp cli/mistakes_test.cpp cli/names_test.cpp cli/tasks_test.cpp plugins/charts_test.cpp
   LIBRARIES flowrun::harness opencv_imgcodecs opencv_imgproc ZLIB::ZLIB)
 
 add_tests(contract_tests SOURCES runtime/progress_test.cpp sdk/contract_test.cpp LIBRARIES flowrun_runtime)

@@ -49,12 +49,13 @@ class Exhibits {
   }
 
   Value interpret(const Sample& batch) const {
-    const std::vector<std::string> keys = batch.attributes()[&contract::Batch::keys].texts();
-    const std::int64_t count = std::min(count_, std::ssize(keys));
+    const Value attributes = batch.attributes();
+    const std::vector<std::string> keys = attributes[&contract::Batch::keys].texts();
+    std::vector<std::int64_t> rows = get_key(attributes, &contract::Selection::shown_rows);
+    if (rows.empty()) rows = spread_over(std::ssize(keys));
     Value list = Value::list();
-    for (std::int64_t number = 0; number < count; ++number) {
-      const std::int64_t row = (2 * number + 1) * std::ssize(keys) / (2 * count);
-      Value shown = Value::table({{"key", keys[std::size_t(row)]}});
+    for (const std::int64_t row : rows) {
+      Value shown = Value::table({{"key", keys.at(std::size_t(row))}});
       if (const std::optional<Field> image = batch.find(Meaning::image)) {
         add_picture(picture_of(batch.read(image->name), row, fields_[image->name]), shown);
       }
@@ -68,6 +69,14 @@ class Exhibits {
   }
 
  private:
+  std::vector<std::int64_t> spread_over(std::int64_t samples) const {
+    const std::int64_t count = std::min(count_, samples);
+    std::vector<std::int64_t> rows;
+    rows.reserve(std::size_t(count));
+    for (std::int64_t number = 0; number < count; ++number) rows.push_back((2 * number + 1) * samples / (2 * count));
+    return rows;
+  }
+
   void add_labels(const Sample& batch, std::int64_t row, Value& shown) const {
     const std::optional<Field> labelled = batch.find(Meaning::labels);
     const auto labels =

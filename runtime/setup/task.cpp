@@ -1,35 +1,37 @@
 #include "runtime/setup/task.hpp"
 
-#include <flowrun/task.h>
+#include <algorithm>
+#include <cstddef>
+#include <cstring>
 
 #include "formats/formatted.hpp"
 #include "runtime/base/status.hpp"
 
 namespace flowrun::runtime {
-namespace {
 
-const flowrun_task* task_table(const Plugin* plugin) {
-  if (plugin == nullptr) return nullptr;
+flowrun_task functions_of(const Plugin* plugin) {
+  flowrun_task functions{};
+  if (plugin == nullptr) return functions;
   const auto* table = static_cast<const flowrun_task*>(plugin->functions().ability(FLOWRUN_TASK));
-  if (table != nullptr && table->size < sizeof(flowrun_task)) {
+  if (table == nullptr) return functions;
+  if (table->size < offsetof(flowrun_task, charts)) {
     throw Refusal(formatted("{}: the plugin's flowrun_task is incomplete\n  set its `size` to its sizeof",
                             plugin->file().string()));
   }
-  return table;
+  std::memcpy(&functions, table, std::min(table->size, sizeof functions));
+  return functions;
 }
-
-}  // namespace
 
 const Plugin* find_task(const Value& trained, Catalog& catalog) {
   const Plugin* plugin =
       trained[&contract::Stream::task].is_null() ? nullptr : catalog.find(trained[&contract::Stream::task].text());
-  return task_table(plugin) != nullptr ? plugin : nullptr;
+  return functions_of(plugin).size > 0 ? plugin : nullptr;
 }
 
 contract::TaskDisplay display_of(const Plugin* task) {
-  const flowrun_task* table = task_table(task);
+  const flowrun_task functions = functions_of(task);
   Value display;
-  if (table != nullptr && table->display != nullptr) check(table->display(display.receiver()));
+  if (functions.display != nullptr) check(functions.display(display.receiver()));
   return from_value<contract::TaskDisplay>(display);
 }
 

@@ -48,6 +48,7 @@ std::optional<Value> Evaluation::run(int replica, const std::function<void(Recor
   progressed_.wait(lock, engine_.failure(), [&] { return added_ == batches_ * replicas_; });
   engine_.rethrow();
   added_ = 0;
+  if (analysis_) analysed_ = analysis_->finish();
   if (!cluster_.leads()) return Value();
   const BusyTimer timer(&stage_.load);
   Value metrics;
@@ -61,6 +62,10 @@ void Evaluation::submit(std::int64_t number, Record slice) {
   std::unique_lock lock(mutex_);
   progressed_.wait(lock, engine_.failure(), [&] { return added_ == number; });
   engine_.rethrow();
+  if (analysis_) {
+    const BusyTimer timer(&stage_.load);
+    analysis_->add(slice, number / replicas_);
+  }
   if (cluster_.leads()) add(slice);
   unsent_.push_back(cluster_.leads() ? Record() : without_images(slice));
   if (std::ssize(unsent_) == replicas_) {

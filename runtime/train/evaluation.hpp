@@ -10,12 +10,19 @@
 
 #include "runtime/cluster/cluster.hpp"
 #include "runtime/pipeline/pipeline.hpp"
+#include "runtime/train/analysis.hpp"
 
 namespace flowrun::runtime {
 
 class Evaluation {
  public:
   Evaluation(Engine& engine, const DataPath& path, const Budget& budget, Stage& evaluator, const Cluster& cluster);
+
+  // Has each pass analysed for the report. All processes call it, or none.
+  void analyse(ReplicaPlan& plan, const DataPath& path) { analysis_.emplace(plan, path, stage_, cluster_); }
+
+  // For the first replica: what Analysis::finish has given for the last pass.
+  Value take_analysis() { return std::exchange(analysed_, {}); }
 
   // For the first replica.
   bool due(const contract::Progress& progress) const;
@@ -39,6 +46,8 @@ class Evaluation {
   const flowrun_evaluator& evaluator_;
   std::int64_t batches_;
   int replicas_;  // of this process
+  std::optional<Analysis> analysis_;
+  Value analysed_;
 
   std::mutex mutex_;
   std::condition_variable_any progressed_;

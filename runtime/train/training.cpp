@@ -45,6 +45,7 @@ Training::Training(TrainingPlan& plan, const Cluster& cluster, const std::filesy
       observers_(engine_, cluster.leads() ? open_observers(plan, folder) : std::vector<ObserverNode>()) {
   for (const auto& [evaluator, path] : plan.validations()) {
     evaluations_.emplace_back(engine_, *path, plan.graph().budget(), plan.assembly().stage(*evaluator), cluster);
+    evaluations_.back().analyse(plan, *path);
   }
   works_.push_back(&pipeline_.work());
   for (Evaluation& evaluation : evaluations_) works_.push_back(&evaluation.pipeline().work());
@@ -308,6 +309,9 @@ std::optional<Value> Training::evaluate(const OpenReplica& replica, std::span<co
       return !wait_for_all_slices(replica, pipeline, hooks.stop_signal).stops;
     });
     if (!own) return std::nullopt;
+    if (replica.leads() && hooks.on_analysis) {
+      hooks.on_analysis(*path, state_.progress.step, evaluations_[i].take_analysis());
+    }
     metrics.entry(evaluator->chain) = std::move(*own);
   }
   if (replica.leads()) {

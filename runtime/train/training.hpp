@@ -43,6 +43,8 @@ class Training {
     std::function<void(const contract::Report& report, Record* snapshot)> on_report;
     // Gets that replica's first slice, and some of each evaluation's with their predictions, numbered from 0.
     std::function<void(const DataPath& path, const Record& slice, int number)> on_slice;
+    // Gets the charts and the worst samples of each evaluation, on that thread too.
+    std::function<void(const DataPath& path, std::int64_t step, Value analysis)> on_analysis;
   };
 
   // The first process opens the observers, reads the folder's last checkpoint if it has one, and hands it to the

@@ -81,7 +81,7 @@ TEST_F(UsingARun, PredictGivesBoxesInTheOriginalsCoordinatesAndALinePerFile) {
   write_square("in/2.jpg");
   write_square("in/deep/2.png");
   folder.write("in/10.jpg", "<html>");
-  const Outcome outcome = flowrun({"predict", "r", "in", "--out", "drawn", "--replicas", "2"});
+  const Outcome outcome = flowrun({"predict", "r", "in", "--out", "drawn", "--replicas", "2", "--min-score", "0"});
   EXPECT_EQ(outcome.status, 2);
   const std::vector<Value> lines = answers_of(outcome);
   ASSERT_EQ(lines.size(), 3) << outcome.err;
@@ -121,7 +121,7 @@ TEST_F(UsingARun, ARunWithoutValidationStillPredicts) {
   train_detector(sets({"val.voc_reader.enabled=false", "train.batch_probe={stage='batch_probe', after='batcher'}"}));
   write_square("a.jpg");
   EXPECT_THAT(flowrun({"predict", "r", "a.jpg"}).err, mentions("the inputs do not pass train.batch_probe"));
-  EXPECT_GT(flowrun({"predict", "r", "a.jpg"}).json()["detections"].size(), 0);
+  EXPECT_GT(flowrun({"predict", "r", "a.jpg", "--min-score", "0"}).json()["detections"].size(), 0);
   EXPECT_THAT(flowrun({"eval", "r"}).err, mentions("no validation chain"));
 }
 

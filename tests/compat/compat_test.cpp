@@ -141,9 +141,9 @@ TEST_F(Compatibility, AYoloRunOfTheFirstFormatKeepsItsSortedClasses) {
                                   "val.yolo_reader.classes=['Ant', 'crane', 'moth', 'zebra']",
                                   "train.yolo_reader.class_ids=by_name", "val.yolo_reader.class_ids=by_name"});
   flowrun(Arguments{"mine.toml", "--out", "sorted", "--stop-after", "2", "--json"} + by_name).json();
-  const Outcome predicted = flowrun({"predict", run, "data/images/val/val0.png", "--json"});
+  const Outcome predicted = flowrun({"predict", run, "data/images/val/val0.png", "--min-score", "0"});
   EXPECT_THAT(predicted.out, mentions("\"class\""));
-  EXPECT_EQ(predicted.out, flowrun({"predict", "sorted", "data/images/val/val0.png", "--json"}).out);
+  EXPECT_EQ(predicted.out, flowrun({"predict", "sorted", "data/images/val/val0.png", "--min-score", "0"}).out);
   EXPECT_EQ(flowrun({"eval", run, "--json"}).json()["metrics"],
             flowrun({"eval", "sorted", "--json"}).json()["metrics"]);
 

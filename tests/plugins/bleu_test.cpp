@@ -33,5 +33,12 @@ TEST(Bleu, SmoothsOrdersWithoutAMatchAndIsZeroWithoutAny) {
   EXPECT_DOUBLE_EQ(bleu_of({{"a b c d", "a b c d"}}, false), 100);
 }
 
+TEST(WordErrorRate, CountsTheFewestEditsOverTheReferencesWords) {
+  EXPECT_EQ(word_error_rate("k i t t e n", "s i t t i n g"), 3.0 / 7);
+  EXPECT_EQ(word_error_rate("a a a a a", "a"), 4);
+  EXPECT_EQ(word_error_rate("", "a b"), 1);
+  EXPECT_EQ(word_error_rate("", ""), 0);
+}
+
 }  // namespace
 }  // namespace flowrun::text

@@ -1,5 +1,6 @@
 import json
 import unittest
+from pathlib import Path
 
 from browser import Browser
 from runs import FOLDER, HOSTILE, detector, flowrun
@@ -34,21 +35,40 @@ class Report(unittest.TestCase):
             "Cores needed",
             "box without area",
             "update over weights",
+            "val: precision and recall at step 24",
+            "val: the worst samples at step 24",
         ):
             self.assertIn(part, text)
         # Which node it is depends on the machine.
         summary = json.loads((self.run_folder / "summary.json").read_text())
         self.assertIn(f"Bottleneck: {summary['bottleneck']['node']}", text)
-        self.assertEqual(self.browser.evaluate("document.querySelectorAll('figure image').length"), 16)
+        self.assertEqual(self.browser.evaluate("document.querySelectorAll('figure image').length"), 8 + 8 + 12)
         self.assertGreater(self.browser.evaluate("document.querySelectorAll('figure rect').length"), 16)
         self.assertGreater(self.browser.evaluate("document.querySelectorAll('.graph rect').length"), 12)
         self.assertEqual(self.browser.evaluate("document.querySelector('polyline').points.length"), 24)
+
+    def test_the_matrix_has_the_stored_counts_under_the_classes_names(self):
+        self.browser.open(self.run_folder / "report.html", 1400)
+        stored = json.loads((self.run_folder / "samples.json").read_text())["analysis"]["val"]["matrices"][0]
+        heading, *rows = self.browser.evaluate(
+            "[...document.querySelectorAll('.matrix tr')].map(row => [...row.cells].map(cell => cell.textContent))"
+        )
+        self.assertCountEqual(heading[1:], [*HOSTILE, "(background)"])
+        self.assertEqual([row[0] for row in rows], stored["rows"])
+        self.assertEqual([[int(cell.replace(",", "") or 0) for cell in row[1:]] for row in rows], stored["counts"])
+        self.assertEqual(self.browser.evaluate("document.querySelectorAll('.plot polyline').length"), 4)
+
+    def test_a_run_of_an_earlier_release_has_a_page_without_mistakes(self):
+        flowrun("report", Path(__file__).parents[1] / "compat/run-1", "--out", "earlier.html")
+        text = self.text_of_sound_page(FOLDER / "earlier.html")
+        self.assertIn("Learning", text)
+        self.assertNotIn("Mistakes", text)
 
     def test_several_runs_are_compared(self):
         other = detector("second", sets=["train.flip.probability=0.25"])
         flowrun("report", self.run_folder, other, "--out", "both.html")
         text = self.text_of_sound_page(FOLDER / "both.html")
-        for part in ("2 runs", "train.flip.probability", "0.25", "<script>"):
+        for part in ("2 runs", "train.flip.probability", "0.25", "<script>", "second, val: confusion matrix"):
             self.assertIn(part, text)
 
     def test_every_task_has_its_samples_from_the_first_step_on(self):
@@ -59,7 +79,9 @@ class Report(unittest.TestCase):
             ("nmt_lstm", ["train.trainer.model.width=16"]),
         ):
             flowrun(f"builtin:{graph}", "--out", graph, sets=[*sets, "run.steps=1"])
-            self.assertIn("predicted", self.text_of_sound_page(FOLDER / graph / "report.html"))
+            text = self.text_of_sound_page(FOLDER / graph / "report.html")
+            self.assertIn("predicted", text)
+            self.assertIn("the worst samples at step 1", text)
 
     def test_an_error_or_a_request_would_be_noticed(self):
         page = (self.run_folder / "report.html").read_text()

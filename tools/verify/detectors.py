@@ -99,6 +99,7 @@ def losses_and_priors(shop: Workshop) -> None:
         found = shop.predict(
             run,
             folder / "0.png",
+            "--min-score=0",
             sets=["train.trainer.model={nms_iou=1, max_candidates=100000, max_detections=100000}"],
         )[0]["detections"]
         ours = torch.tensor([entry["box"] for entry in found if entry["class"] == "a"])

@@ -1,7 +1,10 @@
 #include <flowrun/task.hpp>
 #include <numeric>
 
+#include "plugins/tasks/charts/confusion.hpp"
+#include "plugins/tasks/charts/precision_recall.hpp"
 #include "plugins/tasks/class_names.hpp"
+#include "plugins/tasks/classification/softmax.hpp"
 #include "plugins/tasks/drawing.hpp"
 
 namespace flowrun::tasks {
@@ -14,12 +17,14 @@ class Classification {
   }
 
   static TaskDisplay display() {
-    return {.titles = Value::table({{"top1", "top-1"}, {"top5", "top-5"}, {"top1_by_class", "top-1"}})};
+    return {.titles =
+                Value::table({{"top1", "top-1"}, {"top5", "top-5"}, {"top1_by_class", "top-1"}, {"badness", "loss"}})};
   }
 
   void setup(Setup& setup) {
     classes_ = {setup.run[&contract::Run::trained][&contract::Stream::classes].texts()};
     counts_.resize(classes_.size());
+    outcomes_.resize(classes_.size());
     min_score_ = get_key(setup.run, &contract::Run::min_score).value_or(0);
   }
 
@@ -37,10 +42,28 @@ class Classification {
       ++counts.samples;
       counts.top1 += ahead < 1 && !std::isnan(own) ? 1 : 0;
       counts.top5 += ahead < 5 && !std::isnan(own) ? 1 : 0;
+      add_to_charts(logits, label);
     }
   }
 
+  Charts charts() const {
+    return {.plots = {precision_recall(outcomes_, classes_.distinct, confusion_.most_confused())},
+            .matrices = {confusion_.matrix(classes_.distinct, /*with_background=*/false)}};
+  }
+
+  std::vector<double> badness(const Sample& batch) {
+    std::vector<double> losses;
+    for (std::int64_t row = 0; const std::int64_t label : batch.read("labels").values<const std::int64_t>()) {
+      const std::span<const float> logits = logits_of(batch, row++);
+      const bool has_loss = std::size_t(label) < logits.size() && softmax_.take(logits);
+      losses.push_back(has_loss ? softmax_.loss(logits[std::size_t(label)]) : NAN);
+    }
+    return losses;
+  }
+
   Value finish() {
+    confusion_ = {};
+    outcomes_ = std::vector<ClassOutcomes>(classes_.size());
     Counts all;
     Value by_class = Value::table();
     for (std::size_t label = 0; label < classes_.size(); ++label) {
@@ -89,6 +112,17 @@ class Classification {
     return output_row(batch, "logits", row, classes_.size());
   }
 
+  // However many classes there are, a sample has at most 50 with such a probability.
+  void add_to_charts(std::span<const float> logits, std::int64_t truth) {
+    constexpr double least_probability = 0.02;
+    ++outcomes_[std::size_t(truth)].objects;
+    if (!softmax_.take(logits)) return;
+    confusion_.add(truth, softmax_.best());
+    softmax_.each_from(least_probability, [&](std::size_t label, float probability) {
+      outcomes_[label].outcomes.push_back({probability, label == std::size_t(truth)});
+    });
+  }
+
   // Five at most, the best first.
   std::vector<Guess> likeliest(const Sample& batch, std::int64_t row) const {
     const std::span<const float> logits = logits_of(batch, row);
@@ -110,7 +144,10 @@ class Classification {
   }
 
   ClassNames classes_;
-  std::vector<Counts> counts_;  // by class, of this pass
+  std::vector<Counts> counts_;           // by class, of this pass
+  std::vector<ClassOutcomes> outcomes_;  // likewise
+  Confusion confusion_;
+  Softmax softmax_;
   double min_score_ = 0;
 };
 

@@ -13,9 +13,9 @@ double Truth::overlap(const Box& detection) const {
   return shared > 0 ? shared / (crowd ? exact_area(detection) : exact_area(box) + exact_area(detection) - shared) : 0;
 }
 
-void AveragePrecision::add_image(std::span<const Truth> truths, std::vector<Detection> detections) {
-  for (const Truth& truth : truths) classes_.at(std::size_t(truth.label)).objects += truth.is_owed() ? 1 : 0;
+VocMatches match_voc(std::span<const Truth> truths, std::vector<Detection> detections) {
   std::ranges::stable_sort(detections, std::greater{}, &Detection::score);
+  std::vector<std::pair<Detection, bool>> judged;
   std::vector<bool> found(truths.size());
   for (const Detection& detection : detections) {
     // The best overlap counts even if that object is taken already: a second detection of it is wrong.
@@ -34,15 +34,24 @@ void AveragePrecision::add_image(std::span<const Truth> truths, std::vector<Dete
     const bool matches = best >= 0.5;
     if (matches && truths[match].difficult) continue;
     const bool right = matches && !found[match];
-    if (right || !in_crowd) classes_.at(std::size_t(detection.label)).outcomes.push_back({detection.score, right});
+    if (right || !in_crowd) judged.emplace_back(detection, right);
     if (matches) found[match] = true;
+  }
+  return {std::move(judged), std::move(found)};
+}
+
+void AveragePrecision::add_image(std::span<const Truth> truths, std::vector<Detection> detections) {
+  for (const Truth& truth : truths) classes_.at(std::size_t(truth.label)).objects += truth.is_owed() ? 1 : 0;
+  const VocMatches matches = match_voc(truths, std::move(detections));
+  for (const auto& [detection, right] : matches.judged) {
+    classes_.at(std::size_t(detection.label)).outcomes.push_back({detection.score, right});
   }
 }
 
 std::optional<AveragePrecision::Result> AveragePrecision::of_class(std::size_t label) const {
   auto [objects, outcomes] = classes_.at(label);
   if (objects == 0) return std::nullopt;
-  std::ranges::stable_sort(outcomes, std::greater{}, &Outcome::score);
+  std::ranges::stable_sort(outcomes, std::greater{}, &ClassOutcomes::Outcome::score);
   // Entry k is the best precision with k + 1 or more objects found.
   std::vector<double> precisions;
   for (std::size_t i = 0; i < outcomes.size(); ++i) {

@@ -7,6 +7,8 @@
 #include <span>
 #include <vector>
 
+#include "plugins/tasks/charts/class_outcomes.hpp"
+
 namespace flowrun::tasks {
 
 // In double, where the product of whole pixels is exact.
@@ -31,6 +33,14 @@ struct Detection {
   float score = 0;
 };
 
+// Of one image.
+struct VocMatches {
+  std::vector<std::pair<Detection, bool>> judged;  // the best first, and whether it is right; without the ignored ones
+  std::vector<bool> found;                         // for each truth
+};
+
+VocMatches match_voc(std::span<const Truth> truths, std::vector<Detection> detections);
+
 class AveragePrecision {
  public:
   struct Result {
@@ -45,18 +55,10 @@ class AveragePrecision {
   // None for a class that has no object to find.
   std::optional<Result> of_class(std::size_t label) const;
 
+  std::span<const ClassOutcomes> classes() const { return classes_; }
+
  private:
-  struct Outcome {
-    float score;
-    bool right;
-  };
-
-  struct Tally {
-    std::int64_t objects = 0;
-    std::vector<Outcome> outcomes;
-  };
-
-  std::vector<Tally> classes_;
+  std::vector<ClassOutcomes> classes_;
 };
 
 }  // namespace flowrun::tasks

@@ -2,6 +2,7 @@
 #include <ranges>
 
 #include "plugins/tasks/class_names.hpp"
+#include "plugins/tasks/detection/pairing.hpp"
 #include "plugins/tasks/detection/scores.hpp"
 #include "plugins/tasks/drawing.hpp"
 
@@ -29,7 +30,8 @@ class DetectionTask {
   }
 
   static TaskDisplay display() {
-    TaskDisplay shown{.titles = Value::table({{"map50", "mAP@0.5"}, {"coco_ap", "COCO AP"}, {"ap50", "AP@0.5"}}),
+    TaskDisplay shown{.titles = Value::table(
+                          {{"map50", "mAP@0.5"}, {"coco_ap", "COCO AP"}, {"ap50", "AP@0.5"}, {"badness", "mistakes"}}),
                       .minor = {"map50_11point", "ap50_11point"}};
     shown.minor.insert(shown.minor.end(), CocoPrecision::names.begin() + 1, CocoPrecision::names.end());
     shown.styles.entry("map50") = {.label = "mAP@0.5", .decimals = 3, .remark = "all-point"};
@@ -45,7 +47,7 @@ class DetectionTask {
     node_ = setup.node;
     classes_ = {trained[&contract::Stream::classes].texts()};
     scores_ = DetectionScores(classes_.distinct);
-    min_score_ = get_key(setup.run, &contract::Run::min_score);
+    min_score_ = float(get_key(setup.run, &contract::Run::min_score).value_or(plausible_score));
     smallest_prior_ = get_key(trained, &contract::Stream::smallest_prior).value_or(0);
   }
 
@@ -56,11 +58,13 @@ class DetectionTask {
   }
 
   void add(const Sample& batch) { scores_.add(batch); }
+  Charts charts() const { return scores_.charts(); }
+  std::vector<double> badness(const Sample& batch) const { return mistakes_of(batch, classes_.size()); }
   Value finish() { return std::exchange(scores_, DetectionScores(classes_.distinct)).metrics(); }
 
   Value predict(const Sample& batch, std::int64_t row) const {
     Value list = Value::list();
-    for (const auto& [box, label, score] : found_on_photo(batch, row, min_score_.value_or(0))) {
+    for (const auto& [box, label, score] : found_on_photo(batch, row)) {
       Value detection = classes_.scored(label, score);
       detection.entry("box") = Value::list({number(box.x0), number(box.y0), number(box.x1), number(box.y1)});
       list.append(std::move(detection));
@@ -70,7 +74,7 @@ class DetectionTask {
 
   // The best last, so that no other hides its caption.
   void draw(const Sample& batch, std::int64_t row, const Tensor& photo) const {
-    const std::vector<Detection> found = found_on_photo(batch, row, min_score_.value_or(0.5));
+    const std::vector<Detection> found = found_on_photo(batch, row);
     for (const auto& [box, label, score] : std::views::reverse(found)) {
       if (!std::isnan(score)) Pen::on_photo(photo).box(box, classes_.caption(label, score), label);
     }
@@ -81,7 +85,7 @@ class DetectionTask {
     constexpr std::size_t most = 50;
     Value list = Value::list();
     for (const auto& [box, label, score] : detections_of(batch, row, classes_.size())) {
-      if (score < 0.3 || list.size() == most) continue;
+      if (score < plausible_score || list.size() == most) continue;
       Value detection = classes_.boxed(label, box);
       detection.entry("score") = std::round(100.0 * score) / 100;
       list.append(std::move(detection));
@@ -101,17 +105,17 @@ class DetectionTask {
   }
 
  private:
-  std::vector<Detection> found_on_photo(const Sample& batch, std::int64_t row, double min_score) const {
+  std::vector<Detection> found_on_photo(const Sample& batch, std::int64_t row) const {
     std::vector<Detection> found = detections_of(batch, row, classes_.size());
     for (Detection& detection : found) detection.box = in_original(detection.box, batch, row);
-    std::erase_if(found, [&](const Detection& each) { return each.score < min_score || each.box.area() == 0; });
+    std::erase_if(found, [&](const Detection& each) { return each.score < min_score_ || each.box.area() == 0; });
     return found;
   }
 
   Node node_;
   ClassNames classes_;
   DetectionScores scores_;
-  std::optional<double> min_score_;
+  float min_score_ = 0;
   double smallest_prior_ = 0;  // its side in pixels; 0 for a model without priors
 };
 

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "plugins/tasks/charts/precision_recall.hpp"
+#include "plugins/tasks/detection/pairing.hpp"
 #include "plugins/tasks/outputs.hpp"
 
 namespace flowrun::tasks {
@@ -70,6 +72,21 @@ void clip_to_photo(std::vector<Detection>& detections, const Value& attributes, 
   std::erase_if(detections, [](const Detection& detection) { return detection.box.area() == 0; });
 }
 
+// In the pixels of the original.
+std::pair<std::vector<Truth>, std::vector<Detection>> boxes_of(const Sample& batch, const Value& attributes,
+                                                               std::int64_t image, std::size_t classes) {
+  const Affine back = way_back(attributes[&contract::Batch::to_original], image);
+  std::vector<Truth> truths = truths_of(batch, image);
+  std::vector<Detection> detections = detections_of(batch, image, classes);
+  for (Truth& truth : truths) truth.box = moved_back(truth.box, back);
+  for (Detection& detection : detections) {
+    detection.box = moved_back(detection.box, back);
+    if (std::isnan(detection.score)) detection.score = -INFINITY;  // or it would leave the others unsorted
+  }
+  clip_to_photo(detections, attributes, image, back);
+  return {std::move(truths), std::move(detections)};
+}
+
 }  // namespace
 
 std::vector<Detection> detections_of(const Sample& batch, std::int64_t image, std::size_t classes) {
@@ -91,22 +108,34 @@ std::vector<Detection> detections_of(const Sample& batch, std::int64_t image, st
   return detections;
 }
 
+std::vector<double> mistakes_of(const Sample& batch, std::size_t classes) {
+  const Value attributes = batch.attributes();
+  std::vector<double> mistakes;
+  for (std::int64_t image = 0; image < batch.read("boxes").shape[0]; ++image) {
+    auto [truths, detections] = boxes_of(batch, attributes, image, classes);
+    mistakes.push_back(double(std::ranges::count_if(pair_labels(truths, std::move(detections)),
+                                                    [](LabelPair pair) { return pair.truth != pair.prediction; })));
+  }
+  return mistakes;
+}
+
 void DetectionScores::add(const Sample& batch) {
   const Value attributes = batch.attributes();
   for (std::int64_t image = 0; image < batch.read("boxes").shape[0]; ++image) {
-    const Affine back = way_back(attributes[&contract::Batch::to_original], image);
-    std::vector<Truth> truths = truths_of(batch, image);
-    std::vector<Detection> detections = detections_of(batch, image, classes_.size());
-    for (Truth& truth : truths) truth.box = moved_back(truth.box, back);
-    for (Detection& detection : detections) {
-      detection.box = moved_back(detection.box, back);
-      if (std::isnan(detection.score)) detection.score = -INFINITY;  // or it would leave the others unsorted
-    }
-    clip_to_photo(detections, attributes, image, back);
+    auto [truths, detections] = boxes_of(batch, attributes, image, classes_.size());
     voc_.add_image(truths, detections);
+    for (const auto& [truth, prediction] : pair_labels(truths, detections)) confusion_.add(truth, prediction);
     const auto id = optional_row<std::int64_t>(batch, "image_id", image, Meaning::data);
     coco_.add_image(truths, std::move(detections), id.empty() ? 0 : id[0]);
   }
+}
+
+contract::Charts DetectionScores::charts() const {
+  contract::Plot plot = precision_recall(voc_.classes(), classes_, confusion_.most_confused());
+  contract::Matrix matrix = confusion_.matrix(classes_, /*with_background=*/true);
+  plot.note = "At an IoU of 0.5. " + plot.note;
+  matrix.note = formatted("At an IoU of 0.5, for scores of {} and more. {}", plausible_score, matrix.note);
+  return {.plots = {plot}, .matrices = {matrix}};
 }
 
 // Classes with no object to find stay out of the means.

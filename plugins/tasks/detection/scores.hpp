@@ -3,12 +3,16 @@
 
 #include <flowrun/sample.hpp>
 
+#include "plugins/tasks/charts/confusion.hpp"
 #include "plugins/tasks/detection/coco_precision.hpp"
 
 namespace flowrun::tasks {
 
 // Each row of "detections" is x0, y0, x1, y1, score and class; the class is -1 where it is padding.
 std::vector<Detection> detections_of(const Sample& batch, std::int64_t image, std::size_t classes);
+
+// For each image, its objects that are missed or misnamed, and its plausible detections of nothing.
+std::vector<double> mistakes_of(const Sample& batch, std::size_t classes);
 
 // Of one pass.
 class DetectionScores {
@@ -18,11 +22,13 @@ class DetectionScores {
 
   void add(const Sample& batch);
   Value metrics() const;
+  contract::Charts charts() const;
 
  private:
   std::vector<std::string> classes_;
   AveragePrecision voc_;
   CocoPrecision coco_;
+  Confusion confusion_;
 };
 
 }  // namespace flowrun::tasks

@@ -14,8 +14,11 @@ class Regression {
   }
 
   static TaskDisplay display() {
-    return {.titles =
-                Value::table({{"rmse", "RMSE"}, {"mae", "MAE"}, {"rmse_by_target", "RMSE"}, {"mae_by_target", "MAE"}}),
+    return {.titles = Value::table({{"rmse", "RMSE"},
+                                    {"mae", "MAE"},
+                                    {"rmse_by_target", "RMSE"},
+                                    {"mae_by_target", "MAE"},
+                                    {"badness", "RMSE"}}),
             .minor = {"rmse_of_mean"},
             .unbounded = {"rmse_by_target", "mae_by_target"}};
   }
@@ -37,6 +40,18 @@ class Regression {
       ++samples_;
       for (std::size_t i = 0; i < targets.size(); ++i) errors_[i].add(values[i], targets[i], samples_);
     }
+  }
+
+  std::vector<double> badness(const Sample& batch) const {
+    std::vector<double> errors;
+    for (std::int64_t row = 0; row < batch.read("targets").shape[0]; ++row) {
+      const std::span<const float> targets = output_row(batch, "targets", row, names_.size());
+      const std::span<const float> values = output_row(batch, "values", row, names_.size());
+      double squares = 0;
+      for (std::size_t i = 0; i < targets.size(); ++i) squares += std::pow(double(values[i]) - targets[i], 2);
+      errors.push_back(std::sqrt(squares / double(targets.size())));
+    }
+    return errors;
   }
 
   Value finish() {

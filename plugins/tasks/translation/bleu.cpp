@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
 #include <span>
+#include <utility>
 #include <vector>
 
 namespace flowrun::text {
@@ -70,6 +72,20 @@ std::string tokenize_13a(std::string_view line) {
   text = part_neighbours(spaced + ' ', false, [&](char one, char next) { return !is_digit(one) && is_stop(next); });
   text = part_neighbours(text, true, [&](char one, char next) { return is_stop(one) && !is_digit(next); });
   return part_neighbours(text, false, [&](char one, char next) { return is_digit(one) && next == '-'; });
+}
+
+double word_error_rate(std::string_view hypothesis, std::string_view reference) {
+  const std::vector<std::string_view> wanted = split_at_spaces(reference);
+  std::vector<std::size_t> edits(wanted.size() + 1);  // from the words so far to each beginning of the reference
+  std::iota(edits.begin(), edits.end(), 0);
+  for (const std::string_view word : split_at_spaces(hypothesis)) {
+    std::size_t diagonal = edits[0]++;
+    for (std::size_t i = 1; i < edits.size(); ++i) {
+      const std::size_t fewest = std::min({edits[i] + 1, edits[i - 1] + 1, diagonal + (word == wanted[i - 1] ? 0 : 1)});
+      diagonal = std::exchange(edits[i], fewest);
+    }
+  }
+  return double(edits.back()) / double(std::max<std::size_t>(1, wanted.size()));
 }
 
 void Bleu::add(std::string_view hypothesis, std::string_view reference) {

@@ -11,6 +11,9 @@ namespace flowrun::text {
 // sacreBLEU's default tokenizer, after the mteval-v13a script. It only adds spaces, and undoes four XML entities.
 std::string tokenize_13a(std::string_view line);
 
+// The fewest words to insert, delete or replace, over the reference's words. Both are split as for Bleu::add.
+double word_error_rate(std::string_view hypothesis, std::string_view reference);
+
 class Bleu {
  public:
   // Both are split at white space as they are.

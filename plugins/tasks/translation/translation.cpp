@@ -14,7 +14,7 @@ class Translation {
   }
 
   static TaskDisplay display() {
-    return {.titles = Value::table({{"bleu", "BLEU"}}),
+    return {.titles = Value::table({{"bleu", "BLEU"}, {"badness", "word error rate"}}),
             .styles = {{"cross_entropy", {.hidden = true}}},
             .text = "translation"};
   }
@@ -38,11 +38,21 @@ class Translation {
     const Field references = batch.read("reference");
     for (std::int64_t row = 0; row < references.shape[0]; ++row) {
       const std::string hypothesis = translation_of(batch, row);
-      std::string_view reference = characters(references.row(row).bytes());
-      reference = reference.substr(0, reference.find('\0'));
+      const std::string_view reference = text_of(references, row);
       standard_.add(text::tokenize_13a(hypothesis), text::tokenize_13a(reference));
       as_it_is_.add(hypothesis, reference);
     }
+  }
+
+  // Not by BLEU, which is 0 for any sentence of fewer than four words.
+  std::vector<double> badness(const Sample& batch) const {
+    std::vector<double> rates;
+    if (!searches_) return rates;
+    const Field references = batch.read("reference");
+    for (std::int64_t row = 0; row < references.shape[0]; ++row) {
+      rates.push_back(text::word_error_rate(translation_of(batch, row), text_of(references, row)));
+    }
+    return rates;
   }
 
   Value finish() {
@@ -68,6 +78,11 @@ class Translation {
   }
 
  private:
+  static std::string_view text_of(const Field& field, std::int64_t row) {
+    const std::string_view padded = characters(field.row(row).bytes());
+    return padded.substr(0, padded.find('\0'));
+  }
+
   static std::span<const std::int64_t> tokens_of(const Sample& batch, const char* field, std::int64_t row) {
     return batch.read(field).row(row).values<const std::int64_t>();
   }

@@ -1,7 +1,5 @@
 #include "runtime/commands/check/inspection.hpp"
 
-#include <flowrun/task.h>
-
 #include <algorithm>
 
 #include "formats/bytes.hpp"
@@ -10,6 +8,7 @@
 #include "runtime/base/progress.hpp"
 #include "runtime/commands/check/augmenters.hpp"
 #include "runtime/pipeline/pipeline.hpp"
+#include "runtime/setup/task.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -94,7 +93,7 @@ void Inspection::see(std::size_t node, const Draw& draw, Record& sample) {
     hashes.is_sound = true;
   }
   if (node == task_node_ && task_ != nullptr) {
-    const auto& task = task_->ability<flowrun_task>(FLOWRUN_TASK);
+    const flowrun_task task = functions_of(&task_->plugin());
     if (task.check != nullptr) task_->check(task.check(task_->instance(), &sample), sample.key);
   }
 }

@@ -160,7 +160,7 @@ void add_commands(CLI::App& app, Options& options) {
   add_out(predict, options, "FOLDER", "Also draw each image with its predictions there");
   predict
       .add_option("--min-score", options.min_score,
-                  "Leave out what scores less; pictures show from 0.5 unless this is set")
+                  "Leave out what scores less, also in pictures; for boxes 0.3 by default, and 0 gives all")
       ->check(CLI::Range(0.0, 1.0));
   predict.add_flag("--raw", options.raw, "Add the model's own outputs, such as its logits")->excludes("--text");
   add_out(add_run_command(app, options, "export",

@@ -157,7 +157,8 @@ int train(const Options& options, OpenRun& run, const Cluster& cluster) {
     training.run({.stop_signal = stop_signal,
                   .stop_after = options.stop_after,
                   .on_report = on_report,
-                  .on_slice = std::bind_front(&Reporter::show, &reporter)});
+                  .on_slice = std::bind_front(&Reporter::show, &reporter),
+                  .on_analysis = std::bind_front(&Reporter::show_analysis, &reporter)});
     log.finish();
   } catch (const std::exception& error) {
     if (!folder.is_changed()) {

@@ -46,18 +46,19 @@ Value RunPage::data(Value summary) {
   });
   const Value findings = grouped(summary["findings"]);
   summary.erase("findings");
-  const std::filesystem::path samples = folder_ / "samples.json";
-  return Value::table(
-      {{"name", std::filesystem::weakly_canonical(folder_).filename().string()},
-       {"place", folder_.string()},
-       {"written", std::time(nullptr)},
-       {"summary", summary},
-       {"identity", read_versioned_json(folder_ / "run.json", run_format)["identity"]},
-       {"tasks", tasks_},
-       {"curves", curves_.list()},
-       {"layers", layers_.list()},
-       {"samples", exists(samples) ? read_versioned_json(samples, run_format)["chains"] : Value::table()},
-       {"findings", findings}});
+  const std::filesystem::path file = folder_ / "samples.json";
+  const Value samples = exists(file) ? read_versioned_json(file, run_format) : Value();
+  return Value::table({{"name", std::filesystem::weakly_canonical(folder_).filename().string()},
+                       {"place", folder_.string()},
+                       {"written", std::time(nullptr)},
+                       {"summary", summary},
+                       {"identity", read_versioned_json(folder_ / "run.json", run_format)["identity"]},
+                       {"tasks", tasks_},
+                       {"curves", curves_.list()},
+                       {"layers", layers_.list()},
+                       {"samples", samples.contains("chains") ? samples["chains"] : Value::table()},
+                       {"analysis", samples["analysis"]},
+                       {"findings", findings}});
 }
 
 bool is_page(const std::filesystem::path& file) {

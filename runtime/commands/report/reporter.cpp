@@ -32,12 +32,19 @@ void Reporter::show(const DataPath& path, const Record& slice, int number) try {
   Value shown;
   stage->check(
       stage->ability<flowrun_interpreter>(FLOWRUN_INTERPRETER).interpret(stage->instance(), &copy, shown.receiver()));
-  Value& all = gathered_.entry(path.batcher().chain);
+  Value& all = gathered_.entry("chains").entry(path.batcher().chain);
   if (number == 0) all = Value::list();
   for (const Value& sample : shown.items()) all.append(sample);
   has_new_samples_ = true;
 } catch (const std::exception& error) {
   complain(error);
+}
+
+void Reporter::show_analysis(const DataPath& path, std::int64_t step, Value analysis) {
+  if (analysis.is_null()) return;
+  analysis.entry("step") = step;
+  gathered_.entry("analysis").entry(path.batcher().chain) = std::move(analysis);
+  has_new_samples_ = true;
 }
 
 void Reporter::refresh(Value summary) {
@@ -74,7 +81,9 @@ bool Reporter::write(const Value& summary, const Value& samples) try {
     const std::filesystem::path file = folder_ / "samples.json";
     Value stored =
         storage::exists(file) ? read_versioned_json(file, run_format) : Value::table({{"format", run_format}});
-    for (const std::string& chain : samples.keys()) stored.entry("chains").entry(chain) = samples[chain];
+    for (const std::string& part : samples.keys()) {
+      for (const std::string& chain : samples[part].keys()) stored.entry(part).entry(chain) = samples[part][chain];
+    }
     replace_file(file, to_json(stored));
   }
   replace_file(folder_ / "report.html", page_of(Value::list({page_.data(summary)})));

@@ -17,6 +17,9 @@ class Reporter {
   // Takes a few of its samples for the page. Number 0 replaces the chain's earlier ones.
   void show(const DataPath& path, const Record& slice, int number);
 
+  // Replaces the chain's charts and worst samples.
+  void show_analysis(const DataPath& path, std::int64_t step, Value analysis);
+
   // After the first step, and then every ten seconds, or less often if the page is costly.
   bool is_due() const { return Clock::now() >= due_.load(); }
   void refresh(Value summary);
@@ -33,7 +36,7 @@ class Reporter {
   std::filesystem::path folder_;
   RunPage page_;
   std::map<const DataPath*, std::unique_ptr<Stage>> interpreters_;
-  Value gathered_;  // samples, by chain
+  Value gathered_;  // `chains` and `analysis`, each by chain, as in samples.json
   bool has_new_samples_ = false;
   std::atomic<Clock::time_point> due_;
   std::atomic<bool> has_complained_ = false;

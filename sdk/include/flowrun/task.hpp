@@ -1,21 +1,27 @@
 // A task is a stage with `goals`, `add` and `finish`, followed by FLOWRUN_TASK_STAGE("name", Struct). It may also have
-// `predict`, `draw`, `show`, `check` and a static `display`. task.h says what each is for.
+// `predict`, `draw`, `show`, `check`, `charts`, `badness` and a static `display`. task.h says what each is for.
 #pragma once
 
 #include <flowrun/task.h>
 
+#include <algorithm>
+#include <cstring>
+#include <flowrun/contracts/charts.hpp>
 #include <flowrun/contracts/display.hpp>
 #include <flowrun/stage.hpp>
 
 namespace flowrun {
 
+using contract::Charts;
 using contract::TaskDisplay;
 
 // The model's task, for an evaluator or an interpreter. Where there is none, or it lacks a method, the answer is null.
 class Task {
  public:
   Task() = default;
-  explicit Task(std::pair<const flowrun_task*, void*> plugin) : table_(*plugin.first), instance_(plugin.second) {}
+  explicit Task(std::pair<const flowrun_task*, void*> plugin) : instance_(plugin.second) {
+    std::memcpy(&table_, plugin.first, std::min(plugin.first->size, sizeof table_));
+  }
   explicit Task(const Setup& setup) {
     if (setup.run.contains(&contract::Run::task)) *this = Task(setup.node.child<flowrun_task>(FLOWRUN_TASK));
   }
@@ -28,6 +34,8 @@ class Task {
   Value finish() const { return ask(table_.finish); }
   Value predict(const Sample& batch, std::int64_t row) const { return ask(table_.predict, batch.handle(), row); }
   Value show(const Sample& batch, std::int64_t row) const { return ask(table_.show, batch.handle(), row); }
+  Value charts() const { return ask(table_.charts); }
+  Value badness(const Sample& batch) const { return ask(table_.badness, batch.handle()); }
 
   void add(const Sample& batch) const {
     if (table_.add != nullptr) detail::check(table_.add(instance_, batch.handle()));
@@ -83,6 +91,16 @@ constexpr flowrun_task task_of() {
   }
   if constexpr (requires { &T::display; }) {
     task.display = [](flowrun_receiver display) { return guard([&] { to_value(T::display()).send(display); }); };
+  }
+  if constexpr (requires { some<T>().charts(); }) {
+    task.charts = [](void* self, flowrun_receiver charts) {
+      return guard([&] { to_value(stage_of<T>(self).charts()).send(charts); });
+    };
+  }
+  if constexpr (requires { some<T>().badness(some<const Sample>()); }) {
+    task.badness = [](void* self, flowrun_sample* batch, flowrun_receiver badness) {
+      return guard([&] { Value::list(stage_of<T>(self).badness(Sample(batch))).send(badness); });
+    };
   }
   return task;
 }

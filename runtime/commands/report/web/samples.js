@@ -56,19 +56,24 @@ function drawSample(sample) {
       html(
           'figcaption', {},
           sample.text === undefined ? html('div', {class: 'soft'}, sample.key) : html('b', {}, sample.text),
-          line('label', sample.truth), line('predicted', sample.prediction)));
+          line('label', sample.truth), line('predicted', sample.prediction),
+          line(titleOf('badness'), sample.badness === null ? 'not finite' : sample.badness?.toLocaleString('en'))));
 }
 
-function samplesCard(chain, samples) {
+function galleryCard(title, samples) {
   const hasDetections = samples.some(sample => sample.detections);
-  const isPredicted = hasDetections || samples.some(sample => sample.prediction !== undefined);
   const classes = new Map(
       samples.flatMap(({boxes = [], detections = []}) => [...boxes, ...detections]).map(box => [box.class, box.label]));
   return card(
-      isPredicted ? `${chain}: predictions at the last evaluation` : `${chain}: as the model gets them`,
-      html('div', {class: samples[0].jpeg ? 'gallery' : 'gallery sentences'}, samples.map(drawSample)),
+      title, html('div', {class: samples[0].jpeg ? 'gallery' : 'gallery sentences'}, samples.map(drawSample)),
       classes.size > 0 &&
           html(
               'div', {class: 'legend'}, [...classes].map(([name, label]) => swatch(classPaint(label), name)),
               hasDetections && 'Scores of 0.3 and more; the labels are dashed.'));
+}
+
+function samplesCard(chain, samples) {
+  const isPredicted = samples.some(sample => sample.detections || sample.prediction !== undefined);
+  return galleryCard(
+      isPredicted ? `${chain}: predictions at the last evaluation` : `${chain}: as the model gets them`, samples);
 }

@@ -201,7 +201,7 @@ function runPage(run) {
               timeCard('Where the time went', summary.time.map((times, rank) => [`replica ${rank}`, times])),
               scalingCard(summary))
         ]),
-    section('By class', classCards([run])),
+    section('By class', classCards([run])), section('Mistakes', [chartCards(run), worstCards(run)], stack),
     section(
         'Samples',
         Object.entries(run.samples).filter(([, samples]) => samples.length > 0).map(([
@@ -255,7 +255,7 @@ function comparisonPage(runs) {
           runs.map(run => verdictCard(run.summary, run.name))
         ],
         stack),
-    section('By class', classCards(runs))
+    section('By class', classCards(runs)), section('Mistakes', runs.map(run => chartCards(run, `${run.name}, `)), stack)
   ];
 }
 
