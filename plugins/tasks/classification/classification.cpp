@@ -51,12 +51,11 @@ class Classification {
             .matrices = {confusion_.matrix(classes_.distinct, /*with_background=*/false)}};
   }
 
-  std::vector<double> badness(const Sample& batch) {
+  std::vector<double> badness(const Sample& batch) const {
     std::vector<double> losses;
     for (std::int64_t row = 0; const std::int64_t label : batch.read("labels").values<const std::int64_t>()) {
       const std::span<const float> logits = logits_of(batch, row++);
-      const bool has_loss = std::size_t(label) < logits.size() && softmax_.take(logits);
-      losses.push_back(has_loss ? softmax_.loss(logits[std::size_t(label)]) : NAN);
+      losses.push_back(std::size_t(label) < logits.size() ? Softmax(logits).loss(std::size_t(label)) : NAN);
     }
     return losses;
   }
@@ -116,9 +115,10 @@ class Classification {
   void add_to_charts(std::span<const float> logits, std::int64_t truth) {
     constexpr double least_probability = 0.02;
     ++outcomes_[std::size_t(truth)].objects;
-    if (!softmax_.take(logits)) return;
-    confusion_.add(truth, softmax_.best());
-    softmax_.each_from(least_probability, [&](std::size_t label, float probability) {
+    const Softmax softmax(logits);
+    if (!softmax.exists()) return;
+    confusion_.add(truth, softmax.best());
+    softmax.each_from(least_probability, [&](std::size_t label, float probability) {
       outcomes_[label].outcomes.push_back({probability, label == std::size_t(truth)});
     });
   }
@@ -147,7 +147,6 @@ class Classification {
   std::vector<Counts> counts_;           // by class, of this pass
   std::vector<ClassOutcomes> outcomes_;  // likewise
   Confusion confusion_;
-  Softmax softmax_;
   double min_score_ = 0;
 };
 

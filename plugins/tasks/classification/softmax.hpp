@@ -1,52 +1,83 @@
-// One sample's probabilities. OpenCV's vector code computes them, since there may be tens of thousands.
+// One sample's probabilities. There may be tens of thousands, so the loops have fixed lengths that become vector code.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
+#include <numeric>
 #include <opencv2/core.hpp>
+#include <opencv2/core/hal/hal.hpp>
 #include <span>
+#include <vector>
 
 namespace flowrun::tasks {
 
 class Softmax {
  public:
-  // False if the logits give no probabilities. The other methods are then of no use.
-  bool take(std::span<const float> logits) {
-    const cv::Mat row(1, int(logits.size()), CV_32F, const_cast<float*>(logits.data()));
-    if (std::isnan(cv::sum(row)[0])) return false;
-    cv::minMaxLoc(row, nullptr, &highest_, nullptr, &best_);
-    if (!std::isfinite(highest_) || best_.x < 0) return false;
-    row.convertTo(weights_, CV_32F, 1, -highest_);
-    cv::max(weights_, lowest_exponent, weights_);
-    cv::exp(weights_, weights_);
-    total_ = cv::sum(weights_)[0];
-    return true;
+  explicit Softmax(std::span<const float> logits) : logits_(logits) {
+    std::vector<float> padded((logits.size() + lanes - 1) / lanes * lanes);
+    std::fill(std::copy(logits.begin(), logits.end(), padded.begin()), padded.end(), -INFINITY);
+    std::array<float, lanes> highest{};
+    highest.fill(-INFINITY);
+    std::array<float, lanes> sums{};  // which a NaN spoils
+    each_in_lanes(padded, [&](std::size_t lane, float logit) {
+      highest[lane] = logit > highest[lane] ? logit : highest[lane];
+      sums[lane] += logit;
+    });
+    highest_ = std::ranges::max(highest);
+    if (std::isfinite(highest_) && !std::isnan(std::reduce(sums.begin(), sums.end()))) {
+      total_ = sum_of_weights(padded, highest_);
+    }
   }
 
-  // The first of equal ones.
-  std::int64_t best() const { return best_.x; }
+  // False if the logits give no probabilities. The loss is then NaN, and the rest of no use.
+  bool exists() const { return !std::isnan(total_); }
 
-  // The cross-entropy, if that logit is the true class's.
-  double loss(float logit) const { return std::log(total_) + highest_ - logit; }
+  // The first of equal ones.
+  std::int64_t best() const { return std::find(logits_.begin(), logits_.end(), highest_) - logits_.begin(); }
+
+  // The cross-entropy, if that is the true class.
+  double loss(std::size_t label) const { return std::log(total_) + (double(highest_) - logits_[label]); }
 
   // Visits each label whose probability is at least `least`, with that probability.
   template <class Visit>
   void each_from(double least, const Visit& visit) const {
-    const auto bound = float(least * total_);
-    if (bound > 1) return;
-    for (std::size_t label = 0; const float weight : std::span(weights_.ptr<float>(), weights_.total())) {
-      if (weight >= bound) visit(label, float(weight / total_));
+    const auto bound = float(highest_ + std::log(least * total_));
+    for (std::size_t label = 0; const float logit : logits_) {
+      if (logit >= bound) visit(label, float(std::exp(-loss(label))));
       ++label;
     }
   }
 
  private:
-  static constexpr double lowest_exponent = -80;  // below it come subnormal numbers, which are slow
+  static constexpr std::size_t lanes = 16;
 
-  cv::Mat weights_;  // 1 for the best class
-  cv::Point best_;
-  double highest_ = 0;
-  double total_ = 0;
+  template <class Visit>
+  static void each_in_lanes(std::span<float> values, const Visit& visit) {
+    for (std::size_t start = 0; start < values.size(); start += lanes) {
+#pragma GCC unroll 4
+      for (std::size_t lane = 0; lane < lanes; ++lane) visit(lane, values[start + lane]);
+    }
+  }
+
+  // It turns the logits into weights, with 1 for the highest.
+  static double sum_of_weights(std::span<float> values, float highest) {
+    constexpr float lowest = -80;  // below this exponent come subnormal numbers, which are slow
+    each_in_lanes(values, [highest](std::size_t /*lane*/, float& value) {
+      const float exponent = value - highest;
+      value = exponent > lowest ? exponent : lowest;
+    });
+    // In one call, since each asks for the processor's make, which takes microseconds in a virtual machine.
+    cv::hal::exp32f(values.data(), values.data(), int(values.size()));
+    std::array<double, lanes> sums{};
+    each_in_lanes(values, [&](std::size_t lane, float weight) { sums[lane] += weight; });
+    return std::reduce(sums.begin(), sums.end());
+  }
+
+  std::span<const float> logits_;
+  float highest_ = 0;
+  double total_ = NAN;
 };
 
 }  // namespace flowrun::tasks
