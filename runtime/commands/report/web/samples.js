@@ -33,14 +33,14 @@ function drawBox({box: [x0, y0, x1, y1], label, class: name, score}, [width], is
 function drawPicture({jpeg, size, boxes = [], detections}) {
   const [width, height] = size;
   const shown = [...detections ?? boxes].reverse();
-  const truth = ({box: [x0, y0, x1, y1]}) => svg('rect', {
+  const truth = ({box: [x0, y0, x1, y1], label}) => svg('rect', {
     x: x0,
     y: y0,
     width: x1 - x0,
     height: y1 - y0,
     fill: 'none',
-    stroke: '#fff',
-    'stroke-width': width / 260,
+    stroke: classPaint(label),
+    'stroke-width': width / 200,
     'stroke-dasharray': width / 80
   });
   return svg(
