@@ -138,7 +138,9 @@ builtin_stage(mpi SOURCES reduce/mpi.cpp reduce/mpi_route.cpp LIBRARIES MPI::MPI
 target_compile_definitions(mpi_stage PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
 builtin_stage(tcp SOURCES reduce/tcp.cpp reduce/tcp_meeting.cpp reduce/tcp_socket.cpp reduce/torchrun_store.cpp)
 
-stage_library(flowrun_metrics SOURCES tasks/detection/average_precision.cpp tasks/detection/coco_precision.cpp)
+stage_library(flowrun_metrics
+  SOURCES tasks/charts/confusion.cpp tasks/charts/precision_recall.cpp tasks/detection/average_precision.cpp
+          tasks/detection/coco_precision.cpp tasks/detection/pairing.cpp)
 builtin_stages(flowrun_drawing_stages
   STAGES tasks/classification/classification.cpp tasks/contact_sheet.cpp tasks/detection/detection.cpp
          tasks/exhibits.cpp tasks/predictions.cpp
