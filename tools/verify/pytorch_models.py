@@ -32,7 +32,7 @@ MODELS = {
         "model='hf:facebook/detr-resnet-50', freeze=['model.backbone'], clip_norm=0.1, arguments={dropout=0.0}, "
         "optimizer={learning_rate=1e-4, learning_rates={class_labels_classifier=1e-2}}",
         160,
-        50,
+        80,
     ),
 }
 CLASSIFIERS = ("vit", "own")

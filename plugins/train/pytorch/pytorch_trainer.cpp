@@ -5,6 +5,7 @@
 
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
+#include "plugins/reduce/synchronous.hpp"
 #include "plugins/train/patterns.hpp"
 #include "plugins/train/precision.hpp"
 #include "plugins/train/pytorch/model_source.hpp"
@@ -84,6 +85,7 @@ class PytorchTrainer {
     recipe_.weights = recipe_.chosen_weights.value_or("");
     announce_numerics(recipe_, setup);
     set_key(setup.stream, &Stream::accumulate, recipe_.accumulate);
+    setup.stream.entry(reduce::always_synchronous) = true;
     const ModelSource& source = source_.emplace(recipe_, contract::stream_of(setup));
     first_ = spare_interpreter() ? std::move(spare_interpreter()) : std::make_unique<Interpreter>();
     const Value model = source.build(*first_);
@@ -118,6 +120,7 @@ class PytorchTrainer {
   void choose_parameters(const Value& model, Setup& setup) {
     const std::vector<std::string> names = model["parameters"].texts();
     require_matching_patterns(recipe_, names);
+    if (const std::optional<std::string> note = layer_decay_note(recipe_, names)) setup.note(*note);
     for (const auto& [name, own] : rates_of(recipe_.optimizer, names)) {
       if (selects(recipe_.freeze, name)) continue;
       rates_.entry(name) = Value::list({own.learning_rate, own.decays});

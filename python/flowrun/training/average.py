@@ -13,7 +13,8 @@ class Average:
         self.buffers: list[torch.Tensor] = []  # those among them that are no parameters
         for name, tensor in model.state_dict(keep_vars=True).items():
             is_buffer = not isinstance(tensor, torch.nn.Parameter)
-            if tensor.requires_grad or (is_buffer and tensor.is_floating_point()):
+            is_plain = is_buffer and tensor.is_floating_point() and tensor.isfinite().all()  # and no mask
+            if tensor.requires_grad or is_plain:
                 self.tensors[name] = tensor.detach().clone()
                 self.buffers += [self.tensors[name]] * is_buffer
 
