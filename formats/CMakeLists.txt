@@ -20,6 +20,9 @@ target_link_libraries(flowrun_pack_formats PUBLIC flowrun_formats)
 add_library(flowrun_pth STATIC pickle.cpp pth.cpp zip.cpp)
 target_link_libraries(flowrun_pth PUBLIC flowrun_formats PRIVATE ZLIB::ZLIB)
 
-foreach(library flowrun_formats flowrun_pack_formats flowrun_pth)
+add_library(flowrun_onnx STATIC onnx.cpp)
+target_link_libraries(flowrun_onnx PUBLIC flowrun_formats)
+
+foreach(library flowrun_formats flowrun_onnx flowrun_pack_formats flowrun_pth)
   use_precompiled_headers(${library})
 endforeach()

@@ -151,6 +151,7 @@ builtin_stages(flowrun_logs STAGES log/csv.cpp log/monitor.cpp log/tensorboard.c
                LIBRARIES flowrun_symptoms)
 
 stage_library(flowrun_priors SOURCES models/ssd/detect.cpp models/ssd/prior_plan.cpp models/ssd/priors.cpp)
+stage_library(flowrun_detect_onnx SOURCES models/ssd/detect_onnx.cpp LIBRARIES flowrun_onnx)
 stage_library(flowrun_search
               SOURCES models/translation/negatives.cpp models/translation/search.cpp models/translation/settings.cpp)
 stage_library(flowrun_arena SOURCES train/arena.cpp)
@@ -191,7 +192,8 @@ builtin_stages(flowrun_training
           train/layer_norms.cpp train/layer_watch.cpp train/model_probes.cpp train/non_finite.cpp train/numerics.cpp
           train/optimizer.cpp train/parts.cpp train/placement.cpp train/pretrained.cpp train/row_gradients.cpp
           train/same_meaning.cpp train/step.cpp train/tensors.cpp train/trace.cpp train/weight_file.cpp train/worker.cpp
-  LIBRARIES torch flowrun_arena flowrun_norm_kernels flowrun_recipe OpenMP::OpenMP_CXX
+          train/onnx/export.cpp train/onnx/operations.cpp train/onnx/recorder.cpp
+  LIBRARIES torch flowrun_arena flowrun_detect_onnx flowrun_norm_kernels flowrun_recipe OpenMP::OpenMP_CXX
             ${CMAKE_DL_LIBS})
 builtin_stages(flowrun_models
   STAGES models/classifier.cpp models/regressor.cpp models/ssd/ssd.cpp models/torchscript.cpp

@@ -18,7 +18,7 @@ endfunction()
 
 add_library(flowrun_runtime STATIC)
 add_folders(flowrun_runtime base base/storage image sampler sample plugin plugin/parameters plugin/python device graph
-            setup cluster pipeline train train/diagnosis commands/check commands/feed commands/init commands/parity commands/predict
+            setup cluster pipeline train train/diagnosis commands/check commands/export commands/feed commands/init commands/parity commands/predict
             commands/profile commands/report commands/verify)
 # Highway includes a file once for each instruction set.
 set_source_files_properties(image/kernels.cpp image/oblique.cpp image/resampler.cpp image/store.cpp
@@ -26,7 +26,7 @@ set_source_files_properties(image/kernels.cpp image/oblique.cpp image/resampler.
                             SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 target_link_libraries(flowrun_runtime
   PUBLIC flowrun_formats TBB::tbb Threads::Threads
-  PRIVATE Boost::headers hwy::hwy tomlplusplus::tomlplusplus ${CMAKE_DL_LIBS} rt)
+  PRIVATE flowrun_onnx Boost::headers hwy::hwy tomlplusplus::tomlplusplus ${CMAKE_DL_LIBS} rt)
 target_compile_definitions(flowrun_runtime PRIVATE BOOST_DLL_USE_STD_FS)
 # TBB's flow graph downcasts a task after destroying it.
 target_compile_options(flowrun_runtime PUBLIC $<$<CONFIG:Sanitize>:-fno-sanitize=vptr>)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parents[1] / "sdk/include/flowrun/contracts"
-ORDER = ["run", "stream", "batch", "step_result", "exchange", "report", "snapshot", "display"]
+ORDER = ["run", "stream", "batch", "onnx", "step_result", "exchange", "report", "snapshot", "display"]
 STRUCT = re.compile(
     r"((?:^// .*\n)+)struct (\w+)(?: : (\w+))? \{\n((?s:.*?))  FLOWRUN_MEMBERS\(([^)]*)\)", re.MULTILINE
 )

@@ -4,25 +4,17 @@
 #include <chrono>
 #include "formats/bytes.hpp"
 #include "formats/formatted.hpp"
+#include "formats/protobuf.hpp"
 
 namespace flowrun::output {
 namespace {
+
+using protobuf::nested;
 
 template <class T>
 std::string bytes_of(T value) {
   return std::string(characters(std::array{value}));
 }
-
-std::string varint(std::uint64_t number) {
-  std::string bytes;
-  for (; number >= 0x80; number >>= 7U) bytes += char(number | 0x80U);
-  return bytes + char(number);
-}
-
-// The kind is 0 for a varint, 1 for 8 bytes, 2 for a length and as many, and 5 for 4 bytes.
-std::string tag(unsigned field, unsigned kind) { return varint(field << 3U | kind); }
-
-std::string nested(unsigned field, const std::string& bytes) { return tag(field, 2) + varint(bytes.size()) + bytes; }
 
 // CRC-32C, turned and shifted as TFRecord has it.
 std::uint32_t masked_crc(std::string_view bytes) {
@@ -49,17 +41,17 @@ std::filesystem::path free_event_path(const std::filesystem::path& folder) {
 EventFile::EventFile(const std::filesystem::path& folder, std::int64_t first_step) : file_(free_event_path(folder)) {
   write_event(0, nested(3, "brain.Event:2"));
   // A SessionLog with the status START. TensorBoard takes the first that it meets for the start, and no restart.
-  write_event(first_step, nested(7, tag(1, 0) + varint(1)));
+  write_event(first_step, nested(7, protobuf::integer(1, 1)));
 }
 
 void EventFile::write(std::int64_t step, const Scalars& scalars) {
   std::string summary;
-  for (const auto& [name, value] : scalars) summary += nested(1, nested(1, name) + tag(2, 5) + bytes_of(value));
+  for (const auto& [name, value] : scalars) summary += nested(1, nested(1, name) + protobuf::real(2, value));
   write_event(step, nested(5, summary));
 }
 
 void EventFile::write_event(std::int64_t step, const std::string& payload) {
-  const std::string event = tag(1, 1) + bytes_of(wall_seconds()) + tag(2, 0) + varint(std::uint64_t(step)) + payload;
+  const std::string event = protobuf::real(1, wall_seconds()) + protobuf::integer(2, step) + payload;
   const std::string length = bytes_of(std::uint64_t{event.size()});
   file_.append(length + bytes_of(masked_crc(length)) + event + bytes_of(masked_crc(event)));
   storage::with_retries([&] { file_.flush(); });

@@ -15,9 +15,9 @@ at::Tensor SharedNorm::batch_norm(const at::Tensor& input, const BatchNormState&
                   input.device() == state.weight.device(),
               "BatchNorm of ", state.weight.numel(), " channels on ", state.weight.device(), " got ", input.toString(),
               " ", input.sizes());
-  // So that a LayerWatch sees one layer, whichever way it is computed.
+  // So that a LayerWatch or an OnnxRecorder sees one layer, whichever way it is computed.
   at::RecordFunction record(at::RecordScope::FUNCTION);
-  const std::array<c10::IValue, 3> inputs{input, state.weight, state.bias};
+  const std::array<c10::IValue, 7> inputs{input, state.weight, state.bias, state.running_mean, state.running_var, state.epsilon, relu};
   if (record.isActive()) {
     record.before("flowrun::batch_norm", c10::ArrayRef<const c10::IValue>(inputs.data(), inputs.size()));
   }

@@ -14,6 +14,7 @@
 #include "plugins/train/failure.hpp"
 #include "plugins/train/model_probes.hpp"
 #include "plugins/train/numerics.hpp"
+#include "plugins/train/onnx/export.hpp"
 #include "plugins/train/tensors.hpp"
 
 namespace flowrun::train {
@@ -324,9 +325,10 @@ void Worker::evaluate(Sample& batch) {
   in_plain_words(settings_, replica_, true, [&] {
     apply_numerics(settings_);
     const at::NoGradGuard no_gradients;
-    const Autocast autocast(settings_, device_);
     network_->eval();
     services_.begin_evaluation();
+    if (get_key(batch, &contract::OnnxExport::onnx_file)) return export_onnx(*network_, batch, settings_);
+    const Autocast autocast(settings_, device_);
     const Prediction prediction = network_->predict(tensors_of(batch, device_, settings_));
     if (prediction.loss.sum.defined()) {
       const at::Tensor totals = tally(prediction.loss).cpu();

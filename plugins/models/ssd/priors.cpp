@@ -83,7 +83,7 @@ Offsets encode(const Box& box, const Box& prior) {
 }
 
 Box decode(const Offsets& offsets, const Box& prior) {
-  const auto stretch = [](float offset) { return std::exp(std::min(offset * size_variance, 10.0)); };
+  const auto stretch = [](float offset) { return std::exp(std::min(offset * size_variance, most_log_stretch)); };
   return around({prior.center().x + offsets[0] * center_variance * prior.width(),
                  prior.center().y + offsets[1] * center_variance * prior.height()},
                 prior.width() * stretch(offsets[2]), prior.height() * stretch(offsets[3]));

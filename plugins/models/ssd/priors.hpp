@@ -31,6 +31,7 @@ std::vector<std::int32_t> hard_negatives(std::span<const float> background_loss,
 
 inline constexpr double center_variance = 0.1;
 inline constexpr double size_variance = 0.2;
+inline constexpr double most_log_stretch = 10;  // so that a wild offset gives a finite box
 
 // The shift of the centre and the logarithm of the stretch, over those variances.
 using Offsets = std::array<float, 4>;

@@ -1,9 +1,12 @@
+#include <ATen/record_function.h>
+
 #include <flowrun/torch/model.hpp>
 
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
 #include "plugins/models/ssd/backbone.hpp"
 #include "plugins/models/ssd/detect.hpp"
+#include "plugins/models/ssd/detect_onnx.hpp"
 #include "plugins/models/ssd/heads.hpp"
 #include "plugins/models/ssd/multibox_loss.hpp"
 #include "plugins/models/ssd/prior_plan.hpp"
@@ -35,17 +38,8 @@ class SsdNetwork final : public Network {
   Loss loss(const Tensors& batch) override { return loss_of(forward(batch.at("image")), batch); }
 
   Prediction predict(const Tensors& batch) override {
-    const at::Tensor& images = batch.at("image");
-    const Outputs outputs = forward(images);
-    const at::Tensor offsets = outputs.offsets.contiguous().cpu();
-    const at::Tensor scores = outputs.logits.softmax(-1).cpu();
-    const at::Tensor detections = at::full({images.size(0), settings_.detect.keep, 6}, -1.0F);
-    for (std::int64_t image = 0; image < images.size(0); ++image) {
-      std::ranges::copy(
-          detect(priors_, {static_cast<const Offsets*>(offsets[image].const_data_ptr()), priors_.size()},
-                 {scores[image].const_data_ptr<float>(), std::size_t(scores[image].numel())}, size_, settings_.detect),
-          static_cast<Detected*>(detections[image].data_ptr()));
-    }
+    const Outputs outputs = forward(batch.at("image"));
+    const at::Tensor detections = detect_in(outputs.offsets.contiguous().cpu(), outputs.logits.softmax(-1).cpu());
     return {batch.contains("boxes") ? loss_of(outputs, batch) : Loss{}, {{"detections", detections}}};
   }
 
@@ -89,6 +83,24 @@ class SsdNetwork final : public Network {
     const std::vector<at::Tensor> maps = backbone_->forward(images);
     place_priors(size, maps);
     return heads_(maps);
+  }
+
+  at::Tensor detect_in(const at::Tensor& offsets, const at::Tensor& scores) {
+    const DetectSettings& by = settings_.detect;
+    const std::array<c10::IValue, 9> arguments{offsets, scores, at::from_blob(priors_.data(), {std::ssize(priors_), 4}, at::kFloat), size_.width, size_.height, by.min_score, by.top, by.nms_iou, by.keep};
+    at::RecordFunction record(at::RecordScope::FUNCTION);
+    if (record.isActive()) {
+      record.before(detect_operation, c10::ArrayRef<const c10::IValue>(arguments.data(), arguments.size()));
+    }
+    at::Tensor detections = at::full({offsets.size(0), by.keep, 6}, -1.0F);
+    for (std::int64_t image = 0; image < offsets.size(0); ++image) {
+      std::ranges::copy(
+          detect(priors_, {static_cast<const Offsets*>(offsets[image].const_data_ptr()), priors_.size()},
+                 {scores[image].const_data_ptr<float>(), std::size_t(scores[image].numel())}, size_, by),
+          static_cast<Detected*>(detections[image].data_ptr()));
+    }
+    if (record.isActive()) record.setOutputs(std::vector<c10::IValue>{detections});
+    return detections;
   }
 
   Loss loss_of(const Outputs& outputs, const Tensors& batch) const {

@@ -4,21 +4,19 @@
 
 #include <algorithm>
 
-#include "formats/bytes.hpp"
 #include "formats/formatted.hpp"
 #include "formats/json.hpp"
-#include "formats/new_files.hpp"
-#include "formats/safetensors.hpp"
 #include "formats/text.hpp"
 #include "runtime/base/console.hpp"
 #include "runtime/base/progress.hpp"
 #include "runtime/commands/cli/commands.hpp"
 #include "runtime/commands/cli/signals.hpp"
+#include "runtime/commands/export/onnx_export.hpp"
+#include "runtime/commands/export/safetensors_export.hpp"
 #include "runtime/commands/predict/cut_graph.hpp"
 #include "runtime/commands/predict/prediction.hpp"
 #include "runtime/commands/predict/stored_plan.hpp"
 #include "runtime/commands/predict/stored_run.hpp"
-#include "runtime/setup/attachments.hpp"
 #include "runtime/setup/node_table.hpp"
 #include "runtime/setup/task.hpp"
 #include "runtime/train/evaluation.hpp"
@@ -27,8 +25,6 @@ namespace flowrun::runtime {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr const char* export_format = "1";
 
 struct Opened {
   Document document;
@@ -52,16 +48,6 @@ void warn_of_idle_sets(const Options& options, const Document& cut) {
     if (comes_from(cut.vars, flag) || comes_from(cut.run, flag) || comes_from(cut.chains, flag)) continue;
     warn(formatted("{} has no effect, since `flowrun {}` does not run what it changes", flag, options.command));
   }
-}
-
-Value preprocessing_of(const Value& stored, const std::string& chain) {
-  const Value& validations = stored["layout"]["validations"];
-  if (chain.empty() && validations.size() == 0) return {};
-  const std::string name = chain.empty() ? validations.keys()[0] : chain;
-  if (!stored["preprocessing"].contains(name)) {
-    refuse({"--chain " + chain, 0, {}}, "the run has no such chain", "it has: " + join(stored["preprocessing"].keys()));
-  }
-  return stored["preprocessing"][name];
 }
 
 }  // namespace
@@ -156,62 +142,24 @@ int predict_command(const Options& options) {
 }
 
 int export_command(const Options& options) {
-  const Opened run(options);
-  const Value& stored = run.snapshot.attributes;
+  Opened run(options);
   const fs::path file = options.out.value_or(fs::canonical(options.run).filename().string() + ".safetensors");
-  if (file.extension() != ".safetensors") {
-    throw Refusal(
-        formatted("--out {}: an export is a safetensors file\n  end its name in .safetensors", file.string()));
+  Exported exported;
+  if (file.extension() == ".onnx") {
+    require_free(file);
+    CutGraph cut = cut_for_onnx(std::move(run.document), run.snapshot.attributes, options.chain, options.inputs);
+    warn_of_idle_sets(options, cut.document);
+    const Graph graph(std::move(cut.document));
+    StoredPlan plan(graph, cut.batcher, std::move(run.snapshot), options.run);
+    exported = export_onnx(plan, file);
+  } else if (file.extension() != ".safetensors") {
+    throw Refusal(formatted("--out {}: an export is an ONNX or a safetensors file\n  end its name in .onnx or .safetensors", file.string()));
+  } else if (!options.inputs.empty()) {
+    throw Refusal("--check-on is for an ONNX file\n  leave it out, or add --out FILE.onnx");
+  } else {
+    exported = export_safetensors(run.snapshot, options.chain, file);
   }
-  std::vector<NamedTensor> tensors;
-  std::map<fs::path, std::string_view> attachments;
-  constexpr std::string_view group = "model/";
-  const std::string wrapper = stored["stream"].contains("wrapper") ? stored["stream"]["wrapper"].text() : "";
-  for (const StoredField& field : run.snapshot.fields()) {
-    if (field.name.starts_with(group)) {
-      const std::string name = field.name.substr(group.size());
-      tensors.push_back({name.starts_with(wrapper) ? name.substr(wrapper.size()) : name, field.tensor()});
-    }
-    if (field.name.starts_with(attachment_group) &&
-        !stored["stream"]["programs"].contains(field.name.substr(attachment_group.size()))) {
-      attachments[fs::path(file).replace_extension(field.name.substr(attachment_group.size()))] =
-          characters(field.tensor().bytes());
-    }
-  }
-  const auto require_free = [](const fs::path& path) {
-    if (fs::exists(fs::symlink_status(path))) {
-      throw Refusal(formatted("{} is there already\n  name a new file with --out", path.string()));
-    }
-  };
-  require_free(file);
-  for (const auto& [path, contents] : attachments) require_free(path);
-  const Value description = Value::table({{"task", stored["stream"]["task"]},
-                                          {"model", stored["layout"]["model"]},
-                                          {"architecture", stored["stream"]["architecture"]},
-                                          {"classes", stored["stream"]["classes"]},
-                                          {"targets", stored["stream"]["fields"]["targets"]["names"]},
-                                          {"preprocessing", preprocessing_of(stored, options.chain)},
-                                          {"normalization", normalization_of(stored["stream"])},
-                                          {"vocabularies", stored["stream"]["vocabularies"]},
-                                          {"step", run.step()}});
-  Value metadata = Value::table({{"format", "pt"}, {"flowrun_format", export_format}});
-  for (const std::string& key : description.keys()) metadata.entry(key) = to_json(description[key]);
-  if (file.has_parent_path()) fs::create_directories(file.parent_path());
-  // The weights come last, so that they are never there without their vocabularies.
-  NewFiles files;
-  for (const auto& [path, contents] : attachments) files.write(path, contents);
-  files.write_with(file, [&](const fs::path& partial) { write_safetensors(partial, tensors, metadata); });
-  files.keep();
-
-  Value result = description;
-  result.entry("file") = file.string();
-  std::vector<std::string> lines{formatted("wrote the {} of step {} to {}", counted(std::ssize(tensors), "tensor"),
-                                           with_commas(run.step()), file.string())};
-  for (const auto& [path, contents] : attachments) {
-    result.entry("attachments").append(path.string());
-    lines.push_back("wrote " + path.string());
-  }
-  print_result(options, result, lines);
+  print_result(options, exported.result, exported.lines);
   return 0;
 }
 

@@ -1,0 +1,146 @@
+"""Compares what ONNX Runtime makes of an export with its trainer's own outputs.
+
+`flowrun export` runs this file with the model, a safetensors file of samples and a number of threads, in a Python that
+may lack flowrun. Each line that it prints is the verdict so far.
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+Arrays = dict[str, Any]
+
+PIXELS = 0.5
+SCORE = 1e-3
+RELATIVE = 1e-3  # of the largest logit, or of a value's largest size
+# Rounding decides about a detection that lies at a threshold, or whose score is that of a rival.
+UNMATCHED_SHARE = 0.02
+
+
+class DisagreementError(Exception):
+    pass
+
+
+def tell(message: str, checked: bool = False, failed: bool = False, **figures: float) -> None:
+    print(json.dumps({"checked": checked, "failed": failed, "message": message, **figures}), flush=True)
+
+
+def read_samples(file: str) -> Arrays:
+    import numpy as np
+
+    data = Path(file).read_bytes()
+    start = 8 + int.from_bytes(data[:8], "little")
+    arrays = {}
+    for name, entry in json.loads(data[8:start]).items():
+        if entry.get("dtype") == "F32":
+            begin, end = entry["data_offsets"]
+            arrays[name] = np.frombuffer(data[start + begin : start + end], np.float32).reshape(entry["shape"])
+    return arrays
+
+
+def largest_gap(name: str, found: Any, expected: Any, scale: Any, allowed: float) -> float:
+    if found.shape != expected.shape:
+        raise DisagreementError(f"`{name}` is {list(found.shape)}, and the trainer's is {list(expected.shape)}")
+    gap = float((abs(found - expected) / scale).max())
+    if not gap <= allowed:
+        raise DisagreementError(f"`{name}` differs from the trainer's by {gap:.2g}, where {allowed:g} is allowed")
+    return gap
+
+
+def compare_detections(found: Arrays, expected: Any) -> dict[str, float]:
+    """Pairs each of the trainer's rows (box, score, label) with the nearest of the export's that is still free."""
+    figures = {"detections": 0.0, "unmatched": 0.0, "boxes": 0.0, "scores": 0.0}
+    for boxes, scores, labels, rows in zip(found["boxes"], found["scores"], found["labels"], expected, strict=True):
+        free = labels >= 0
+        for row in rows[rows[:, 5] >= 0]:
+            figures["detections"] += 1
+            box_gaps, score_gaps = abs(boxes - row[:4]).max(axis=1), abs(scores - row[4])
+            (near,) = (free & (labels == row[5]) & (box_gaps <= PIXELS) & (score_gaps <= SCORE)).nonzero()
+            if len(near) == 0:
+                figures["unmatched"] += 1
+                continue
+            best = near[(box_gaps[near] / PIXELS + score_gaps[near] / SCORE).argmin()]
+            free[best] = False
+            figures["boxes"] = max(figures["boxes"], float(box_gaps[best]))
+            figures["scores"] = max(figures["scores"], float(score_gaps[best]))
+        figures["unmatched"] += int(free.sum())
+    if figures["unmatched"] > UNMATCHED_SHARE * figures["detections"]:
+        raise DisagreementError(
+            f"the trainer makes {figures['detections']:.0f} detections, and {figures['unmatched']:.0f} of either side "
+            f"have no counterpart within {PIXELS} pixels and a score of {SCORE}"
+        )
+    return figures
+
+
+def compare(found: Arrays, expected: Arrays) -> dict[str, float]:
+    import numpy as np
+
+    if "boxes" in found:
+        return compare_detections(found, expected["detections"])
+    figures = {}
+    for name in sorted(found.keys() & expected.keys()):
+        scale = abs(expected[name]).max(axis=0 if name == "values" else None) + np.finfo(np.float32).tiny
+        figures[name] = largest_gap(name, found[name], expected[name], scale, RELATIVE)
+    if "logits" in figures:
+        powers = np.exp(expected["logits"] - expected["logits"].max(axis=1, keepdims=True))
+        figures["scores"] = largest_gap("scores", found["scores"], powers / powers.sum(axis=1, keepdims=True), 1, SCORE)
+    if not figures:
+        raise DisagreementError(f"the trainer has none of the outputs {', '.join(found)}")
+    return figures
+
+
+def summary(figures: dict[str, float]) -> str:
+    if "detections" in figures:
+        but = f", but for {figures['unmatched']:.0f} without a counterpart" if figures["unmatched"] else ""
+        return (
+            f"{figures['detections']:,.0f} detections within {figures['boxes']:.1g} pixels "
+            f"and a score of {figures['scores']:.1g}{but}"
+        )
+    return ", ".join(
+        f"{name} within {gap:.1g}{'' if name == 'scores' else ' of their size'}" for name, gap in figures.items()
+    )
+
+
+def check(runtime: Any, model: str, samples: Arrays, threads: int) -> dict[str, float]:
+    """Runs all samples as one batch, and then the first alone."""
+    import numpy as np
+
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4
+    session = runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    name = session.get_inputs()[0].name
+    inputs = samples.pop(name)
+    runs = [session.run(None, {name: batch}) for batch in (inputs, inputs[:1])]
+    found = {
+        output.name: np.concatenate([run[place] for run in runs]) for place, output in enumerate(session.get_outputs())
+    }
+    return compare(found, {key: np.concatenate([values, values[:1]]) for key, values in samples.items()})
+
+
+def main(model: str, samples: str, threads: str) -> None:
+    try:
+        import onnxruntime
+    except ImportError:
+        tell(f"{sys.executable} has no ONNX Runtime\n  pip install onnxruntime, or set FLOWRUN_PYTHON to another Python")
+        return
+    runtime = f"ONNX Runtime {onnxruntime.__version__}"
+    tell(f"{runtime} has crashed", failed=True)
+    try:
+        figures = check(onnxruntime, model, read_samples(samples), int(threads))
+    except DisagreementError as error:
+        tell(f"under {runtime}, {error}", failed=True)
+    except Exception as error:  # ONNX Runtime's have no other base in common
+        tell(f"{runtime} cannot run it: {' '.join(str(error).split())}", failed=True)
+    else:
+        if figures.get("detections") == 0:
+            tell("the model detects nothing in the check's pictures\n  name photos of its objects with --check-on")
+        else:
+            tell(f"{runtime} gives the trainer's {summary(figures)}", True, False, **figures)
+
+
+if __name__ == "__main__" and sys.version_info[:2] >= (3, 10):
+    main(*sys.argv[1:])
