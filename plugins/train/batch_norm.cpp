@@ -17,7 +17,8 @@ at::Tensor SharedNorm::batch_norm(const at::Tensor& input, const BatchNormState&
               " ", input.sizes());
   // So that a LayerWatch or an OnnxRecorder sees one layer, whichever way it is computed.
   at::RecordFunction record(at::RecordScope::FUNCTION);
-  const std::array<c10::IValue, 7> inputs{input, state.weight, state.bias, state.running_mean, state.running_var, state.epsilon, relu};
+  const std::array<c10::IValue, 7> inputs{
+      input, state.weight, state.bias, state.running_mean, state.running_var, state.epsilon, relu};
   if (record.isActive()) {
     record.before("flowrun::batch_norm", c10::ArrayRef<const c10::IValue>(inputs.data(), inputs.size()));
   }

@@ -66,7 +66,9 @@ class ExportCase(unittest.TestCase):
         return session_of(self.folder / f"{run}.onnx")
 
     def predict(self, run, files, *flags, sets=()):
-        return [json.loads(line) for line in self.flowrun("predict", run, *files, *flags, sets=sets).stdout.splitlines()]
+        return [
+            json.loads(line) for line in self.flowrun("predict", run, *files, *flags, sets=sets).stdout.splitlines()
+        ]
 
     def assert_same_predictions(self, run, session, files, *flags, sets=()):
         """Returns the number of boxes or classes that were compared, and the largest gaps in pixels and in score."""

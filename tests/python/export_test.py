@@ -76,11 +76,11 @@ class BuiltInModels(ExportCase):
         self.assert_fails_when_spoiled("outputs[1] += 0.002", "have no counterpart")
         self.assert_fails_when_spoiled("outputs[2][:] = -1", "have no counterpart")
         self.assert_fails_when_spoiled("assert len(outputs[0]) > 1, 'a fixed batch'", "a fixed batch")
-        self.assert_fails_when_spoiled("os._exit(0)", "has crashed")
+        self.assert_fails_when_spoiled("os._exit(0)", "has exited")
         (self.folder / "spoiled/onnxruntime.py").write_text("raise ImportError")
         for name, sets, variables, reason in [
-            ("a.onnx", [], {"FLOWRUN_PYTHON": "no-such-python"}, "no-such-python cannot be run"),
-            ("b.onnx", [], {"PYTHONPATH": str(self.folder / "spoiled")}, "has no ONNX Runtime"),
+            ("a.onnx", [], {"FLOWRUN_PYTHON": "no-such-python"}, "no Python with ONNX Runtime"),
+            ("b.onnx", [], {"PYTHONPATH": str(self.folder / "spoiled")}, "no Python with ONNX Runtime"),
             ("c.onnx", ["train.trainer.model.min_score=1"], {}, "detects nothing"),
         ]:
             finished = self.flowrun("export", "r", "--out", name, sets=sets, **variables)
@@ -148,7 +148,13 @@ class RealPhotos(ExportCase):
         originals = sorted((DATA / "flowers/val").glob("*/*.jpg"))[::50]
         for backbone in ["resnet18", "resnet50"]:
             with self.subTest(backbone):
-                sets = ["size=64", f"backbone={backbone}", "weights=", "train.trainer.freeze=[]", "train.batcher.size=4"]
+                sets = [
+                    "size=64",
+                    f"backbone={backbone}",
+                    "weights=",
+                    "train.trainer.freeze=[]",
+                    "train.batcher.size=4",
+                ]
                 self.flowrun("builtin:finetune", "--out", backbone, "--stop-after", "12", sets=sets)
                 self.compare(backbone, originals, 64)
 

@@ -59,9 +59,9 @@ std::string add_detect(OnnxGraph& graph, std::span<const Box> priors, const std:
   const std::string counts =
       graph.add("And", {graph.add("Greater", {shorter, zero}),
                         graph.add("GreaterOrEqual", {rival_scores, graph.scalar(float(settings.min_score))})});
-  const std::string survivors = graph.add(
-      "NonMaxSuppression", {rivals, graph.add("Where", {counts, rival_scores, none}), graph.integers({keep}),
-                            graph.floats({float(settings.nms_iou)}, {1}), graph.floats({-0.5F}, {1})});
+  const std::string survivors =
+      graph.add("NonMaxSuppression", {rivals, graph.add("Where", {counts, rival_scores, none}), graph.integers({keep}),
+                                      graph.floats({float(settings.nms_iou)}, {1}), graph.floats({-0.5F}, {1})});
   const std::string left = graph.add("ScatterND", {graph.add("Expand", {none, graph.add("Shape", {rival_scores})}),
                                                    survivors, graph.add("GatherND", {rival_scores, survivors})});
 
@@ -76,9 +76,10 @@ std::string add_detect(OnnxGraph& graph, std::span<const Box> priors, const std:
   std::string found = graph.add("Where", {graph.add("GreaterOrEqual", {score, zero}), rows, blank});
   if (keep == settings.keep) return found;
   const std::string blanks = graph.add(
-      "Expand", {blank, graph.add("Concat",
-                                  {graph.add("Shape", {found}, {{"end", 1}}), graph.integers({settings.keep - keep, 6})},
-                                  {{"axis", 0}})});
+      "Expand",
+      {blank,
+       graph.add("Concat", {graph.add("Shape", {found}, {{"end", 1}}), graph.integers({settings.keep - keep, 6})},
+                 {{"axis", 0}})});
   return graph.add("Concat", {found, blanks}, {{"axis", 1}});
 }
 

@@ -87,17 +87,19 @@ class SsdNetwork final : public Network {
 
   at::Tensor detect_in(const at::Tensor& offsets, const at::Tensor& scores) {
     const DetectSettings& by = settings_.detect;
-    const std::array<c10::IValue, 9> arguments{offsets, scores, at::from_blob(priors_.data(), {std::ssize(priors_), 4}, at::kFloat), size_.width, size_.height, by.min_score, by.top, by.nms_iou, by.keep};
+    const std::array<c10::IValue, 9> arguments{
+        offsets,     scores,       at::from_blob(priors_.data(), {std::ssize(priors_), 4}, at::kFloat),
+        size_.width, size_.height, by.min_score,
+        by.top,      by.nms_iou,   by.keep};
     at::RecordFunction record(at::RecordScope::FUNCTION);
     if (record.isActive()) {
       record.before(detect_operation, c10::ArrayRef<const c10::IValue>(arguments.data(), arguments.size()));
     }
     at::Tensor detections = at::full({offsets.size(0), by.keep, 6}, -1.0F);
     for (std::int64_t image = 0; image < offsets.size(0); ++image) {
-      std::ranges::copy(
-          detect(priors_, {static_cast<const Offsets*>(offsets[image].const_data_ptr()), priors_.size()},
-                 {scores[image].const_data_ptr<float>(), std::size_t(scores[image].numel())}, size_, by),
-          static_cast<Detected*>(detections[image].data_ptr()));
+      std::ranges::copy(detect(priors_, {static_cast<const Offsets*>(offsets[image].const_data_ptr()), priors_.size()},
+                               {scores[image].const_data_ptr<float>(), std::size_t(scores[image].numel())}, size_, by),
+                        static_cast<Detected*>(detections[image].data_ptr()));
     }
     if (record.isActive()) record.setOutputs(std::vector<c10::IValue>{detections});
     return detections;

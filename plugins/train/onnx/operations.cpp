@@ -42,7 +42,9 @@ class OperationWriter {
     if (name == "aten::adaptive_avg_pool2d") return global_pooling();
     if (name == "aten::linalg_vector_norm") return length();
     if (name == "aten::batch_norm" && !argument(5).toBool()) return batch_norm(7);
-    if (name == "flowrun::batch_norm") return argument(6).toBool() ? graph_.add("Relu", {batch_norm(5)}) : batch_norm(5);
+    if (name == "flowrun::batch_norm") {
+      return argument(6).toBool() ? graph_.add("Relu", {batch_norm(5)}) : batch_norm(5);
+    }
     require(name == models::detect_operation);
     return detection();
   }
@@ -62,7 +64,7 @@ class OperationWriter {
 
   // Never the batch's.
   std::int64_t other_axis(std::int64_t number) const {
-    const std::int64_t wrapped = at::maybe_wrap_dim(number, output().dim());
+    const std::int64_t wrapped = c10::maybe_wrap_dim(number, output().dim());
     require(wrapped > 0);
     return wrapped;
   }

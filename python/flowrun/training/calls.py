@@ -14,6 +14,7 @@ from flowrun.training.examination import examine
 from flowrun.training.models import build_model
 from flowrun.training.numerics import list_devices
 from flowrun.training.objectives import Objective
+from flowrun.training.onnx_export import export_onnx
 from flowrun.training.replica import Replica
 from flowrun.training.settings import Request, Settings
 
@@ -78,6 +79,8 @@ class Calls:
         self._replica.settle()
 
     def evaluate(self, batch: Tensors, attributes: dict[str, Any]) -> tuple[dict[str, Any], Tensors]:
+        if "onnx_file" in attributes:
+            return {}, export_onnx(self._objective, batch, attributes)
         return self._replica.evaluate(batch)
 
     def save(self, _: Tensors) -> tuple[dict[str, Any], Tensors]:

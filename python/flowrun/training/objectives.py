@@ -28,7 +28,9 @@ def tally(terms: Terms) -> torch.Tensor:
 
 def padded_detections(found: list[Tensors]) -> torch.Tensor:
     """[samples, K, 6] from each image's `boxes`, `scores` and `labels`: the best first, and then rows of -1."""
-    rows = [torch.column_stack([it["boxes"].float(), it["scores"].float(), it["labels"].float()]) for it in found]
+    rows = [torch.cat([it["boxes"], it["scores"][:, None], it["labels"][:, None].float()], 1).float() for it in found]
+    if torch.jit.is_tracing() or torch.compiler.is_compiling():  # an export takes one image, and orders its rows itself
+        return rows[0][None]
     most = max(1, *map(len, rows))
     ordered = [own[own[:, 4].argsort(descending=True, stable=True)] for own in rows]
     return torch.stack([functional.pad(own, (0, 0, 0, most - len(own)), value=-1) for own in ordered])
@@ -155,7 +157,7 @@ class PlainObjective(Objective):
         outputs, wanted = getattr(outputs, "logits", outputs), (samples, self.request.outputs())
         shape = tuple(outputs.shape) if torch.is_tensor(outputs) else None
         if shape == wanted or (shape == (samples,) and wanted[1] == 1):
-            return outputs.float().view(wanted)
+            return outputs.float().view(-1, wanted[1])
         found = f"a {type(outputs).__name__}" if shape is None else list(shape)
         raise Refusal(
             f"for {samples} samples the model gives {found}, and the data needs {list(wanted)}\n"
@@ -221,6 +223,6 @@ class PlainObjective(Objective):
         if task == "detection":
             found = padded_detections(found)
         elif task is not None:
-            found = self._table(found, len(next(iter(batch.values()))))
+            found = self._table(found, next(iter(batch.values())).shape[0])
         named = {OUTPUT_NAMES[task]: found} if torch.is_tensor(found) else found if isinstance(found, dict) else {}
         return named, self._terms(outputs, batch) if with_loss else None

@@ -165,8 +165,8 @@ void add_commands(CLI::App& app, Options& options) {
                   "Leave out what scores less; pictures show from 0.5 unless this is set")
       ->check(CLI::Range(0.0, 1.0));
   predict.add_flag("--raw", options.raw, "Add the model's own outputs, such as its logits")->excludes("--text");
-  CLI::App& exporting = add_run_command(
-      app, options, "export", "Write a run's model as ONNX, or its weights, with classes and preprocessing");
+  CLI::App& exporting = add_run_command(app, options, "export",
+                                        "Write a run's model as ONNX, or its weights, with classes and preprocessing");
   add_out(exporting, options, "FILE", "A new .onnx or .safetensors file; by default the latter, named after the run");
   exporting.add_option("--check-on", options.inputs, "Check an ONNX file on the first five of these inputs too")
       ->type_name("FILE");

@@ -150,10 +150,12 @@ int export_command(const Options& options) {
     CutGraph cut = cut_for_onnx(std::move(run.document), run.snapshot.attributes, options.chain, options.inputs);
     warn_of_idle_sets(options, cut.document);
     const Graph graph(std::move(cut.document));
-    StoredPlan plan(graph, cut.batcher, std::move(run.snapshot), options.run);
+    StoredPlan plan(graph, cut.batcher, std::move(run.snapshot), options.run, options.trust);
     exported = export_onnx(plan, file);
   } else if (file.extension() != ".safetensors") {
-    throw Refusal(formatted("--out {}: an export is an ONNX or a safetensors file\n  end its name in .onnx or .safetensors", file.string()));
+    throw Refusal(
+        formatted("--out {}: an export is an ONNX or a safetensors file\n  end its name in .onnx or .safetensors",
+                  file.string()));
   } else if (!options.inputs.empty()) {
     throw Refusal("--check-on is for an ONNX file\n  leave it out, or add --out FILE.onnx");
   } else {

@@ -1,65 +1,51 @@
 #include "runtime/commands/export/onnx_check.hpp"
 
-#include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include <array>
-#include <cerrno>
-
 #include "formats/formatted.hpp"
-#include "formats/json.hpp"
-#include "formats/new_files.hpp"
-#include "formats/text.hpp"
+#include "formats/python_process.hpp"
 #include "runtime/base/locations.hpp"
 
 namespace flowrun::runtime {
 namespace {
 
-// Its standard output goes to the file `output`, which stays as it is if the program cannot be started.
-void run_to_its_end(std::vector<std::string> words, const std::filesystem::path& output) {
-  std::vector<char*> pointers(words.size() + 1);
-  for (std::size_t i = 0; i < words.size(); ++i) pointers[i] = words[i].data();
-  posix_spawn_file_actions_t actions{};
-  ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, output.c_str(), O_WRONLY, 0);
-  pid_t process = 0;
-  const int error = ::posix_spawnp(&process, words[0].c_str(), &actions, nullptr, pointers.data(), environ);
-  ::posix_spawn_file_actions_destroy(&actions);
-  while (error == 0 && ::waitpid(process, nullptr, 0) < 0 && errno == EINTR) {
-  }
+Value unchecked_without_runtime() {
+  return Value::table({{"checked", false},
+                       {"message",
+                        "there is no Python with ONNX Runtime\n  pip install onnxruntime, or set FLOWRUN_PYTHON to a "
+                        "Python that has it"}});
+}
+
+[[noreturn]] void fail_check(const std::string& reason) {
+  throw Error(formatted(
+      "the export has failed its check, so no file is written: {}\n  export the weights with --out FILE.safetensors",
+      reason));
 }
 
 }  // namespace
 
 Value check_onnx(const std::filesystem::path& model, const std::vector<NamedTensor>& samples, int threads) {
-  const std::string stored = model.string() + ".samples";
-  const std::string output = model.string() + ".check";
-  NewFiles scratch;
-  scratch.write_with(stored, [&](const auto& partial) { write_safetensors(partial, samples, Value::table()); });
-  scratch.write(output, "");
-  const std::string python = python_interpreter();
-  run_to_its_end({python, "-B", python_package() / "onnx_check.py", model, stored, std::to_string(threads)}, output);
-
-  // Each line is the verdict so far, so that a crash leaves one too.
-  std::vector<std::string> lines = lines_of(read_file(output));
-  std::erase_if(lines, [](const std::string& line) { return !line.starts_with("{\"checked\""); });
-  if (lines.empty()) {
-    return Value::table({{"checked", false},
-                         {"message", formatted("{} cannot be run\n  set FLOWRUN_PYTHON to a Python of version 3.10 or "
-                                               "later, with onnxruntime",
-                                               python)}});
+  std::optional<PythonProcess> python;
+  try {
+    python.emplace(start_python(install_prefix(), "_onnx_check", {}));
+  } catch (const Refusal&) {
+    return unchecked_without_runtime();
   }
-  Value verdict = from_json(lines.back());
-  if (verdict["failed"].flag()) {
-    throw Error(
-        formatted("the export has failed its check, so no file is written: {}\n  export the weights with --out "
-                  "FILE.safetensors",
-                  verdict["message"].text()));
+  const Channel& channel = python->channel;
+  Value request = Value::table({{"model", model.string()}, {"threads", threads}});
+  std::vector<std::byte> values;
+  for (const auto& [name, tensor] : samples) {
+    if (tensor.dtype != DType::of<float>()) continue;
+    request.entry("shapes").entry(name) = Value::list(tensor.shape);
+    std::ranges::copy(tensor.bytes(), std::back_inserter(values));
   }
-  verdict.erase("failed");
-  return verdict;
+  channel.write(values);
+  channel.send(request);
+  const bool has_runtime = channel.receive().has_value();
+  const std::optional<Value> verdict = channel.receive();
+  const int status = reap_python(python->id);
+  if (!has_runtime) return unchecked_without_runtime();
+  if (!verdict) fail_check("ONNX Runtime " + manner_of_death(status));
+  if ((*verdict)["failed"].flag()) fail_check((*verdict)["message"].text());
+  return *verdict;
 }
 
 }  // namespace flowrun::runtime

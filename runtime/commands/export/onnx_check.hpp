@@ -1,4 +1,4 @@
-// Has the user's Python compare an ONNX file with its trainer. python/flowrun/onnx_check.py is what it runs.
+// Has the user's Python compare an ONNX file with its trainer. python/flowrun/_onnx_check.py is what it runs.
 #pragma once
 
 #include <filesystem>

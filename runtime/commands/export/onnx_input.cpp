@@ -13,7 +13,8 @@ namespace {
 constexpr std::int64_t generated_samples = 3;
 constexpr std::int64_t most_read_samples = 5;
 
-// From 0 to `white`. The noise keeps neighbouring places from having equal scores, whose order would be left to rounding.
+// From 0 to `white`. The noise keeps neighbouring places from having equal scores, whose order would be left to
+// rounding.
 void paint_blobs(std::span<float> values, const Shape& shape, double white, Random random) {
   constexpr int blobs = 12;
   constexpr double noise = 0.05;
@@ -25,7 +26,8 @@ void paint_blobs(std::span<float> values, const Shape& shape, double white, Rand
     const Point radius = blob == 0 ? Point{2, 2} : Point{random.uniform(0.04, 0.25), random.uniform(0.04, 0.25)};
     for (double& level : color) level = random.uniform(noise, 1 - noise);
     for (std::int64_t pixel = 0; pixel < shape[1] * shape[2]; ++pixel) {
-      const auto [y, x] = std::div(pixel, shape[2]);
+      const std::int64_t y = pixel / shape[2];
+      const std::int64_t x = pixel % shape[2];
       const double across = std::abs(double(x) / width - center.x) / radius.x;
       const double down = std::abs(double(y) / height - center.y) / radius.y;
       if ((blob % 2 == 0 ? std::max(across, down) : std::hypot(across, down)) > 1) continue;

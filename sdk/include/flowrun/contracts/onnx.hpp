@@ -5,9 +5,9 @@
 
 namespace flowrun::contract {
 
-// `flowrun export` adds these attributes to a batch of one float32 field, [B, C, H, W], and has the trainer `evaluate` it
-// on the CPU. The trainer adds its outputs as usual, but computes them in float32. It also writes a model that gives them
-// for a batch of any size, as docs/export.md describes.
+// `flowrun export` adds these attributes to a batch of one float32 field, [B, C, H, W], and has the trainer `evaluate`
+// it on the CPU. The trainer adds its outputs as usual, but computes them in float32. It also writes a model that gives
+// them for a batch of any size, as docs/export.md describes.
 struct OnnxExport {
   std::optional<std::string> onnx_file;  // The file to create.
   std::string onnx_input;                // The name of the batch's field, and of the model's input.

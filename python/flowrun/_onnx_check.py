@@ -1,15 +1,12 @@
-"""Compares what ONNX Runtime makes of an export with its trainer's own outputs.
+"""Compares what ONNX Runtime makes of an export with its trainer's own outputs, for runtime/commands/export."""
 
-`flowrun export` runs this file with the model, a safetensors file of samples and a number of threads, in a Python that
-may lack flowrun. Each line that it prints is the verdict so far.
-"""
-
-from __future__ import annotations
-
-import json
-import sys
-from pathlib import Path
+import math
+import os
 from typing import Any
+
+import numpy
+
+from flowrun._channel import Channel
 
 Arrays = dict[str, Any]
 
@@ -22,23 +19,6 @@ UNMATCHED_SHARE = 0.02
 
 class DisagreementError(Exception):
     pass
-
-
-def tell(message: str, checked: bool = False, failed: bool = False, **figures: float) -> None:
-    print(json.dumps({"checked": checked, "failed": failed, "message": message, **figures}), flush=True)
-
-
-def read_samples(file: str) -> Arrays:
-    import numpy as np
-
-    data = Path(file).read_bytes()
-    start = 8 + int.from_bytes(data[:8], "little")
-    arrays = {}
-    for name, entry in json.loads(data[8:start]).items():
-        if entry.get("dtype") == "F32":
-            begin, end = entry["data_offsets"]
-            arrays[name] = np.frombuffer(data[start + begin : start + end], np.float32).reshape(entry["shape"])
-    return arrays
 
 
 def largest_gap(name: str, found: Any, expected: Any, scale: Any, allowed: float) -> float:
@@ -76,16 +56,14 @@ def compare_detections(found: Arrays, expected: Any) -> dict[str, float]:
 
 
 def compare(found: Arrays, expected: Arrays) -> dict[str, float]:
-    import numpy as np
-
     if "boxes" in found:
         return compare_detections(found, expected["detections"])
     figures = {}
     for name in sorted(found.keys() & expected.keys()):
-        scale = abs(expected[name]).max(axis=0 if name == "values" else None) + np.finfo(np.float32).tiny
+        scale = abs(expected[name]).max(axis=0 if name == "values" else None) + numpy.finfo(numpy.float32).tiny
         figures[name] = largest_gap(name, found[name], expected[name], scale, RELATIVE)
     if "logits" in figures:
-        powers = np.exp(expected["logits"] - expected["logits"].max(axis=1, keepdims=True))
+        powers = numpy.exp(expected["logits"] - expected["logits"].max(axis=1, keepdims=True))
         figures["scores"] = largest_gap("scores", found["scores"], powers / powers.sum(axis=1, keepdims=True), 1, SCORE)
     if not figures:
         raise DisagreementError(f"the trainer has none of the outputs {', '.join(found)}")
@@ -106,8 +84,6 @@ def summary(figures: dict[str, float]) -> str:
 
 def check(runtime: Any, model: str, samples: Arrays, threads: int) -> dict[str, float]:
     """Runs all samples as one batch, and then the first alone."""
-    import numpy as np
-
     options = runtime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
@@ -116,31 +92,38 @@ def check(runtime: Any, model: str, samples: Arrays, threads: int) -> dict[str, 
     inputs = samples.pop(name)
     runs = [session.run(None, {name: batch}) for batch in (inputs, inputs[:1])]
     found = {
-        output.name: np.concatenate([run[place] for run in runs]) for place, output in enumerate(session.get_outputs())
+        output.name: numpy.concatenate([run[place] for run in runs])
+        for place, output in enumerate(session.get_outputs())
     }
-    return compare(found, {key: np.concatenate([values, values[:1]]) for key, values in samples.items()})
+    return compare(found, {key: numpy.concatenate([values, values[:1]]) for key, values in samples.items()})
 
 
-def main(model: str, samples: str, threads: str) -> None:
+def verdict_of(runtime: Any, request: dict[str, Any], samples: Arrays) -> dict[str, Any]:
+    title = f"ONNX Runtime {runtime.__version__}"
+    try:
+        figures = check(runtime, request["model"], samples, request["threads"])
+    except DisagreementError as error:
+        return {"failed": True, "message": f"under {title}, {error}"}
+    except Exception as error:  # ONNX Runtime's have no other base in common
+        return {"failed": True, "message": f"{title} cannot run it: {' '.join(str(error).split())}"}
+    if figures.get("detections") == 0:
+        remedy = "name photos of its objects with --check-on"
+        return {"checked": False, "message": f"the model detects nothing in the check's pictures\n  {remedy}"}
+    return {"checked": True, "message": f"{title} gives the trainer's {summary(figures)}", **figures}
+
+
+def run(connection: int, memory: int) -> None:
+    """It answers twice: that it has ONNX Runtime, and with the verdict. Without ONNX Runtime it only ends."""
+    os.dup2(2, 1)  # standard output is for the command's result
+    channel = Channel(connection, memory)
+    request = channel.receive()
     try:
         import onnxruntime
     except ImportError:
-        tell(f"{sys.executable} has no ONNX Runtime\n  pip install onnxruntime, or set FLOWRUN_PYTHON to another Python")
         return
-    runtime = f"ONNX Runtime {onnxruntime.__version__}"
-    tell(f"{runtime} has crashed", failed=True)
-    try:
-        figures = check(onnxruntime, model, read_samples(samples), int(threads))
-    except DisagreementError as error:
-        tell(f"under {runtime}, {error}", failed=True)
-    except Exception as error:  # ONNX Runtime's have no other base in common
-        tell(f"{runtime} cannot run it: {' '.join(str(error).split())}", failed=True)
-    else:
-        if figures.get("detections") == 0:
-            tell("the model detects nothing in the check's pictures\n  name photos of its objects with --check-on")
-        else:
-            tell(f"{runtime} gives the trainer's {summary(figures)}", True, False, **figures)
-
-
-if __name__ == "__main__" and sys.version_info[:2] >= (3, 10):
-    main(*sys.argv[1:])
+    channel.send(True)
+    values = channel.read([sum(math.prod(shape) for shape in request["shapes"].values())], "float32")
+    samples = {}
+    for name, shape in request["shapes"].items():
+        samples[name], values = values[: math.prod(shape)].reshape(shape), values[math.prod(shape) :]
+    channel.send(verdict_of(onnxruntime, request, samples))
