@@ -13,7 +13,7 @@ from safetensors.torch import load_file
 GRAPH = """
 run = {{ steps = 2 }}
 train = [
-  {{ stage = "{reader}", root = "{root}", split = "{split}" }},
+  {{ stage = "{reader}", root = "{root}", split = "{split}", shuffle = true }},
   {{ stage = "decoder" }},
   {{ stage = "resize", size = {size} }},
   {{ stage = "normalize" }},
@@ -107,8 +107,9 @@ class PytorchModels(ExportCase):
 
     def assert_exports(self, scans):
         """`scans` is whether the graph takes the samples one by one."""
-        session = self.export("r")
-        self.assert_same_predictions("r", session, self.photos(*[(self.size, self.size)] * 2))
+        files = self.photos(*[(self.size, self.size)] * 2)
+        session = self.export("r", "--check-on", files[0])
+        self.assert_same_predictions("r", session, files)
         model = onnx.load(self.folder / "r.onnx")
         onnx.checker.check_model(model)
         self.assertEqual(any(node.op_type == "Scan" for node in model.graph.node), scans)

@@ -76,7 +76,7 @@ std::unique_ptr<at::ObserverContext> OnnxRecorder::enter(const at::RecordFunctio
   if (!varies || !self.failure_.empty()) return nullptr;
   self.inside_ = true;
   auto arguments = std::make_unique<RecordedArguments>();
-  arguments->values = operation.inputs().vec();
+  arguments->values.assign(operation.inputs().begin(), operation.inputs().end());
   return arguments;
 }
 

@@ -29,7 +29,7 @@ def tally(terms: Terms) -> torch.Tensor:
 def padded_detections(found: list[Tensors]) -> torch.Tensor:
     """[samples, K, 6] from each image's `boxes`, `scores` and `labels`: the best first, and then rows of -1."""
     rows = [torch.cat([it["boxes"], it["scores"][:, None], it["labels"][:, None].float()], 1).float() for it in found]
-    if torch.jit.is_tracing() or torch.compiler.is_compiling():  # an export takes one image, and orders its rows itself
+    if torch.onnx.is_in_onnx_export():  # it takes one image, and orders its rows itself
         return rows[0][None]
     most = max(1, *map(len, rows))
     ordered = [own[own[:, 4].argsort(descending=True, stable=True)] for own in rows]

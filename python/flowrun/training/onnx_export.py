@@ -70,32 +70,28 @@ def silence() -> Iterator[None]:
             os.close(copy)
 
 
-def traces_any_batch(deployed: Deployed, levels: torch.Tensor) -> bool:
-    """A trace holds the size of the batch wherever the model has made a Python number of it, as `len` does."""
-    traced = torch.jit.trace(deployed, levels[:2], check_trace=False)
-    try:
-        torch.testing.assert_close(traced(levels[:3]), deployed(levels[:3]), rtol=1e-3, atol=1e-4)
-    except (AssertionError, RuntimeError):
-        return False
-    return True
-
-
 def by_tracing(deployed: Deployed, levels: torch.Tensor, any_batch: bool) -> Any:
     """A model for a batch of one, or for any. None if it cannot make the latter."""
-    if any_batch and not traces_any_batch(deployed, levels):
-        return None
-    file = io.BytesIO()
-    torch.onnx.export(
-        deployed,
-        (levels[: 1 + any_batch],),
-        file,
-        dynamo=False,
-        opset_version=17,
-        input_names=[deployed.input_name],
-        output_names=deployed.output_names,
-        dynamic_axes={deployed.input_name: {0: "batch"}} if any_batch else None,
-    )
-    return import_library("onnx").load_from_string(file.getvalue())
+
+    def trace(samples: int) -> Any:
+        file = io.BytesIO()
+        torch.onnx.export(
+            deployed,
+            (levels[:samples],),
+            file,
+            dynamo=False,
+            opset_version=17,
+            input_names=[deployed.input_name],
+            output_names=deployed.output_names,
+            dynamic_axes={deployed.input_name: {0: "batch"}} if any_batch else None,
+        )
+        return import_library("onnx").load_from_string(file.getvalue())
+
+    if not any_batch:
+        return trace(1)
+    # A trace holds the size of the batch wherever the model has made a Python number of it, as `len` does.
+    model, other = trace(2), trace(3).graph
+    return model if model.graph.node == other.node and model.graph.initializer == other.initializer else None
 
 
 def by_torch_export(deployed: Deployed, levels: torch.Tensor, any_batch: bool) -> Any:

@@ -151,7 +151,7 @@ int export_command(const Options& options) {
     warn_of_idle_sets(options, cut.document);
     const Graph graph(std::move(cut.document));
     StoredPlan plan(graph, cut.batcher, std::move(run.snapshot), options.run, options.trust);
-    exported = export_onnx(plan, file);
+    exported = export_onnx(plan, !options.inputs.empty(), file);
   } else if (file.extension() != ".safetensors") {
     throw Refusal(
         formatted("--out {}: an export is an ONNX or a safetensors file\n  end its name in .onnx or .safetensors",

@@ -54,16 +54,17 @@ CutGraph cut_for_onnx(Document document, const Value& stored, const std::string&
   onnx_input_name(stored[&contract::Snapshot::stream]);
   document.run.erase("replicas");
   apply_override(document, {"run", "devices"}, Setting::of(Value("cpu"), document.origin));
-  return cut_for_prediction(std::move(document), stored, chain, inputs);
+  const std::vector<std::string> stand_in{document.origin.source};  // a reader needs a file, and this one is not read
+  return cut_for_prediction(std::move(document), stored, chain, inputs.empty() ? stand_in : inputs);
 }
 
-Exported export_onnx(StoredPlan& plan, const std::filesystem::path& file) {
+Exported export_onnx(StoredPlan& plan, bool has_inputs, const std::filesystem::path& file) {
   namespace fs = std::filesystem;
   plan.assembly().findings().tell();
   const int threads = plan.graph().budget().threads;
   Engine engine(threads);
   OnnxInput input(plan.data());
-  if (plan.data().sampler.samples_per_epoch() > 0) input.add_read_samples(engine, plan);
+  if (has_inputs) input.add_read_samples(engine, plan);
   input.add_generated_samples();
   Value description = model_description(plan.stored());
   description.entry("input") = input.description();

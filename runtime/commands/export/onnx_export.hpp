@@ -11,6 +11,6 @@ namespace flowrun::runtime {
 CutGraph cut_for_onnx(Document document, const Value& stored, const std::string& chain,
                       const std::vector<std::string>& inputs);
 
-Exported export_onnx(StoredPlan& plan, const std::filesystem::path& file);
+Exported export_onnx(StoredPlan& plan, bool has_inputs, const std::filesystem::path& file);
 
 }  // namespace flowrun::runtime
