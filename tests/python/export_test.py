@@ -56,9 +56,7 @@ class BuiltInModels(ExportCase):
 
     def test_a_regressor_gives_the_values_of_predict(self):
         self.flowrun("builtin:mat_regression", "--out", "r", "--stop-after", "2", sets=["train.trainer.model.width=4"])
-        self.assert_same_values(self.export("r"))
-
-    def assert_same_values(self, session):
+        session = self.export("r")
         about = metadata_of(session)
         arrays = np.random.default_rng(1).random((4, *about["input"]["shape"][1:]), np.float32)
         self.assertEqual(about["preprocessing"][0]["parameters"]["axes"], "hwc")
@@ -68,7 +66,6 @@ class BuiltInModels(ExportCase):
         expected = [[line["values"][name] for name in about["targets"]] for line in lines]
         (values,) = session.run(["values"], {"input": arrays})
         np.testing.assert_allclose(values, expected, rtol=0, atol=1e-3)
-        return np.abs(values - expected).max()
 
     @unittest.skipUnless(LONG, "slow; set FLOWRUN_LONG=1")
     def test_the_check_fails_or_says_that_it_was_not_made(self):
@@ -103,7 +100,7 @@ class BuiltInModels(ExportCase):
         for name in ["wrapper", "classifier"]:
             file = ROOT / f"tests/fixtures/pytorch/{name}.pt"
             model = f"train.trainer.model={{type='torchscript', file='{file}', task='classification'}}"
-            sets = ["size=32", "weights=", "train.trainer.freeze=[]", model]
+            sets = ["size=32", "weights=", "train.trainer.freeze=[]", "train.trainer.optimizer.type=sgd", model]
             self.flowrun("builtin:finetune", "--out", name, "--stop-after", "2", sets=sets)
             self.assertIn("is a program", self.flowrun("export", name, "--out", "m.onnx", status=2).stderr)
             sets = [f"train.trainer.model.file={file}"]
@@ -117,7 +114,7 @@ class BuiltInModels(ExportCase):
 
 @unittest.skipUnless(LONG, "slow; set FLOWRUN_LONG=1")
 class RealPhotos(ExportCase):
-    """Prints how closely the guide's program agrees with `predict`."""
+    """Prints how closely the guide's program agrees with `predict`, on photos that have the model's size already."""
 
     def setUp(self):
         super().setUp()

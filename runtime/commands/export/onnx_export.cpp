@@ -63,7 +63,7 @@ Exported export_onnx(StoredPlan& plan, bool has_inputs, const std::filesystem::p
   plan.assembly().findings().tell();
   const int threads = plan.graph().budget().threads;
   Engine engine(threads);
-  OnnxInput input(plan.data());
+  OnnxInput input(plan.data(), plan.stored()[&contract::Snapshot::stream]);
   if (has_inputs) input.add_read_samples(engine, plan);
   input.add_generated_samples();
   Value description = model_description(plan.stored());

@@ -52,10 +52,10 @@ std::string onnx_input_name(const Value& stream) {
       "  export its weights with --out FILE.safetensors");
 }
 
-OnnxInput::OnnxInput(const DataPath& path)
-    : name_(onnx_input_name(path.stream)),
+OnnxInput::OnnxInput(const DataPath& path, const Value& trained)
+    : name_(onnx_input_name(trained)),
       field_(get_key(path.stream, &contract::Stream::fields)[name_]),
-      shape_(field_.shape) {
+      shape_(get_key(trained, &contract::Stream::fields)[name_].shape) {
   if (!is_image()) return;
   if (!field_.size) {
     throw Refusal(

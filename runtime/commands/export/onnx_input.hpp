@@ -13,8 +13,8 @@ std::string onnx_input_name(const Value& stream);
 
 class OnnxInput {
  public:
-  // As it leaves the data path. Refuses images whose size varies.
-  explicit OnnxInput(const DataPath& path);
+  // As it leaves the data path. An array has its shape from the `trained` stream. Refuses images whose size varies.
+  OnnxInput(const DataPath& path, const Value& trained);
 
   const std::string& name() const { return name_; }
   const std::optional<contract::Normalization>& normalization() const { return field_.normalization; }
