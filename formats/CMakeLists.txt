@@ -24,6 +24,9 @@ target_link_libraries(flowrun_python_link PUBLIC flowrun_formats)
 add_library(flowrun_pth STATIC pickle.cpp pth.cpp zip.cpp)
 target_link_libraries(flowrun_pth PUBLIC flowrun_formats PRIVATE ZLIB::ZLIB)
 
-foreach(library flowrun_formats flowrun_pack_formats flowrun_pth flowrun_python_link)
+add_library(flowrun_onnx STATIC onnx.cpp)
+target_link_libraries(flowrun_onnx PUBLIC flowrun_formats)
+
+foreach(library flowrun_formats flowrun_onnx flowrun_pack_formats flowrun_pth flowrun_python_link)
   use_precompiled_headers(${library})
 endforeach()
