@@ -83,5 +83,12 @@ TEST(PriorPlan, IsThePapersForSsd300AndSsd512) {
   expect(512, {64, 32, 16, 8, 4, 2, 1}, {35.84, 76.8, 153.6, 230.4, 307.2, 384, 460.8, 537.6}, 24564, 4);
 }
 
+TEST(PriorPlan, SmallestLowersTheFineMapsAndKeepsTheCoarseOnes) {
+  EXPECT_THAT(models::PriorPlan{.smallest = 0.04}.completed("vgg16", 6, {300, 300}).sizes,
+              ::testing::Pointwise(::testing::DoubleNear(1e-9), std::vector<double>{12, 24, 48, 96, 192, 264, 315}));
+  const models::PriorPlan both{.sizes = {1, 2, 3, 4}, .smallest = 0.04};
+  EXPECT_THROW(both.completed("small", 3, {256, 256}), Refusal);
+}
+
 }  // namespace
 }  // namespace flowrun::test

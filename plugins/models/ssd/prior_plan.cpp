@@ -1,6 +1,7 @@
 #include "plugins/models/ssd/prior_plan.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "formats/formatted.hpp"
 
@@ -16,6 +17,12 @@ void PriorPlan::describe(Schema& schema) {
       .param("per_cell", per_cell,
              "For each map: 2 squares, and with 4, 6 or 8 also the aspects 2, 3 and 4, wide and tall.")
       .one_of({2, 4, 6, 8});
+  schema
+      .param("smallest", smallest,
+             "For small objects, in place of `sizes`: the finest map's square is at most this share of the image's "
+             "side, and the limit doubles from map to map.")
+      .above(0)
+      .at_most(1);
 }
 
 PriorPlan PriorPlan::completed(const std::string& backbone, std::size_t maps, Size image) const {
@@ -28,6 +35,7 @@ PriorPlan PriorPlan::completed(const std::string& backbone, std::size_t maps, Si
   check("sizes", sizes.size(), maps + 1);
   check("steps", steps.size(), maps);
   check("per_cell", per_cell.size(), maps);
+  if (smallest && !sizes.empty()) throw Refusal("priors has both `sizes` and `smallest`\n  keep one of them");
 
   PriorPlan plan = *this;
   if (sizes.empty() && backbone == "small") {
@@ -38,6 +46,9 @@ PriorPlan PriorPlan::completed(const std::string& backbone, std::size_t maps, Si
     const std::size_t rise = (90 - least) / (maps - 2);
     plan.sizes.push_back((maps > 6 ? 7.0 : 10.0) * side / 100);
     for (std::size_t map = 0; map < maps; ++map) plan.sizes.push_back(double(least + map * rise) * side / 100);
+  }
+  for (std::size_t map = 0; smallest && map < maps; ++map) {
+    plan.sizes[map] = std::min(plan.sizes[map], std::ldexp(*smallest * side, int(map)));
   }
   for (std::size_t map = 0; per_cell.empty() && map < maps; ++map) {
     plan.per_cell.push_back(map == 0 || map + 2 >= maps ? 4 : 6);

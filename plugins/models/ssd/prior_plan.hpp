@@ -2,6 +2,7 @@
 #pragma once
 
 #include <flowrun/schema.hpp>
+#include <optional>
 #include <vector>
 
 #include "plugins/models/ssd/priors.hpp"
@@ -12,6 +13,7 @@ struct PriorPlan {
   std::vector<double> sizes;
   std::vector<double> steps;
   std::vector<std::int64_t> per_cell;
+  std::optional<double> smallest;
 
   void describe(Schema& schema);
 
