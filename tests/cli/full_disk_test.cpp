@@ -52,7 +52,7 @@ class FullDisk : public DataSetTest {
 TEST_F(FullDisk, InitLeavesNoGraph) {
   REQUIRE_STAGE("trainer");
   ::setenv("HF_HUB_OFFLINE", "1", 1);
-  expect_a_clean_failure_and_then_success({"init", "d", "--out", "out/g.toml"}, 0);
+  expect_a_clean_failure_and_then_success({"init", "d", "--out", "out/g.toml", "--no-timing"}, 0);
 }
 
 // The project's first file is small enough.

@@ -3,6 +3,7 @@
 #include "formats/formatted.hpp"
 #include "formats/npy.hpp"
 #include "tests/support/data_sets.hpp"
+#include "tests/support/hub.hpp"
 
 namespace flowrun::test {
 namespace {
@@ -17,13 +18,30 @@ class Init : public DataSetTest {
 
   Value init(const std::string& data, const Arguments& flags = {}) const {
     fs::remove(folder / "g.toml");
-    return flowrun(Arguments{"init", data, "--out", "g.toml", "--json"} + flags).json();
+    return flowrun(Arguments{"init", data, "--out", "g.toml", "--json", "--no-timing"} + flags).json();
   }
 
   // "format task train val"
   static std::string outline(const Value& result) {
     return formatted("{} {} {} {}", result["format"].text(), result["task"].text(),
                      result["samples"]["train"].integer(), result["samples"]["val"].integer());
+  }
+
+  // Two photos to train on and one to validate on, each with a square of that side.
+  void add_squares(int photo, int side) const {
+    const std::string end = std::to_string(side);
+    for (std::uint64_t seed = 0; const std::string name : {"d/train/a", "d/train/b", "d/val/c"}) {
+      folder.write(name + ".xml", voc_file(voc_object("dog", {"1", "1", end, end})));
+      folder.write(name + ".jpg", jpeg_of(photo, photo, ++seed));
+    }
+  }
+
+  void use_hub(const LoopbackPort& hub) const {
+    ::unsetenv("HF_HUB_OFFLINE");
+    ::unsetenv("HF_HUB_CACHE");
+    ::setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1", 1);
+    ::setenv("HF_ENDPOINT", hub.endpoint.c_str(), 1);
+    ::setenv("no_proxy", "127.0.0.1", 1);
   }
 
   std::string refusal(const Arguments& arguments) const {
@@ -123,6 +141,8 @@ TEST_F(Init, TextWithoutASplitIsHeldOutByItsLines) {
   EXPECT_EQ(result["samples"]["train"].integer() + result["samples"]["val"].integer(), 100);
   EXPECT_EQ(result["samples"]["val"].integer() % 2, 0);
   EXPECT_THAT(read("g.toml"), mentions("source = \"${data}/news.en\", target = \"${data}/news.fr\"", "\"words\""));
+  init("d", {"--languages", "en,fr", "--model", "lstm"});
+  EXPECT_THAT(read("g.toml"), mentions("source = \"${data}/news.en\"", "type = \"lstm\""));
 }
 
 TEST_F(Init, WhereItCannotTellItSaysWhatItSawAndWhichFlagDecides) {
@@ -139,6 +159,74 @@ TEST_F(Init, WhereItCannotTellItSaysWhatItSawAndWhichFlagDecides) {
   EXPECT_THAT(refusal({"d"}), mentions("d/one", "d/two", "name one of these folders"));
   EXPECT_THAT(refusal({"d/two", "--out", "g.toml"}), mentions("g.toml is there already"));
   EXPECT_THAT(refusal({"."}), mentions("--out"));
+}
+
+TEST_F(Init, ADetectorStartsFromTheHubsWeightsAndKeepsTheirFirstLayers) {
+  const Arguments quick = sets({"weights=", "size=32", "run.steps=1", "val.folder_reader.enabled=false"});
+  flowrun(Arguments{"builtin:finetune", "--out", "published", "--json"} + quick).json();
+  const std::string weights = read("published/checkpoints/last/model.safetensors");
+  const MockHub hub([&](const std::string& request) -> std::string {
+    if (!request.starts_with("GET /timm/resnet18.a1_in1k/resolve/main/model.safetensors ")) {
+      return "404 Not Found\r\n\r\n";
+    }
+    return "200 OK\r\nX-Repo-Commit: c0ffee\r\n\r\n" + weights;
+  });
+  use_hub(hub);
+  add_squares(64, 40);
+  EXPECT_EQ(init("d")["model"].text(), "resnet18");
+  const Outcome run = flowrun(Arguments{"g.toml", "--json"} + sets({"size=64", "run.steps=1"}));
+  EXPECT_EQ(run.json()["pretrained"]["source"].text(), "hf:timm/resnet18.a1_in1k");
+  EXPECT_THAT(run.err, mentions("15 of", "are frozen"));
+}
+
+TEST_F(Init, OfflineTheDefaultDetectorGivesWayAndANamedOneIsRefused) {
+  add_squares(64, 40);
+  const Value result = init("d");
+  EXPECT_EQ(result["model"].text(), "small");
+  EXPECT_THAT(to_json(result["notes"]), mentions("random weights", "HF_HUB_OFFLINE is set", "run init again"));
+  EXPECT_THAT(refusal({"d", "--model", "resnet18"}), mentions("hf:timm/resnet18.a1_in1k", "--model small"));
+}
+
+TEST_F(Init, AHubThatFailsForNowLeavesNoWeakerGraph) {
+  const MockHub hub([](const std::string& /*request*/) { return "503 Busy\r\nRetry-After: 9000\r\n\r\n"; });
+  use_hub(hub);
+  add_squares(64, 40);
+  const Outcome outcome = flowrun({"init", "d", "--out", "g.toml"});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, mentions("cannot fetch", "--model small"));
+  EXPECT_FALSE(fs::exists(folder / "g.toml"));
+  EXPECT_EQ(init("d", {"--model", "small"})["model"].text(), "small");
+}
+
+TEST_F(Init, SmallBoxesGetLargerImagesAndSmallerPriors) {
+  const auto graph_for = [&](int photo, int side) {
+    add_squares(photo, side);
+    init("d", {"--model", "small"});
+    return read("g.toml");
+  };
+  const std::string for_large_boxes = graph_for(600, 300);
+  EXPECT_THAT(for_large_boxes, mentions("vars.size = 256"));
+  EXPECT_THAT(for_large_boxes, ::testing::Not(mentions("priors")));
+  // 24 pixels for a fifteenth of the side need 360, which is rounded up.
+  EXPECT_THAT(graph_for(600, 40), mentions("vars.size = 384", "smallest = 0.053"));
+  EXPECT_THAT(graph_for(288, 16), mentions("vars.size = 288"));
+}
+
+TEST_F(Init, AModelThatDoesNotFitTheTaskIsRefusedWithThoseThatDo) {
+  add_squares(64, 40);
+  for (const char* model : {"lstm", "timm:convnext_tiny", "resnet"}) {
+    EXPECT_THAT(refusal({"d", "--model", model}), mentions("needs a detector", "resnet50, vgg16", "torchvision:NAME"));
+  }
+  EXPECT_THAT(refusal({"d", "--model", "net.py:build"}), mentions("there is no file net.py"));
+  EXPECT_FALSE(fs::exists(folder / "d.toml"));
+}
+
+TEST_F(Init, ItSaysHowLongTheRunWillTakeUnlessToldNotTo) {
+  add_squares(64, 40);
+  const Outcome outcome = flowrun({"init", "d", "--model", "small", "--threads", "1"});
+  EXPECT_THAT(outcome.out, ::testing::ContainsRegex("its 600 steps will take about [1-9][0-9]* .* on 1 CPU thread,"));
+  EXPECT_THAT(read("d.toml"), ::testing::Not(mentions("threads")));
+  EXPECT_TRUE(init("d", {"--model", "small"})["seconds"].is_null());
 }
 
 TEST_F(Init, RealBloodCellsTrainAsTheyLie) {

@@ -69,7 +69,7 @@ TEST_F(OddNames, ClassesAndFoldersStayTextFromInitToPredict) {
       folder.write(formatted("{0}/{1}/{2}/{0}.jpg", odd, split, name), jpeg_of(64, 48, ++seed));
     }
   }
-  expect_harmless(flowrun({"init", odd, "--out", "c.toml"}));
+  expect_harmless(flowrun({"init", odd, "--out", "c.toml", "--no-timing"}));
   const Arguments small = sets({"size=32", "run.steps=1"});
   expect_harmless(flowrun(Arguments{"check", "c.toml"} + small));
   expect_harmless(flowrun(Arguments{"c.toml", "--out", "r"} + small));

@@ -1,6 +1,6 @@
 """Runs the commands, graphs and programs that the README and the guides show, on generated data.
 
-Training stops after two steps, and `profile` after a second.
+Training stops after two steps, and `profile` after a second. `init` fetches no weights.
 """
 
 import json
@@ -22,6 +22,7 @@ SHIM = """#!/bin/bash
 case $1 in
   *.toml | builtin:*) set -- "$@" --stop-after 2 ;;
   profile) set -- "$@" --seconds 1 ;;
+  init) export HF_HUB_OFFLINE=1 ;;
   parity) set -- "$@" --set size=64 ;;
 esac
 exec "{program}" "$@"

@@ -72,6 +72,26 @@ def bccd(shop: Workshop) -> None:
     )
 
 
+def raccoon(shop: Workshop) -> None:
+    """The graph that `init` writes, against SSD on a pretrained ResNet-18 for 600 steps of 8. Keep the machine idle."""
+    graph = shop.new_folder() / "raccoon.toml"
+    estimate = json.loads(shop.lines("init", shop.data / "raccoon", "--out", graph, "--json"))["seconds"]
+    began = time.monotonic()
+    summary = json.loads(shop.lines(graph, "--json", "--out", shop.new_folder()))
+    seconds = time.monotonic() - began
+    shop.at_least("init's graph on raccoon, mAP@0.5 at the end", summary["metrics"]["val"]["map50"], 0.9)
+    error = max(estimate / seconds, seconds / estimate)
+    shop.at_most(f"the factor between its {seconds:.0f} s and init's estimate of {estimate:.0f} s", error, 1.25)
+
+    # The reference at ssd_voc's 256 pixels, without its start and its evaluations, so the bound is a strict one.
+    sets = [f"data={shop.data / 'raccoon'}", "train.voc_reader.split=train", "train.voc_reader.holdout=0.2"]
+    sets += ["val.voc_reader.enabled=false", "train.batcher.size=8", "train.trainer.model.backbone=resnet18"]
+    sets += ["train.trainer.weights=hf:timm/resnet18.a1_in1k", "train.trainer.optimizer.learning_rate=3e-4"]
+    short, long = (shop.train("ssd_voc", sets, "--stop-after", steps)[1]["seconds"] for steps in ("2", "23"))
+    reference = 600 * (long - short) / 21  # an epoch
+    shop.at_most(f"its time over the reference's {reference:.0f} s", seconds / reference, 1)
+
+
 def overfit_eight(shop: Workshop, backbone: str, size: int, steps: int, batch: int, rate: float, *more: str) -> None:
     """From random weights, on photos of VOC."""
     folder, source = shop.new_folder(), shop.data / "voc100"

@@ -46,6 +46,7 @@ SLOW: dict[str, Callable[[Workshop], None]] = {
     "flowers": learning.flowers,
     "dataloader": drop_in.fine_tune,
     "bccd": learning.bccd,
+    "raccoon": learning.raccoon,
     "overfit": learning.overfit,
     "overfit_vgg": learning.overfit_vgg,
     "overfit_512": learning.overfit_512,

@@ -102,6 +102,11 @@ void add_input_commands(CLI::App& app, Options& options) {
   init.add_option("--set", options.init.keys, "Set a key of both readers")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
+  init.add_option("--model", options.init.model,
+                  "A built-in model or backbone, timm:NAME, torchvision:NAME, hf:OWNER/NAME or FILE.py:FUNCTION");
+  init.add_option("--devices", options.devices, "Choose and time the model for these: auto, cpu, cuda, or a list");
+  init.add_option("--threads", options.threads, "Time the model on that many cores")->type_name("N");
+  init.add_flag("--no-timing", options.init.no_timing, "Take no steps to estimate the run's time");
   add_json(init, options);
 
   CLI::App& check = add_graph_command(app, options, "check", "Check the graph and every sample, and list all faults");

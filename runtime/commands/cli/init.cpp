@@ -7,6 +7,7 @@
 #include "runtime/base/locations.hpp"
 #include "runtime/commands/cli/commands.hpp"
 #include "runtime/commands/init/choice.hpp"
+#include "runtime/commands/init/fitting.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -68,14 +69,15 @@ void refuse_idle_flags(const InitOptions& options, const Value& proposal) {
 int init_command(const Options& options) {
   const fs::path given = data_folder(options.init.folder);
   const fs::path file = graph_file(options, given);
-  const auto [proposal, draft, said] =
-      choose_draft(given, request_of(options.init), options.init.format, options.init.keys);
+  auto [proposal, draft, said] = choose_draft(given, request_of(options.init), options.init.format, options.init.keys);
   refuse_idle_flags(options.init, proposal);
   if (!said.empty()) note_lines(trim(said));
 
+  const fs::path home = fs::weakly_canonical(fs::absolute(file)).parent_path();
+  const Fitting fitting = fit_model(draft, {options.init.model, home, options.overrides(), !options.init.no_timing});
+
   // A graph that lies above its data can be moved with it.
   const fs::path folder = proposal["folder"].text();
-  const fs::path home = fs::weakly_canonical(fs::absolute(file)).parent_path();
   const std::string text = draft.text((lies_in(folder, home) ? "." / folder.lexically_relative(home) : folder).string(),
                                       file.filename().string());
   fs::create_directories(home);
@@ -97,6 +99,10 @@ int init_command(const Options& options) {
   }
   lines.push_back(formatted("wrote a {1} to {0}; `flowrun check {0}` looks at every sample, and `flowrun {0}` trains",
                             printable(file.string()), result["task"].text()));
+  if (fitting.seconds) lines.push_back(fitting.time_text());
+  result.entry("model") = fitting.model;
+  result.entry("steps") = fitting.steps;
+  result.entry("seconds") = to_value(fitting.seconds);
   result.entry("file") = file.string();
   for (const char* key : {"format", "folder"}) result.entry(key) = proposal[key];
   print_result(options, result, lines);

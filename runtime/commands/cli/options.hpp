@@ -21,6 +21,8 @@ struct InitOptions {
   std::optional<double> holdout;
   std::vector<std::string> languages;
   std::vector<std::string> keys;
+  std::string model;
+  bool no_timing = false;
 };
 
 struct Options {

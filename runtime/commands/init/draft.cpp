@@ -1,16 +1,15 @@
 #include "runtime/commands/init/draft.hpp"
 
 #include <algorithm>
-#include <optional>
+#include <array>
 
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
 #include "runtime/base/console.hpp"
+#include "runtime/commands/init/rehearsal.hpp"
 #include "runtime/graph/override.hpp"
 #include "runtime/plugin/parameters/toml.hpp"
 #include "runtime/plugin/parameters/variables.hpp"
-#include "runtime/plugin/stand_in.hpp"
-#include "runtime/setup/training_plan.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -19,15 +18,14 @@ Origin init_origin() { return {"flowrun init", 0, std::filesystem::current_path(
 
 struct Task {
   const char* name;
-  const char* graph;
   std::vector<const char*> fields;
 };
 
 Task task_for(const Value& fields) {
-  static const std::array<Task, 4> tasks{{{"detector", "ssd_voc", {"encoded", "boxes", "labels"}},
-                                          {"classifier", "finetune", {"encoded", "labels"}},
-                                          {"translator", "nmt_transformer", {"source", "target"}},
-                                          {"regressor", "mat_regression", {"input", "targets"}}}};
+  static const std::array<Task, 4> tasks{{{"detector", {"encoded", "boxes", "labels"}},
+                                          {"classifier", {"encoded", "labels"}},
+                                          {"translator", {"source", "target"}},
+                                          {"regressor", {"input", "targets"}}}};
   for (const Task& task : tasks) {
     if (std::ranges::all_of(task.fields, [&](const char* name) { return fields.contains(name); })) return task;
   }
@@ -81,10 +79,12 @@ std::string chain_text(const Setting& chain, Catalog& catalog, std::string& sets
   for (Setting node : chain.items) {
     const std::string stage = node.find("stage")->scalar.text();
     if (to_toml(node).size() > columns && !catalog.load(stage).has(FLOWRUN_READER)) {
-      for (const Setting& key : std::span(node.items).subspan(1)) {
-        sets += formatted("{}.{}.{} = {}\n", chain.key, stage, key.key, to_toml(key));
+      const std::string name = node_name(node);
+      const auto is_parameter = [](const Setting& key) { return key.key != "stage" && key.key != "name"; };
+      for (const Setting& key : node.items) {
+        if (is_parameter(key)) sets += formatted("{}.{}.{} = {}\n", chain.key, name, key.key, to_toml(key));
       }
-      node.items.resize(1);
+      std::erase_if(node.items, is_parameter);
     }
     const std::string& summary = catalog.load(stage).schema()["summary"].text();
     const std::string remark =
@@ -100,15 +100,27 @@ std::string chain_text(const Setting& chain, Catalog& catalog, std::string& sets
 
 Draft::Draft(const Value& proposal, const std::vector<std::string>& keys) : proposal_(proposal), keys_(keys) {
   document_.origin = init_origin();
-  const Setting data = Setting::of(Variables::escaped(proposal["folder"].text()), document_.origin, "data");
-  document_.vars.put(data);
-  const Task task = task_for(fields_of_reader(document_, reader_of("train")));
-  summary_ = Value::table({{"task", task.name}, {"notes", Value::list(proposal["notes"].items())}});
+  document_.vars.put(Setting::of(Variables::escaped(proposal["folder"].text()), document_.origin, "data"));
+  for (const char* chain : {"train", "val"}) readers_.put(reader_of(chain));
+  circumstances_.task = task_for(fields_of_reader(document_, *readers_.find("train"))).name;
+  summary_ = Value::table({{"task", circumstances_.task}, {"notes", Value::list(proposal["notes"].items())}});
+  follow(recipe_from_scratch(circumstances_));
+}
 
-  document_ = Document::load(std::string("builtin:") + task.graph);
+void Draft::follow(const Recipe& recipe) {
+  const Setting data = *document_.vars.find("data");
+  document_ = Document::load("builtin:" + recipe.graph);
   document_.vars.erase("data");
   document_.vars.items.insert(document_.vars.items.begin(), data);
-  for (Setting& chain : document_.chains.items) chain.items[0] = reader_of(chain.key.c_str());
+  for (Setting& chain : document_.chains.items) {
+    chain.items[0] = *readers_.find(chain.key);
+    chain.items[0].key.clear();
+  }
+  const Origin origin{init_origin().source, 0, circumstances_.home};
+  for (const std::string& name : recipe.vars.keys()) document_.vars.put(Setting::of(recipe.vars[name], origin, name));
+  for (const std::string& path : recipe.changes.keys()) {
+    apply_override(document_, split(path, '.'), Setting::of(recipe.changes[path], origin));
+  }
   document_.drop_unused_variables();
 }
 
@@ -122,7 +134,7 @@ Setting Draft::reader_of(const char* chain) const {
     value = (is_inside ? "${data}" : "") + Variables::escaped(value.text().substr(is_inside ? folder.size() : 0));
   }
   if (chain == std::string_view("train")) keys.entry("shuffle") = true;
-  Setting node = Setting::of(keys, init_origin());
+  Setting node = Setting::of(keys, init_origin(), chain);
   for (const std::string& assignment : keys_) {
     const Origin origin{"--set " + assignment, 0, node.origin.folder};
     const std::size_t equals = assignment.find('=');
@@ -134,23 +146,11 @@ Setting Draft::reader_of(const char* chain) const {
   return node;
 }
 
-void Draft::set(const std::string& assignment) { apply_assignment(document_, assignment, "flowrun init"); }
-
-void Draft::plan() {
-  Document on_cpu = document_;
-  apply_assignment(on_cpu, "run.devices=cpu", "flowrun init");
-  const Graph graph(std::move(on_cpu));
-  Findings findings;
-  findings.keeps_refusals = true;
-  graph.catalog().check = &findings;
-  std::optional<TrainingPlan> plan;
-  std::optional<Assembly> data_alone;
-  const bool can_train = !graph.active(Role::trainer).front()->plugin->has(stand_in_ability);
-  const Assembly& assembly =
-      can_train ? plan.emplace(graph).assembly() : data_alone.emplace(graph, graph.batchers_up_to("val"));
-  if (!can_train) summary_.entry("notes").append("to train, first run pip install 'flowrun[train]'");
+void Draft::try_out() {
+  const Rehearsal rehearsal(document_, /*on_cpu=*/true);
+  const Assembly& assembly = rehearsal.assembly();
+  const Findings& findings = rehearsal.findings();
   const DataPath& data = assembly.paths().front();
-  const std::int64_t steps = planned_steps(graph.run(), data.sampler).value_or(0);
   for (const DataPath& path : assembly.paths()) {
     summary_.entry("samples").entry(path.batcher().chain) = path.readers[0].count;
   }
@@ -170,7 +170,7 @@ void Draft::plan() {
   summary_.entry("faults") = findings.count(Action::refused);
   // The graph's own reading of what --set gave has its types, and paths that hold anywhere.
   for (const DataPath& path : assembly.paths()) {
-    for (Setting& key : document_.chains.find(path.batcher().chain)->items[0].items) {
+    for (Setting& key : readers_.find(path.batcher().chain)->items) {
       const Value& bound = path.nodes[0].node->parameters[key.key];
       const bool is_given = key.origin.source.starts_with("--set");
       if (is_given && bound.type() == Value::Type::text) {
@@ -178,26 +178,8 @@ void Draft::plan() {
       }
     }
   }
-  if (constexpr int epochs = 20; steps < epochs * data.sampler.batches_per_epoch() && graph.run().steps) {
-    set(formatted("run.epochs={}", epochs));
-    set("val.evaluator.every=1 epoch");
-  }
-}
-
-void Draft::try_out() {
-  try {
-    plan();
-  } catch (const Error& error) {
-    if (document_.vars.find("weights") == nullptr) throw;
-    set("weights=");
-    set("train.trainer.freeze=[]");
-    const Silence silence;
-    plan();
-    summary_.entry("notes").append(
-        formatted("the model starts from random weights, and so needs far more data, since the pretrained ones could "
-                  "not be had: {}",
-                  error.what()));
-  }
+  circumstances_.images = data.readers[0].count;
+  if (circumstances_.task == "detector") circumstances_.boxes = survey_boxes(data, assembly.graph().budget());
 }
 
 std::string Draft::text(const std::string& data, const std::string& file) const {

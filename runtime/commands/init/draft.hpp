@@ -1,6 +1,7 @@
 // A shipped graph with the readers that were proposed for a folder, and its text.
 #pragma once
 
+#include "runtime/commands/init/recipe.hpp"
 #include "runtime/graph/document.hpp"
 #include "runtime/plugin/catalog.hpp"
 
@@ -11,9 +12,16 @@ class Draft {
   // It opens the training reader, to see which task its fields are for. `keys` are KEY=VALUE for both readers.
   Draft(const Value& proposal, const std::vector<std::string>& keys);
 
-  // Sets the graph up as a run would, and fits it to what that finds. Refuses a graph that would not start, except for
-  // faults of single samples, which it counts.
+  // Sets the graph up as a run would, with a model that needs no download, and looks at the data. Refuses a graph that
+  // would not start, except for faults of single samples, which it counts.
   void try_out();
+
+  // What `try_out` has learnt of the data. The caller adds the rest.
+  Circumstances& circumstances() { return circumstances_; }
+
+  // Starts again from the recipe's graph, with the same readers.
+  void follow(const Recipe& recipe);
+  const Document& document() const { return document_; }
 
   // `task`, `classes`, `samples` by chain, `faults` and `notes`.
   const Value& summary() const { return summary_; }
@@ -29,11 +37,11 @@ class Draft {
 
  private:
   Setting reader_of(const char* chain) const;
-  void set(const std::string& assignment);
-  void plan();
 
   Value proposal_;
   std::vector<std::string> keys_;
+  Setting readers_;  // by chain
+  Circumstances circumstances_;
   Document document_;
   Value summary_;
   std::string flaw_;

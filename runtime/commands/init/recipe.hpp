@@ -1,0 +1,44 @@
+// The model for a data set, and how to train it, by rules of thumb.
+#pragma once
+
+#include <filesystem>
+#include <flowrun/value.hpp>
+#include <string>
+#include <vector>
+
+#include "runtime/commands/init/box_survey.hpp"
+
+namespace flowrun::runtime {
+
+struct Circumstances {
+  std::string task;         // "detector", "classifier", "translator" or "regressor"
+  std::int64_t images = 0;  // to train on
+  BoxSurvey boxes;
+  bool on_gpu = false;
+  std::filesystem::path home;  // the folder of the new graph
+};
+
+// A shipped graph, and what to change in it.
+struct Recipe {
+  std::string model;  // as --model names it
+  std::string graph;
+  Value vars = Value::table();
+  Value changes = Value::table();  // by the paths of --set
+  std::vector<std::string> notes;
+  bool fetches_weights = false;  // for a built-in model
+};
+
+// `model` is what --model gives, or empty. One that does not fit the task is refused.
+Recipe choose_recipe(const Circumstances& given, const std::string& model);
+
+// A published model learns slowly, so as to keep what it knows, and the layers that are new to it ten times as fast.
+// `replaced` names their parameters.
+void speed_up_new_layers(Recipe& recipe, const std::vector<std::string>& replaced);
+
+// The one that needs no download.
+Recipe recipe_from_scratch(const Circumstances& given);
+
+// A sentence that lists what --model takes.
+std::string models_for(const std::string& task);
+
+}  // namespace flowrun::runtime
