@@ -49,6 +49,7 @@ SLOW: dict[str, Callable[[Workshop], None]] = {
     "both_trainers": pytorch_models.both_trainers,
     **{f"overfit_{name}": partial(pytorch_models.overfit, name=name) for name in pytorch_models.MODELS},
     "bccd": learning.bccd,
+    "raccoon": learning.raccoon,
     "overfit": learning.overfit,
     "overfit_vgg": learning.overfit_vgg,
     "overfit_512": learning.overfit_512,
