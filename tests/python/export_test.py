@@ -40,7 +40,7 @@ class BuiltInModels(ExportCase):
 
     def test_a_detector_gives_the_boxes_of_predict_in_batches_of_any_size(self):
         self.train_detector("val.resize={stage='letterbox', width=96, height=64}")
-        files = self.photos((96, 64), (96, 50), (61, 64))
+        files = self.photos((96, 64), (200, 75), (41, 50))
         session = self.export("r", "--check-on", files[1])
         onnx.checker.check_model(self.folder / "r.onnx", full_check=True)
         self.assertGreater(self.assert_same_predictions("r", session, files)[0], 100)
@@ -114,20 +114,20 @@ class BuiltInModels(ExportCase):
 
 @unittest.skipUnless(LONG, "slow; set FLOWRUN_LONG=1")
 class RealPhotos(ExportCase):
-    """Prints how closely the guide's program agrees with `predict`, on photos that have the model's size already."""
+    """The guide's program against `predict`, on PNGs, which are never decoded at a reduced scale."""
 
     def setUp(self):
         super().setUp()
         if not DATA.is_dir():
             self.skipTest("FLOWRUN_TEST_DATA")
 
-    def compare(self, name, originals, size):
+    def compare(self, name, originals):
         session = self.export(name, "--check-on", *originals)
-        fitting = [self.folder / f"{file.stem}.png" for file in originals]
-        for original, file in zip(originals, fitting, strict=True):
-            Image.open(original).convert("RGB").resize((size, size), Image.Resampling.LANCZOS).save(file)
-        count, pixels, score = self.assert_same_predictions(name, session, fitting)
-        print(f"\n{name}, same pixels: {count} compared, within {pixels:.1g} px and {score:.1g}", file=sys.stderr)
+        files = [self.folder / f"{file.stem}.png" for file in originals]
+        for original, file in zip(originals, files, strict=True):
+            Image.open(original).save(file)
+        count, pixels, score = self.assert_same_predictions(name, session, files)
+        print(f"\n{name}: {count} compared, within {pixels:.1g} pixels and a score of {score:.1g}", file=sys.stderr)
         shutil.rmtree(self.folder / name)
 
     def test_ssd_on_each_backbone(self):
@@ -139,7 +139,7 @@ class RealPhotos(ExportCase):
                 sets += ["train.batcher.size=2", "train.trainer.optimizer.learning_rate=1e-4"]
                 steps = "1" if backbone == "vgg16" else "12"
                 self.flowrun("builtin:ssd_voc", "--out", backbone, "--stop-after", steps, sets=sets)
-                self.compare(backbone, originals, size)
+                self.compare(backbone, originals)
 
     def test_each_classifier(self):
         originals = sorted((DATA / "flowers/val").glob("*/*.jpg"))[::50]
@@ -153,7 +153,7 @@ class RealPhotos(ExportCase):
                     "train.batcher.size=4",
                 ]
                 self.flowrun("builtin:finetune", "--out", backbone, "--stop-after", "12", sets=sets)
-                self.compare(backbone, originals, 64)
+                self.compare(backbone, originals)
 
 
 if __name__ == "__main__":
