@@ -11,7 +11,7 @@ def main() -> None:
 
     if sys.version_info[:2] < (3, 10) or importlib.util.find_spec("numpy") is None:
         sys.exit(
-            f"{sys.executable} cannot run stages\n  set FLOWRUN_PYTHON to a Python of version 3.10 or later, with NumPy"
+            f"{sys.executable} lacks NumPy, or is older than 3.10\n  set FLOWRUN_PYTHON to another Python"
         )
     first = int(sys.argv[2])
     os.closerange(3, first)  # a lock that the runtime holds must end with the runtime

@@ -8,7 +8,9 @@ import runpy
 import shutil
 import signal
 import subprocess
+import sys
 import time
+from pathlib import Path
 from unittest import mock
 
 import torch
@@ -161,6 +163,29 @@ class Runs(TrainerCase):
         self.assertEqual(state["attributes"]["report"]["step"], self.steps("run")[-1]["step"])
         others = re.findall(r"process (\d+)", said)
         self.assertEqual([os.path.exists(f"/proc/{other}") for other in others], [False, False])
+
+    @slow
+    def test_it_starts_a_process_for_each_simulated_gpu_of_pytorch_that_the_batch_is_large_enough_for(self):
+        self.model()
+        self.graph(batch=32, steps=2)
+        python = self.folder / "python"
+        python.write_text(
+            f'#!/bin/sh\nexec {sys.executable} -u {Path(__file__).with_name("simulated_devices.py")} "$@"'
+        )
+        python.chmod(0o755)
+        with mock.patch.dict(os.environ, FLOWRUN_PYTHON=str(python)):
+            said = self.train("run", "--devices", "auto").stderr
+        self.assertIn("auto takes 2 of 3 GPUs", said)
+        self.assertEqual(sorted(re.findall(r"rank (\d) has (\S+)", said)), [("0", "cuda:0"), ("1", "cuda:1")])
+
+    @slow
+    def test_under_torchrun_it_has_the_bits_of_two_replicas(self):
+        self.model()
+        self.graph("arguments={norm=true, dropout=0.3}")
+        self.train("alone", "--replicas", "2")
+        launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
+        self.python(*launcher, "--no-python", os.environ["FLOWRUN"], "g.toml", "--out", "launched")
+        self.assert_same_bits("launched", "alone")
 
     @slow
     def test_a_step_that_is_not_finite_is_named_and_can_be_skipped(self):
