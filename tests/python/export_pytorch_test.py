@@ -73,6 +73,19 @@ class Finder(nn.Module):
             boxes, kept = 20 * torch.cat([rows[:, :2], rows[:, :2] + 0.5], 1), scores > 0.55
             found.append({"boxes": boxes[kept], "scores": scores[kept], "labels": labels[kept]})
         return found
+
+
+def retinanet(classes):
+    from torchvision.models.detection import RetinaNet, anchor_utils
+
+    backbone = nn.Conv2d(3, 8, 8, 8)
+    backbone.out_channels = 8
+    anchors = anchor_utils.AnchorGenerator(((16, 32),), ((1.0,),))
+    model = RetinaNet(backbone, classes + 1, min_size=80, anchor_generator=anchors, score_thresh=0.02)
+    for weight in model.head.parameters():
+        if weight.ndim == 4:  # as they start, all scores are so close that rounding decides the suppression
+            nn.init.kaiming_normal_(weight)
+    return model
 """
 
 TINY = """
@@ -161,7 +174,7 @@ class PytorchModels(ExportCase):
         self.assert_exports(scans=False)
 
     def test_retinanet(self):
-        self.train("torchvision:retinanet_resnet50_fpn", "arguments.score_thresh=0.01", detects=True, size=64)
+        self.train("nets.py:retinanet", detects=True, size=64)
         self.assert_exports(scans=True)
 
     def test_faster_rcnn(self):

@@ -109,6 +109,17 @@ def by_torch_export(deployed: Deployed, levels: torch.Tensor, any_batch: bool) -
     return None if any_batch and model.graph.input[0].type.tensor_type.shape.dim[0].dim_value else model
 
 
+def forget_inner_shapes(graph: Any) -> None:
+    """The tracer states wrong ones for some branches of an If, and ONNX Runtime would warn of them in every call."""
+    del graph.value_info[:]
+    for node in graph.node:
+        for branch in node.attribute if node.op_type == "If" else ():
+            forget_inner_shapes(branch.g)
+            for value in branch.g.output:
+                if value.type.HasField("tensor_type"):
+                    value.type.tensor_type.ClearField("shape")
+
+
 def repeat_for_each_sample(onnx: Any, model: Any) -> None:
     """Its graph, which takes a batch of one, becomes the body of a Scan."""
     helper, body = onnx.helper, model.graph
@@ -149,6 +160,7 @@ def model_of(deployed: Deployed, levels: torch.Tensor, takes_batches: bool) -> A
             continue
         if model is None:
             continue
+        forget_inner_shapes(model.graph)
         if not any_batch:
             state_shapes(model.graph, tensors, batch=1)
             repeat_for_each_sample(onnx, model)
