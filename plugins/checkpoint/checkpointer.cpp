@@ -152,14 +152,18 @@ class Checkpointer {
   // It counts without `patience` too, which a later start may set.
   void count_evaluation(Sample& report, const contract::Report& now, bool improves) const {
     const auto before = from_value<Staleness>(now.source);
-    const std::int64_t stale =
-        improves ? 0 : before.evaluations_since_best + (before.evaluated_step == now.step ? 0 : 1);
+    // Once there is a reason to stop, an evaluation may be an extra one, which a run with more patience would not make.
+    const bool counts = before.evaluated_step != now.step && !now.stop_reason;
+    const std::int64_t stale = improves ? 0 : before.evaluations_since_best + (counts ? 1 : 0);
     set_key(report, &Staleness::evaluations_since_best, stale);
     set_key(report, &Staleness::evaluated_step, now.step);
+    const std::string reason = formatted("{}.{} has not improved in", chain_, name_);
+    if (improves && now.stop_reason.value_or("").starts_with(reason)) {
+      set_key(report, &contract::Report::stop_reason, std::nullopt);
+    }
     if (!patience_ || stale < *patience_ || now.stop_reason) return;
     set_key(report, &contract::Report::stop_reason,
-            formatted("{}.{} has not improved in {}, and `patience` is {}", chain_, name_, counted(stale, "evaluation"),
-                      *patience_));
+            formatted("{} {}, and `patience` is {}", reason, counted(stale, "evaluation"), *patience_));
   }
 
   bool is_milestone(const contract::Report& report) const {

@@ -19,9 +19,8 @@ void Settings::describe_recipe(Schema& schema) {
   schema
       .param("ema", ema,
              "Keep a moving average of the weights with this decay, such as 0.999. It is what is evaluated, applied "
-             "and exported.")
-      .above(0)
-      .at_most(0.9999999);
+             "and exported. 0 keeps none.")
+      .between(0, 0.9999999);
   schema.param("accumulate", accumulate, "Compute each batch in that many parts, to save memory. It is still one step.")
       .between(1, 4096)
       .operational();

@@ -67,7 +67,7 @@ struct Settings {
   std::vector<std::string> freeze;
   std::optional<double> clip_norm;
   std::optional<double> clip_value;
-  std::optional<double> ema;
+  double ema = 0;
   std::string batch_norm = "sync";
   int batch_norm_group = 32;
   bool sparse = true;
@@ -83,7 +83,7 @@ struct Settings {
   void describe_recipe(Schema& schema);
 
   // The share of the average that a step, counted from 1, keeps. It starts low, or the first weights would linger.
-  double ema_decay_at(std::int64_t step) const { return std::min(ema.value_or(0), double(step) / double(step + 9)); }
+  double ema_decay_at(std::int64_t step) const { return std::min(ema, double(step) / double(step + 9)); }
 
   // Which algorithm wins depends on timing.
   bool autotunes() const { return autotune && !deterministic; }

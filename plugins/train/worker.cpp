@@ -84,7 +84,7 @@ Worker::Worker(const Settings& settings, const Replica& replica, const Builder& 
         "mean back\n  lower the trainer's `batch_norm_group`, or use fewer replicas");
   }
   if (partners_.count != replica.count) averaging_.emplace(replica, trainable(*network_), network_->buffers());
-  if (settings.ema && !trainable(*network_).empty()) ema_.emplace(*network_);
+  if (settings.ema > 0 && !trainable(*network_).empty()) ema_.emplace(*network_);
   if (settings.precision == "fp16") loss_scale_ = LossScale::first_for(settings.run.batch_size);
   if (settings.batch_norm == "groups") services_.norm.statistics.emplace(network_->buffers(), device_);
   services_.norm.before_backward_exchange = [this] { buckets_.send_agreed(); };

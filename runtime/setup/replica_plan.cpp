@@ -59,6 +59,13 @@ Value ReplicaPlan::settings_for(std::int64_t steps) const {
                        {"batcher", data().batcher().id}});
 }
 
+std::string ReplicaPlan::other_normalization(const DataPath& path) const {
+  const Value trained = normalization_of(assembly_.stream(*trainer_));
+  if (normalization_of(path.stream) == trained) return {};
+  return formatted("\n  training: {}\n  validation: {}", normalization_text(trained),
+                   normalization_text(normalization_of(path.stream)));
+}
+
 void ReplicaPlan::add_trainer(const Value& run, const Value& stream) {
   assembly_.add(*trainer_, run, stream);
   refuse_pairs_across_groups(data(), *trainer_, cuts().group);
@@ -83,12 +90,11 @@ Stage& ReplicaPlan::add_evaluator(const GraphNode& evaluator, const DataPath& pa
   stream.entry(&contract::Stream::task) = trained[&contract::Stream::task];
   run.entry(&contract::Run::trained) = trained;
   Stage& stage = assembly_.add(evaluator, run, stream);
-  if (normalization_of(path.stream) != normalization_of(trained) &&
-      !assembly_.stream(evaluator)["own_normalization"].flag()) {
+  if (const std::string both = other_normalization(path);
+      !both.empty() && !assembly_.stream(evaluator)["own_normalization"].flag()) {
     refuse(evaluator.origin,
-           formatted("{} and {} normalise differently, so the metrics would mislead\n  training: {}\n  validation: {}",
-                     trainer_->chain, evaluator.chain, normalization_text(normalization_of(trained)),
-                     normalization_text(normalization_of(path.stream))),
+           formatted("{} and {} normalise differently, so the metrics would mislead{}", trainer_->chain,
+                     evaluator.chain, both),
            formatted("give both the same `normalize`; if it is meant, set {}.own_normalization = true", evaluator.id));
   }
   return stage;

@@ -47,6 +47,9 @@ class ReplicaPlan {
   // The settings of every node after a batcher.
   Value settings_for(std::int64_t steps) const;
 
+  // Two lines that show how the path normalises its images otherwise than the training, or nothing.
+  std::string other_normalization(const DataPath& path) const;
+
   void add_trainer(const Value& run, const Value& stream);
   Stage& add_evaluator(const GraphNode& evaluator, const DataPath& path, Value run);
 

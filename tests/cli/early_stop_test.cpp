@@ -105,6 +105,13 @@ TEST_F(EarlyStop, AReasonWithoutAnEvaluationWaitsOneStepForIt) {
   expect_done_at(30, run("whole"), "whole");
 }
 
+TEST_F(EarlyStop, TheExtraEvaluationOfTheLastStepTakesNoPatience) {
+  folder.write("g.toml", read("g.toml") + R"(
+rare = [{ stage = "numbers", count = 2 }, { stage = "batcher", size = 2 }, { stage = "evaluator", every = "1000 steps" }])");
+  expect_done_at(41, run("r", patience(2)), "r");
+  expect_done_at(51, run("r", patience(3)), "r");
+}
+
 TEST_F(EarlyStop, PatienceNeedsAMetric) {
   const Outcome outcome = run("r", patience(2) + sets({"train.checkpointer.best=last"}));
   EXPECT_EQ(outcome.status, 2);

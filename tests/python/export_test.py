@@ -76,7 +76,7 @@ class BuiltInModels(ExportCase):
         self.assert_fails_when_spoiled("os._exit(0)", "has exited")
         (self.folder / "spoiled/onnxruntime.py").write_text("raise ImportError")
         for name, sets, variables, reason in [
-            ("a.onnx", [], {"FLOWRUN_PYTHON": "no-such-python"}, "no Python with ONNX Runtime"),
+            ("a.onnx", [], {"FLOWRUN_PYTHON": "no-such-python"}, "cannot start no-such-python"),
             ("b.onnx", [], {"PYTHONPATH": str(self.folder / "spoiled")}, "no Python with ONNX Runtime"),
             ("c.onnx", ["train.trainer.model.min_score=1"], {}, "detects nothing"),
         ]:

@@ -147,7 +147,7 @@ class PytorchTrainer {
                          {"rates", rates_},
                          {"clip_norm", to_value(recipe_.clip_norm)},
                          {"clip_value", to_value(recipe_.clip_value)},
-                         {"averages", recipe_.ema.has_value()},
+                         {"averages", recipe_.ema > 0},
                          {"batch_norm", recipe_.batch_norm},
                          {"accumulate", recipe_.accumulate},
                          {"skip_non_finite", recipe_.skip_non_finite},

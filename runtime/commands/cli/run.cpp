@@ -242,7 +242,8 @@ int run_in(const Cluster& cluster, const Options& options, OpenRun& run) {
     return train(options, run, cluster);
   }
   const Value summary = folder.read_summary();
-  note(formatted("{} is finished; --fresh trains again in a new folder", folder.path().string()));
+  note(formatted("{} is finished; {}--fresh trains again in a new folder", folder.path().string(),
+                 summary["early_stop"].is_null() ? "" : "a later stop, as with more `patience`, lets it go on, and "));
   if (options.trace) warn("no step is left to trace");
   print_result(options, summary, summary_lines(summary, plan));
   return 0;

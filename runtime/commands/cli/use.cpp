@@ -151,7 +151,13 @@ int export_command(const Options& options) {
     warn_of_idle_sets(options, cut.document);
     const Graph graph(std::move(cut.document));
     StoredPlan plan(graph, cut.batcher, std::move(run.snapshot), options.run, options.trust);
-    exported = export_onnx(plan, !options.inputs.empty(), file);
+    catch_stop_signals();  // so that no partial file is left
+    try {
+      exported = export_onnx(plan, !options.inputs.empty(), file, [] { return stop_signal() != 0; });
+    } catch (const Error&) {
+      if (stop_signal() == 0) throw;
+      return stop_status();
+    }
   } else if (file.extension() != ".safetensors") {
     throw Refusal(
         formatted("--out {}: an export is an ONNX or a safetensors file\n  end its name in .onnx or .safetensors",
@@ -159,6 +165,11 @@ int export_command(const Options& options) {
   } else if (!options.inputs.empty()) {
     throw Refusal("--check-on is for an ONNX file\n  leave it out, or add --out FILE.onnx");
   } else {
+    for (const std::string& assignment : options.sets) {
+      if (!assignment.starts_with("run.plugin_path=")) {
+        warn("--set " + assignment + " has no effect on a safetensors file");
+      }
+    }
     exported = export_safetensors(run.snapshot, options.chain, file);
   }
   print_result(options, exported.result, exported.lines);

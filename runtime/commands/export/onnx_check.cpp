@@ -26,8 +26,9 @@ Value check_onnx(const std::filesystem::path& model, const std::vector<NamedTens
   std::optional<PythonProcess> python;
   try {
     python.emplace(start_python(install_prefix(), "_onnx_check", {}));
-  } catch (const Refusal&) {
-    return unchecked_without_runtime();
+  } catch (const Refusal& refusal) {
+    return Value::table(
+        {{"checked", false}, {"message", std::string("it ") + refusal.what() + ", and with onnxruntime"}});
   }
   const Channel& channel = python->channel;
   Value request = Value::table({{"model", model.string()}, {"threads", threads}});

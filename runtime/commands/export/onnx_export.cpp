@@ -58,13 +58,15 @@ CutGraph cut_for_onnx(Document document, const Value& stored, const std::string&
   return cut_for_prediction(std::move(document), stored, chain, inputs.empty() ? stand_in : inputs);
 }
 
-Exported export_onnx(StoredPlan& plan, bool has_inputs, const std::filesystem::path& file) {
+Exported export_onnx(StoredPlan& plan, bool has_inputs, const std::filesystem::path& file,
+                     const std::function<bool()>& should_stop) {
   namespace fs = std::filesystem;
   plan.assembly().findings().tell();
   const int threads = plan.graph().budget().threads;
   Engine engine(threads);
   OnnxInput input(plan.data(), plan.stored()[&contract::Snapshot::stream]);
   if (has_inputs) input.add_read_samples(engine, plan);
+  plan.assembly().findings().tell();
   input.add_generated_samples();
   Value description = model_description(plan.stored());
   description.entry("input") = input.description();
@@ -82,7 +84,8 @@ Exported export_onnx(StoredPlan& plan, bool has_inputs, const std::filesystem::p
     for (const StoredField& field : batch.fields()) {
       if (field.name != input.name()) samples.push_back({field.name, field.tensor()});
     }
-    check = check_onnx(partial, samples, threads);
+    if (!should_stop()) check = check_onnx(partial, samples, threads);
+    if (should_stop()) throw Error("the export has been stopped, so no file is written");
   });
   files.keep();
 

@@ -1,6 +1,8 @@
 // A stored model as an ONNX file. The trainer writes the graph, and this adds the metadata and checks the result.
 #pragma once
 
+#include <functional>
+
 #include "runtime/commands/export/description.hpp"
 #include "runtime/commands/predict/cut_graph.hpp"
 #include "runtime/commands/predict/stored_plan.hpp"
@@ -11,6 +13,7 @@ namespace flowrun::runtime {
 CutGraph cut_for_onnx(Document document, const Value& stored, const std::string& chain,
                       const std::vector<std::string>& inputs);
 
-Exported export_onnx(StoredPlan& plan, bool has_inputs, const std::filesystem::path& file);
+Exported export_onnx(StoredPlan& plan, bool has_inputs, const std::filesystem::path& file,
+                     const std::function<bool()>& should_stop);
 
 }  // namespace flowrun::runtime

@@ -3,6 +3,7 @@
 #include <flowrun/contracts/snapshot.hpp>
 
 #include "formats/text.hpp"
+#include "runtime/base/console.hpp"
 #include "runtime/plugin/parameters/variables.hpp"
 #include "runtime/train/snapshot.hpp"
 
@@ -50,6 +51,10 @@ StoredPlan::StoredPlan(const Graph& graph, const std::string& batcher, Record sn
   run.entry(&contract::Run::set_by_user) = keys_set_by_user(graph.document(), trainer());
   run.entry(&contract::Run::trusts) = trusts;
   add_trainer(run, stored()["stream"]);
+  // An evaluator refuses that by itself, unless it is meant.
+  if (const std::string both = other_normalization(data()); !both.empty() && data().readers[0].reads_inputs) {
+    warn("the images are not normalised as in training, so the outputs are wrong unless that is meant" + both);
+  }
   load_stage_states(*this, snapshot_);
 }
 

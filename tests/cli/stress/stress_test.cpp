@@ -13,6 +13,7 @@ namespace flowrun::stress {
 namespace {
 
 using namespace test;
+using test::Arguments;
 
 struct Saved {
   std::int64_t step = 0;
