@@ -10,9 +10,7 @@ def main() -> None:
     import importlib.util
 
     if sys.version_info[:2] < (3, 10) or importlib.util.find_spec("numpy") is None:
-        sys.exit(
-            f"{sys.executable} lacks NumPy, or is older than 3.10\n  set FLOWRUN_PYTHON to another Python"
-        )
+        sys.exit(f"{sys.executable} lacks NumPy, or is older than 3.10\n  set FLOWRUN_PYTHON to another Python")
     first = int(sys.argv[2])
     os.closerange(3, first)  # a lock that the runtime holds must end with the runtime
     os.closerange(first + 2, os.sysconf("SC_OPEN_MAX"))

@@ -11,7 +11,7 @@ import subprocess
 import threading
 
 import venvs
-from copies import ENVIRONMENT, PYTORCH, WHEELS, ShellCase, for_training, only_long
+from copies import ENVIRONMENT, PYTORCH, ROOT, WHEELS, ShellCase, for_training, only_long
 
 TRAIN = "flowrun builtin:ssd_voc --set size=64 --set run.steps=3"
 LOOP = """
@@ -77,6 +77,21 @@ class Wheel(ShellCase):
     def python(self, source, words="", **variables):
         (self.folder / "script.py").write_text(source)
         return self.shell(f"python script.py {words}", **variables)
+
+    def test_it_trains_a_pytorch_model_in_two_processes_on_the_oldest_pytorch_and_the_newest(self):
+        (self.folder / "net.py").write_text(
+            re.search("(?s)# net.py.*?(?=```)", (ROOT / "docs/pytorch.md").read_text())[0]
+        )
+        flags = "--set model=net.py:build --set size=32 --set train.trainer.ema=0.9 --set run.epochs=2 --json"
+        for version, torch in (("3.10", "torch==2.6.0"), ("3.13", "torch")):
+            with self.subTest(torch):
+                self.use_alone(beside(version, torch))
+                self.shell(f"flowrun builtin:pytorch {flags} --out {version} --replicas 2 --stop-after 3")
+                launch = "python -m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 2"
+                self.assertIn(
+                    '"status": "done"', self.shell(f"{launch} -m flowrun builtin:pytorch {flags} --out {version}")
+                )
+                self.assertIn("top1", self.shell(f"flowrun eval {version}"))
 
     def test_it_feeds_a_loop_beside_the_oldest_pytorch_and_the_newest(self):
         for version, torch in (("3.10", "torch==2.6.0"), ("3.13", "torch")):

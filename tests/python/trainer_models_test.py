@@ -163,6 +163,29 @@ class Models(ModelCase):
             with self.subTest(message), self.assertRaisesRegex(Refusal, message):
                 build_model(request(), {})
 
+    def test_a_loss_that_cannot_be_meant_is_refused(self):
+        for loss, message in ("logits.sum().detach()", "no gradient"), ("logits.sum(), logits.norm()", "two terms"):
+            objective = build_model(
+                self.request(self.own(LINEAR, f"def loss(self, logits, batch): return {loss}")), {}
+            )[0]
+            with self.assertRaisesRegex(Refusal, message):
+                self.step(self.replica(objective), self.batch(2))
+
+    def test_a_librarys_model_from_a_file_has_its_normalisation_and_a_bare_one_is_warned_of(self):
+        description = build_model(self.request(self.own("__import__('torchvision').models.squeezenet1_1()")), {})[1]
+        self.assertEqual((description["stream"]["model_normalization"], description["warnings"]), (IMAGENET, []))
+        self.assertIn("levels from 0 to 255", build_model(self.request(self.own(LINEAR)), {})[1]["warnings"][0])
+
+    def test_a_buffer_that_a_step_makes_or_replaces_is_saved_and_kept_from_a_skipped_step(self):
+        methods = """def __init__(self, *layers): super().__init__(*layers); self.register_buffer("sum", None)
+  def forward(self, x): self.sum = x.sum() + (self.sum or 0); return super().forward(x)"""
+        first, second = (build_model(self.request(self.own(LINEAR, methods)), {})[0] for _ in range(2))
+        replica = self.replica(first, skip_non_finite=1)
+        self.step(replica, self.batch(2))
+        self.assertTrue(self.step(replica, self.batch(2) | {"image": torch.full((2, 3, 2, 2), torch.nan)})["skipped"])
+        self.replica(second, optimizer_arguments={"amsgrad": True}).load(*replica.save()[::-1])
+        self.assertEqual(second.model.sum, self.batch(2)["image"].sum())
+
     def test_weights_find_their_places_and_the_heads_rows_go_by_class(self):
         model = self.own("Net(nn.Conv2d(3, 3, 1), nn.Flatten(), nn.Linear(12, classes))")
         theirs = {
@@ -223,9 +246,9 @@ class Models(ModelCase):
         self.detect(
             build_model(self.request("torchvision:ssdlite320_mobilenet_v3_large", "detection", stored=stored), {})[0]
         )
-        for name in ("squeezenet1_1", "densenet121", "mobilenet_v3_small"):
+        for name in ("squeezenet1_1", "densenet121", "mnasnet0_5"):
             objective = build_model(self.request(f"torchvision:{name}", stored=stored), {})[0]
-            self.assertEqual(self.replica(objective).evaluate(self.batch())[1]["logits"].shape, (2, 2))
+            self.assertEqual(self.replica(objective, averages=True).evaluate(self.batch())[1]["logits"].shape, (2, 2))
 
     @slow
     def test_models_of_transformers_load_from_a_folder_and_open_again_without_it(self):

@@ -218,6 +218,12 @@ class Runs(TrainerCase):
             self.assertRegex(self.train(message[-2:], "--replicas", "2", status=1).stderr, message)
 
     @slow
+    def test_a_replica_that_cannot_start_ends_the_others(self):
+        self.model("def _apply(self, *arguments): __import__('os').mkdir('taken'); return super()._apply(*arguments)")
+        self.graph()
+        self.assertIn("FileExistsError", self.train("run", "--replicas", "2", status=1).stderr)
+
+    @slow
     def test_a_loss_that_ignores_mixed_labels_is_refused(self):
         self.model("def loss(self, logits, batch): return nn.functional.cross_entropy(logits, batch['labels'])")
         self.graph(between="{stage='mixup'},")

@@ -43,8 +43,14 @@ RemoteReplica::RemoteReplica(const TorchRecipe& recipe, const Replica& replica, 
   settings.entry("group") = recipe.run.applies_checkpoint ? Value() : meet_the_others();
   settings.entry("memory_advice") =
       Value::list({memory_advice(recipe, replica, false), memory_advice(recipe, replica, true)});
-  python_->send_batch("open", Value::table({{"settings", settings}}), {});
-  python_->receive(nullptr, has_failed_.get());
+  call_together("open", Value::table({{"settings", settings}}));
+}
+
+// For a call in which the replicas wait for each other.
+void RemoteReplica::call_together(const char* method, const Value& arguments) {
+  python_->send_batch(method, arguments, {});
+  noting_failure([&] { python_->receive(nullptr, has_failed_.get()); });
+  throw_failure();
 }
 
 // What Python needs to join torch.distributed. Null for a lone replica, and for one that is timed without the others.
@@ -99,8 +105,14 @@ Value RemoteReplica::receive_step(Sample* batch) {
 
 // A failure is kept for `collect`, so that the host names the right step.
 void RemoteReplica::receive_steps(int count, Sample* batch) {
-  try {
+  noting_failure([&] {
     for (; count > 0 && !failure_; --count, --unanswered_) results_.push_back(receive_step(batch));
+  });
+}
+
+void RemoteReplica::noting_failure(const std::function<void()>& work) {
+  try {
+    work();
   } catch (const PeerFailure&) {
     failure_ = std::current_exception();
     is_failure_own_ = false;
@@ -129,8 +141,7 @@ Value RemoteReplica::collect() {
 void RemoteReplica::settle() {
   receive_steps(unanswered_);
   if (failure_) return;
-  python_->send_batch("settle", Value::table(), {});
-  python_->receive(nullptr, has_failed_.get());
+  call_together("settle", Value::table());
 }
 
 void RemoteReplica::evaluate(Sample& batch) {

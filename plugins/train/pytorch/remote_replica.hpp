@@ -5,6 +5,7 @@
 #include <chrono>
 #include <deque>
 #include <flowrun/replica.hpp>
+#include <functional>
 #include <memory>
 
 #include "plugins/train/pytorch/interpreter.hpp"
@@ -31,6 +32,8 @@ class RemoteReplica {
   Value meet_the_others();
   Value receive_step(Sample* batch);
   void receive_steps(int count, Sample* batch = nullptr);
+  void call_together(const char* method, const Value& arguments);
+  void noting_failure(const std::function<void()>& work);
   void throw_failure() const;
 
   const TorchRecipe& recipe_;

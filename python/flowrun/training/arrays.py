@@ -39,6 +39,13 @@ def bytes_of(tensor: torch.Tensor) -> Any:
     return tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy()
 
 
+def load_into(model: torch.nn.Module, tensors: Tensors) -> None:
+    """Some of its tensors, or all. Its own state has the versions that some layers ask for."""
+    state = model.state_dict()
+    state.update(tensors)
+    model.load_state_dict(state)
+
+
 def group_of(tensors: Tensors, group: str) -> Tensors:
     """Those that are called GROUP/NAME, by NAME."""
     return {name.partition("/")[2]: tensor for name, tensor in tensors.items() if name.startswith(f"{group}/")}

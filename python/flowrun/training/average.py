@@ -2,7 +2,7 @@
 
 import torch
 
-from flowrun.training.arrays import Tensors
+from flowrun.training.arrays import Tensors, load_into
 
 
 class Average:
@@ -26,7 +26,7 @@ class Average:
         """Puts the average into the model, or the trained weights back."""
         if is_shown and self._trained is None:
             self._trained = {name: it.clone() for name, it in self._model.state_dict().items() if name in self.tensors}
-            self._model.load_state_dict(self.tensors, strict=False)
+            load_into(self._model, self.tensors)
         elif not is_shown and self._trained is not None:
-            self._model.load_state_dict(self._trained, strict=False)
+            load_into(self._model, self._trained)
             self._trained = None

@@ -41,6 +41,10 @@ class Calls:
                 raise
             advice = self._settings.memory_advice[method == "evaluate"]
             raise Error(f"{self._settings.device} is out of memory{advice}\n  PyTorch says: {error}") from None
+        except RuntimeError as error:
+            if "mark a variable ready only once" not in str(error):
+                raise
+            raise Refusal("DDP has met a gradient twice\n  give torch.utils.checkpoint use_reentrant=False") from None
         return answer if isinstance(answer, tuple) else (answer, {})
 
     def is_caused_by_peer(self, error: BaseException) -> bool:

@@ -1,5 +1,6 @@
 """Before a run starts: whether its optimizer fits, and what makes its result depend on how a batch is cut."""
 
+import copy
 import random
 from typing import Any
 
@@ -11,7 +12,6 @@ from flowrun.training.batch_norm import batch_norms_of
 from flowrun.training.objectives import Objective
 from flowrun.training.optimizers import Optimizer
 from flowrun.training.settings import Request, Settings
-from flowrun.training.watches import keeping_buffers
 
 
 def generated_batch(request: Request) -> Tensors:
@@ -41,7 +41,8 @@ def causes_in_a_step(objective: Objective) -> list[str]:
     batch = generated_batch(objective.request)
     before = generators()
     try:
-        with torch.no_grad(), keeping_buffers(objective.model):
+        objective = copy.deepcopy(objective)  # a first pass may initialise the model from its data
+        with torch.no_grad():
             objective(batch)
     except Exception:  # it may need other fields; a real fault shows in the first step
         return ["dropout, or a loss that is a mean, if the model has those"]

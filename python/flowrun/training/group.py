@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import inspect
 import os
 import socket
 from collections.abc import Iterable
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 
 import torch
 from torch import distributed
+from torch.nn.parallel import DistributedDataParallel
 
 from flowrun.training.numerics import Mark
 
@@ -31,7 +33,9 @@ def offer_meeting(on_one_host: bool) -> tuple[distributed.TCPStore, dict[str, An
     host = LOOPBACK if on_one_host else own_address()
     listener = socket.create_server((LOOPBACK if host == LOOPBACK else "", 0))
     port = listener.getsockname()[1]
-    store = distributed.TCPStore(LOOPBACK, port, None, True, wait_for_workers=False, master_listen_fd=listener.detach())
+    # PyTorch 2.6's server on libuv takes no socket, and would listen on every address.
+    options = {"wait_for_workers": False, "master_listen_fd": listener.detach(), "use_libuv": False}
+    store = distributed.TCPStore(LOOPBACK, port, None, True, **options)
     return store, {"host": host, "port": port}
 
 
@@ -54,7 +58,7 @@ class Group:
             timeout=timeout,
             world_size=self.count,
             rank=rank,
-            store=distributed.TCPStore(host, port, timeout=timeout),
+            store=distributed.TCPStore(host, port, timeout=timeout, use_libuv=False),
             device_id=None if device.type == "cpu" else device,
         )
 
@@ -65,15 +69,16 @@ class Group:
         from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
 
         self.broadcast(module.buffers())
+        options = inspect.signature(DistributedDataParallel).parameters
         size = self._exchange.get("bucket_bytes")
         # Looking for unused parameters also keeps the buckets as they are after the first step. The order of a sum
         # depends on them, so otherwise a resumed run would round differently.
-        wrapped = torch.nn.parallel.DistributedDataParallel(
+        wrapped = DistributedDataParallel(
             module,
-            broadcast_buffers=False,
             bucket_cap_mb=size and size / 2**20,
             find_unused_parameters=True,
             gradient_as_bucket_view=True,
+            **{"forward_sync_buffers" if "forward_sync_buffers" in options else "broadcast_buffers": False},
         )
         send = default_hooks.bf16_compress_hook if self.wire_bytes() == 2 else default_hooks.allreduce_hook
 

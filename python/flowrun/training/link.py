@@ -70,7 +70,7 @@ def answer(channel: Channel, calls: "Calls", method: str, arguments: dict[str, A
         status, text = failure_of(error, calls.plumbing)
         status = Refusal.status if method in ("build", "examine") else status
         channel.send({"status": status, "result": text, "by_peer": calls.is_caused_by_peer(error)})
-        if method == "train":
+        if method in ("open", "train"):
             end()  # no later step may be taken, and the other replicas wait for this one
 
 

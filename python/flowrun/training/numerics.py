@@ -1,5 +1,6 @@
 """The devices that PyTorch can use, and how it computes on them."""
 
+import os
 import re
 import sys
 import time
@@ -36,6 +37,8 @@ def take_device(settings: Settings) -> torch.device:
     device = torch.device(settings.device)
     torch.set_num_threads(settings.threads)
     if device.type == "cuda":
+        if settings.deterministic:  # cuBLAS reads this when it starts, and is not repeatable without it
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.cuda.set_device(device)
         torch.backends.cudnn.allow_tf32 = settings.tf32
         torch.backends.cuda.matmul.allow_tf32 = settings.tf32_matmul

@@ -138,7 +138,10 @@ class PlainObjective(Objective):
                 f"  {'choose a detector, or ' * bool(request.task)}add what docs/pytorch.md shows"
             )
         if request.label_smoothing > 0 and ("loss" in self._own or request.task != "classification"):
-            raise Refusal("`label_smoothing` is for the loss that flowrun gives a classifier\n  remove it")
+            raise Refusal(
+                "`label_smoothing` is for the loss that flowrun gives a classifier\n"
+                f"  remove it, or --set {request.node}.label_smoothing=0"
+            )
 
     def _has_method(self, name: str) -> bool:
         found = getattr(self.model, name, None)
@@ -161,7 +164,7 @@ class PlainObjective(Objective):
         found = f"a {type(outputs).__name__}" if shape is None else list(shape)
         raise Refusal(
             f"for {samples} samples the model gives {found}, and the data needs {list(wanted)}\n"
-            f"  give its last layer {wanted[1]} outputs, or give it the methods `loss` and `predictions`"
+            f"  give its last layer {wanted[1]} outputs, or have a method `predictions` pick them"
         )
 
     def _pair(self, name: str, given: Any, samples: int) -> tuple[Any, Any]:
@@ -182,7 +185,7 @@ class PlainObjective(Objective):
         )
         with torch.no_grad():
             metrics = self.model.metrics(outputs, WatchedBatch(batch)) if "metrics" in self._own else {}
-            for name in metrics.keys() & RESULT_KEYS:
+            for name in metrics.keys() & {*RESULT_KEYS, *terms}:
                 raise Refusal(f'the model has a metric "{name}", as every step does\n  give it another name')
             return terms | {name: self._pair(name, given, samples) for name, given in metrics.items()}
 
@@ -194,12 +197,15 @@ class PlainObjective(Objective):
                 "the samples are mixed, and the model's loss takes only their `labels`, which are wrong alone\n  weigh "
                 "each sample's loss for `labels` by 1 - `mixed_share`, and that for `mixed_labels` by `mixed_share`"
             )
-        if self.training and torch.is_grad_enabled() and not torch.is_tensor(pair[0]):
-            raise Refusal("the model's loss is a plain number, which has no gradient\n  return it without `item`")
+        if getattr(pair[1], "requires_grad", False):
+            raise Refusal("the model's loss is two terms\n  add them up; a pair stands for a sum and a count")
+        is_constant = torch.is_grad_enabled() and not getattr(pair[0], "requires_grad", False)
+        if is_constant and pair[0] != 0:  # which it may be for a batch without objects
+            raise Refusal("the model's loss has no gradient\n  compute it without `item`, `detach` or NumPy")
         return {"loss": (torch.as_tensor(pair[0]), pair[1])}
 
     def _task_loss(self, outputs: Any, batch: Tensors, samples: int) -> Terms:
-        table = self._table(outputs, samples)
+        table = self._table(self.model.predictions(outputs) if "predictions" in self._own else outputs, samples)
         if self.request.task == "regression":
             return {"loss": ((table - batch["targets"].view(table.shape)).square().sum(), table.numel())}
 

@@ -70,6 +70,9 @@ class Optimizer:
         self._inner.step((lambda: known.pop() if known else again()) if is_iterative else None)
         self._steps += 1
 
+    def _options_with_state(self) -> list[str]:
+        return [name for name in ("amsgrad", "centered", "momentum") if self._inner.defaults.get(name)]
+
     def save(self) -> tuple[dict[str, Any], Tensors]:
         """Under the names that the LibTorch trainer has, so that each takes the other's."""
         tensors = {"optimizer/steps": torch.tensor(self._steps)}
@@ -79,11 +82,16 @@ class Optimizer:
                 rest = flatten(state, f"optimizer/{name}/{kind}", tensors)
                 if not isinstance(state, torch.Tensor):
                     others[f"optimizer/{name}/{kind}"] = rest
-        return {"optimizer": self._type, "optimizer_state": others}, tensors
+        return {
+            "optimizer": self._type,
+            "optimizer_options": self._options_with_state(),
+            "optimizer_state": others,
+        }, tensors
 
     def load(self, tensors: Tensors, attributes: dict[str, Any]) -> None:
-        """It starts afresh after another type of optimizer, and so does a parameter that was frozen."""
-        if attributes.get("optimizer") != self._type:
+        """It starts afresh after an optimizer with other state, and so does a parameter that was frozen."""
+        options = self._options_with_state()
+        if attributes.get("optimizer") != self._type or attributes.get("optimizer_options", options) != options:
             return
         self._steps = int(tensors["optimizer/steps"])
         found = {name: {"tensor": name} for name in tensors} | attributes.get("optimizer_state", {})

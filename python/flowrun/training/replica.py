@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from flowrun.errors import Error, Refusal
-from flowrun.training.arrays import Tensors, group_of
+from flowrun.training.arrays import Tensors, group_of, load_into
 from flowrun.training.average import Average
 from flowrun.training.batch_norm import batch_norms_of
 from flowrun.training.gradients import Gradients, Outcome, seed
@@ -16,7 +16,7 @@ from flowrun.training.objectives import Objective, tally
 from flowrun.training.optimizers import Optimizer
 from flowrun.training.parts import Part, parts_of
 from flowrun.training.settings import Settings
-from flowrun.training.watches import LayerNorms, Trace, first_fault
+from flowrun.training.watches import LayerNorms, Trace, buffers_of, first_fault, put_back
 
 MOST_KEYS = 32  # that a message names
 
@@ -57,7 +57,7 @@ class Replica:
         settings, gradients = self._settings, self._gradients
         parts = parts_of(batch, attributes, settings.accumulate, key)
         trace = Trace(self._model, not settings.compile) if attributes.get("trace") else None
-        buffers = [(buffer, buffer.clone()) for buffer in self._model.buffers()] if settings.skip_non_finite else []
+        buffers = buffers_of(self._model) if settings.skip_non_finite else {}
         scale = self._scale.factor if self._scale else 1
         outcome = gradients.compute(parts, scale, trace)
         overflowed = not outcome.is_finite() and math.isfinite(outcome.loss) and self._scale and self._scale.shrink()
@@ -75,8 +75,7 @@ class Replica:
         if overflowed:
             return {**result, "skipped": True}, None, {}
         if not outcome.is_finite():
-            for buffer, before in buffers:
-                buffer.copy_(before)
+            put_back(self._model, buffers)
             return {**result, "skipped": True}, f"at step {number}, {self._skip_or_stop(parts, outcome)}", {}
 
         def again() -> float:
@@ -158,8 +157,12 @@ class Replica:
     def load(self, snapshot: Tensors, attributes: dict[str, Any]) -> None:
         self._switch(trains=True)
         weights = group_of(snapshot, "model")
+        for prefix, layer in self._model.named_modules():
+            for name in [name for name, buffer in layer._buffers.items() if buffer is None]:  # until the first step
+                if (stored := weights.get(f"{prefix}.{name}".lstrip("."))) is not None:
+                    setattr(layer, name, stored.to(self.device, copy=True))
         require_same_tensors(weights, self._model.state_dict())
-        self._model.load_state_dict(weights | group_of(snapshot, "raw"))
+        load_into(self._model, weights | group_of(snapshot, "raw"))
         if not self._settings.trains:
             return
         for name, average in self._average.tensors.items() if self._average else ():

@@ -29,14 +29,14 @@ def watching(model: torch.nn.Module, look: Callable[[str, Any, Any, Any], None])
         yield
 
 
-@contextlib.contextmanager
-def keeping_buffers(model: torch.nn.Module) -> Iterator[None]:
-    before = {name: buffer.clone() for name, buffer in model.named_buffers()}
-    try:
-        yield
-    finally:
-        for name, buffer in before.items():
-            model.get_buffer(name).copy_(buffer)
+def buffers_of(model: torch.nn.Module) -> Tensors:
+    return {name: buffer.detach().clone() for name, buffer in model.named_buffers()}
+
+
+def put_back(model: torch.nn.Module, buffers: Tensors) -> None:
+    """By name, since a forward pass may have replaced the tensors."""
+    for name, buffer in buffers.items():
+        model.get_buffer(name).detach().copy_(buffer)
 
 
 class Trace:
@@ -110,8 +110,10 @@ def first_fault(model: torch.nn.Module, part: Part, loss_of: Callable[[Part], An
 
     for name, tensor in part.tensors.items():
         check(f'the batch\'s field "{name}"', tensor)
-    with torch.no_grad(), keeping_buffers(model), watching(model, look), torch.compiler.set_stance("force_eager"):
+    buffers = buffers_of(model)
+    with torch.no_grad(), watching(model, look), torch.compiler.set_stance("force_eager"):
         loss = loss_of(part)
+    put_back(model, buffers)
     depth = LOSS_DEPTH
     check("the loss, after the last layer", loss, has_rows=False)
     depth += 1

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import torch
+
+from flowrun.errors import Refusal
 from flowrun.stages.seeding import Seeds
 from flowrun.training.arrays import Tensors, description_of
 from flowrun.training.models import of_timm, of_torchvision, of_transformers, of_user
@@ -18,11 +21,15 @@ def expected_normalization(built: Built, request: Request) -> Normalization | No
         return request.stored["normalization"]  # type: ignore[no-any-return]
     if "image" not in request.fields:
         return None
-    if (stated := getattr(built.model, "normalization", None)) is not None and isinstance(stated, tuple | list):
+    stated = getattr(built.model, "normalization", None)
+    if isinstance(stated, tuple | list) and len(stated) == 2:
         return normalization_of(*stated)
+    if stated is not None and not callable(stated):  # or else it is a layer
+        raise Refusal(f"the model's `normalization` is {stated!r}\n  give (mean, std) as in torchvision, or rename it")
     if of_torchvision.is_detector(built.model):  # it takes 0 to 1, and normalises that itself
         return normalization_of(0, 1)
-    own = built.normalization or of_timm.normalization_of_model(built.model)
+    libraries = (of_timm, of_torchvision, of_transformers)
+    own = built.normalization or next(filter(None, (it.normalization_of_model(built.model) for it in libraries)), None)
     return ((request.weights or {}).get("normalization") or own) if own else None
 
 
@@ -40,7 +47,9 @@ def build_model(request: Request, weights: Tensors) -> tuple[Objective, dict[str
     Seeds().use(request.key)
     library, _, name = request.model.partition(":")
     built = LIBRARIES[library](name, request) if library in LIBRARIES else of_user.build(request)
-    for key, tensor in built.model.state_dict().items():
+    for key, tensor in built.model.state_dict(keep_vars=True).items():
+        if torch.nn.parameter.is_lazy(tensor):
+            raise Refusal(f"the model's {key} has no shape yet\n  call the model once before you return it")
         description_of(f"the model's {key}", tensor)
     if request.weights is not None:
         load_weights(built, weights, request)
@@ -50,6 +59,12 @@ def build_model(request: Request, weights: Tensors) -> tuple[Objective, dict[str
     if objective.converts and normalization is not None and request.stored is None:
         mean, std = (", ".join(f"{level:.5g}" for level in normalization[key]) for key in ("mean", "std"))
         built.notes.append(f"images are converted to the model's own mean [{mean}] and std [{std}]")
+    image = request.fields.get("image")
+    if image is not None and not (normalization or image.get("normalization") or request.stored):
+        built.warnings.append(
+            "the model gets levels from 0 to 255, since neither it nor the graph states a normalisation\n"
+            "  add `normalize` to each chain, or give the model a `normalization`; (0, 1 / 255) keeps the levels"
+        )
     stream = {
         "task": request.task,
         "architecture": built.architecture,

@@ -20,6 +20,12 @@ def is_detector(model: torch.nn.Module) -> bool:
     return isinstance(model, kinds)
 
 
+def normalization_of_model(model: torch.nn.Module) -> Normalization | None:
+    """All its classifiers have ImageNet's."""
+    is_own = type(model).__module__.startswith("torchvision.models.")
+    return normalization_of([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]) if is_own else None
+
+
 def build(name: str, request: Request) -> Built:
     models = import_library("torchvision").models
     require_known(name, models.list_models(), "torchvision")

@@ -1,5 +1,6 @@
 """hf:OWNER/NAME, and the way in which the models of transformers are called."""
 
+import contextlib
 import inspect
 import json
 import sys
@@ -49,11 +50,29 @@ def measured_normalization(processor: Any, name: str) -> Normalization:
     return {"mean": mean.round(3).tolist(), "std": std.round(3).tolist()}
 
 
+def normalization_of_model(model: Any) -> Normalization | None:
+    """For one that a user's file has loaded. Its place may have no processor."""
+    if is_model(model) and model.name_or_path:
+        with contextlib.suppress(OSError, ValueError):
+            return normalization_at(model.name_or_path)
+    return None
+
+
+def normalization_at(name: str) -> Normalization:
+    processor = import_library("transformers").AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
+    return measured_normalization(processor, name)
+
+
 def config_for(transformers: Any, name: str, request: Request) -> Any:
     if CONFIG in request.attachments:
         stored = without_code(json.loads(Path(request.attachments[CONFIG]).read_text()))
         return transformers.AutoConfig.for_model(**stored)
-    config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+    if request.stored is not None:
+        raise Refusal(f"the run lacks its {CONFIG}\n  copy the run again, since it is damaged")
+    published, _ = transformers.PretrainedConfig.get_config_dict(name)
+    if "model_type" not in published:
+        raise Refusal(f"{name} has no {CONFIG} of transformers\n  check its name; a model of timm is timm:NAME")
+    config = transformers.AutoConfig.for_model(**without_code(published))
     names = request.fields["targets"]["names"] if request.task == "regression" else request.classes
     config.id2label, config.label2id = dict(enumerate(names)), {label: number for number, label in enumerate(names)}
     for key, value in request.arguments.items():
@@ -87,8 +106,7 @@ def build(name: str, request: Request) -> Built:
         built = Built(model.float())
         if request.stored is not None:
             return built
-        processor = transformers.AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-        built.normalization = measured_normalization(processor, name)
+        built.normalization = normalization_at(name)
     stored = request.attachments.get(CONFIG)
     built.attachments[CONFIG] = Path(stored or keep(cache_of(request) / "attachments" / digest_of(text), text))
     parameters = dict(model.named_parameters())

@@ -35,13 +35,14 @@ def load_weights(built: Built, given: Tensors, request: Request) -> None:
     for name in file["unread"]:
         if places[name] in own:
             raise Refusal(f"in {title}, {name} is not plain numbers\n  save it as a dense tensor of floats")
-    loaded, left_over = [], []
+    loaded, left_over, by_class = [], [], False
     for name, tensor in given.items():
         place = places[name]
         target = own.get(place)
         has_classes = place in head and request.task == "classification" and len(tensor) == file["classes"] > 0
         if target is not None and has_classes and tensor.shape[1:] == target.shape[1:]:
             target[file["rows_here"]] = tensor[file["rows_there"]].to(target.dtype)
+            by_class = True
         elif target is not None and tensor.shape == target.shape:
             target.copy_(tensor)
         else:
@@ -68,6 +69,9 @@ def load_weights(built: Built, given: Tensors, request: Request) -> None:
             f"{title} is another network's{listed('; this one has no place for', unused)}\n"
             "  choose the model that it was made for, or other weights"
         )
+    is_same_order = file["rows_here"] == file["rows_there"] == list(range(len(request.classes)))
+    if file["classes"] == len(request.classes) > 0 and not (by_class or is_same_order):
+        built.warnings.append(f"{title} has other classes, or another order, so its head must first unlearn those")
     entry = f', its entry "{file["key"]}"' * bool(file["key"])
     lines = [listed("replaced by new ones", built.random_parameters), listed("left over", unused)]
     built.notes.append(
