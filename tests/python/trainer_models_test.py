@@ -132,7 +132,9 @@ class Models(ModelCase):
             ({"normalization": IMAGENET}, (levels - mean) / std),
         ):
             objective = build_model(self.request(model, image=image), {})[0]
-            torch.testing.assert_close(objective.prepared({"image": given})["image"], expected)
+            for channels_last in (False, True):
+                objective.move(torch.device("cpu"), channels_last)
+                torch.testing.assert_close(objective.prepared({"image": given})["image"], expected)
 
     def test_mixed_labels_are_smoothed_and_weighed_as_soft_ones(self):
         objective = build_model(self.request(self.own(LINEAR), label_smoothing=0.1), {})[0]

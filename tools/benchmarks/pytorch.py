@@ -5,7 +5,9 @@ FOLDER holds JPEG photos in a folder for each class. All train on copies of them
 
 import argparse
 import contextlib
+import json
 import os
+import signal
 import sys
 import tempfile
 from functools import partial
@@ -20,12 +22,24 @@ from verdicts import as_factor
 CORES, BATCH, IMAGES = 2, 32, 3200
 LOOP = Path(__file__).parent / "peers" / "with_timm_loop.py"
 SHARES = ((2, 1), (2, 2), (3, 1), (1, 1))  # workers and threads, of which timm's loop gets the best
+# Even timm's lightest CNNs take a CPU longer than their images do. So does this ViT with all its 6 blocks.
+LIGHT = "test_vit"
 RAND_AUGMENT = [
     "train.random_crop.area=[0.08, 1.0]",
     "train.resize.filter=bicubic",
     "train.policy={stage='rand_augment', after='resize', operations=2, magnitude=7, magnitude_std=0.5, "
     "increasing=true, fill=[124, 116, 104], filter='bicubic'}",
 ]
+
+
+def with_its_python(clock: Clock) -> Clock:
+    """flowrun's Python has a process group of its own, which must be suspended too."""
+    (process,) = clock.processes
+    lists = Path(f"/proc/{process.pid}/task").glob("*/children")
+    for member in (process.pid, *(int(child) for file in lists for child in file.read_text().split())):
+        (clock.training.folder / f"{member}.pid").write_text(str(os.getpgid(member)))
+    clock.send(signal.SIGSTOP)
+    return clock
 
 
 class Race:
@@ -39,15 +53,19 @@ class Race:
         words = turns.pinned([*command, folder / "out"], CORES)
         return Training(folder, [words], [folder / "out"], {"FLOWRUN_PYTHON": os.environ["PYTHON"]})
 
-    def ours(self, model: str, *sets: str) -> Training:
+    def ours(self, model: str, arguments: dict[str, int], *sets: str) -> Training:
         all_sets = [f"data={self.copies}", f"model=timm:{model}", "train.trainer.weights=", "run.epochs=1000", *sets]
+        all_sets += [f"train.trainer.arguments.{key}={value}" for key, value in arguments.items()]
         all_sets += [f"train.batcher.size={BATCH}", "train.folder_reader.split=all", "val.evaluator.enabled=false"]
         return self.training(
             [turns.PROGRAMS / "flowrun", "builtin:pytorch", *(f"--set={it}" for it in all_sets), "--out"]
         )
 
-    def theirs(self, model: str, workers: int | None = None, threads: int = CORES) -> Training:
+    def theirs(
+        self, model: str, arguments: dict[str, int], workers: int | None = None, threads: int = CORES
+    ) -> Training:
         flags = [f"--batch={BATCH}", f"--classes={len(list(self.copies.iterdir()))}", f"--threads={threads}"]
+        flags += [f"--arguments={json.dumps(arguments)}"]
         flags += [] if workers is None else [f"--workers={workers}", f"--folder={self.copies}"]
         return self.training([os.environ["PYTHON"], LOOP, *flags, model])
 
@@ -60,7 +78,7 @@ class Race:
 
     def compare(self, title: str, trainings: list[Training], rounds: int, least: float) -> None:
         with contextlib.ExitStack() as stack:
-            clocks = [stack.enter_context(started(training, warm_up_steps=3)) for training in trainings]
+            clocks = [with_its_python(stack.enter_context(started(it, warm_up_steps=3))) for it in trainings]
             ours, theirs = turns.in_turns({it: partial(self.rate, it) for it in clocks}, rounds).values()
         rates = f"{turns.figure(ours).median:>8,.1f}{turns.figure(theirs).median:>8,.1f}"
         print(f"{title:<72}{rates} {as_factor(turns.ratio(ours, theirs), least)}", flush=True)
@@ -71,7 +89,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, metavar="FOLDER")
     parser.add_argument("--only", choices=("resident", "timm"))
     parser.add_argument("--model", default="resnet18", help="beside the resident batch (default: %(default)s)")
-    parser.add_argument("--light", default="lcnet_035", help="beside timm's loop (default: %(default)s)")
+    parser.add_argument("--blocks", type=int, default=2, help="of the ViT beside timm's loop (default: %(default)s)")
     parser.add_argument("--seconds", type=float, default=5, help="of a turn (default: %(default)s)")
     parser.add_argument("--rounds", type=int, default=turns.LEAST_ROUNDS, help="(default: %(default)s)")
     options = parser.parse_args()
@@ -84,13 +102,15 @@ def main() -> None:
         race.copies.mkdir()
         write_copies(photos, IMAGES, race.copies)
         if options.only != "timm":
-            trainings = [race.ours(options.model), race.theirs(options.model)]
+            trainings = [race.ours(options.model, {}), race.theirs(options.model, {})]
             race.compare(f"{options.model}, beside a plain loop on a resident batch", trainings, options.rounds, 0.97)
         if options.only != "resident":
-            workers, threads = max(SHARES, key=lambda share: race.rate_alone(race.theirs(options.light, *share)))
-            trainings = [race.ours(options.light, *RAND_AUGMENT), race.theirs(options.light, workers, threads)]
-            title = f"{options.light} with RandAugment, beside timm's loop; workers {workers}, threads {threads}"
+            light = (LIGHT, {"patch_size": 32, "img_size": 224, "depth": options.blocks})
+            workers, threads = max(SHARES, key=lambda share: race.rate_alone(race.theirs(*light, *share)))
+            trainings = [race.ours(*light, *RAND_AUGMENT), race.theirs(*light, workers, threads)]
+            title = f"a ViT of {options.blocks} blocks, beside timm's loop; workers {workers}, threads {threads}"
             race.compare(title, trainings, options.rounds, 1.5)
+            print(f"{'  that model on a resident batch, once':<80}{race.rate_alone(race.theirs(*light)):>8,.1f}")
 
 
 if __name__ == "__main__":

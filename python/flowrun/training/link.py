@@ -20,13 +20,13 @@ if TYPE_CHECKING:
     from flowrun.training.calls import Calls
 
 # Options of mallopt.
-TRIM_THRESHOLD, TOP_PAD, MMAP_THRESHOLD = -1, -2, -3
+TRIM_THRESHOLD, TOP_PAD, MMAP_MAX = -1, -2, -4
 
 
 def keep_freed_memory() -> None:
-    """Or a step on the CPU pays a page fault for every 4 KiB of its activations."""
+    """Or a step on the CPU has the kernel clear new pages for all its activations."""
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-    for option, value in ((MMAP_THRESHOLD, 32 << 20), (TRIM_THRESHOLD, 1 << 30), (TOP_PAD, 64 << 20)):
+    for option, value in ((MMAP_MAX, 0), (TRIM_THRESHOLD, -1), (TOP_PAD, 64 << 20)):
         ctypes.CDLL(None).mallopt(option, value)
 
 

@@ -86,7 +86,13 @@ class Objective(torch.nn.Module):  # type: ignore[misc]
         if images.shape[3] == 3 and (images.shape[1] != 3 or self.request.fields["image"].get("channels_last")):
             images = images.permute(0, 3, 1, 2)
         images = images.to(torch.float32, memory_format=self._layout).contiguous(memory_format=self._layout)
-        return {**batch, "image": (images * self.scale).add_(self.shift) if self.converts else images}
+        if not self.converts:
+            return {**batch, "image": images}
+        scale, shift = self.scale, self.shift
+        if self._layout == torch.channels_last:  # a CPU is slow to loop over three values, so they make up a row
+            row = (1, 3, 1, images.shape[3])
+            scale, shift = (it.expand(row).contiguous(memory_format=self._layout) for it in (scale, shift))
+        return {**batch, "image": torch.addcmul(shift, images, scale)}
 
     def forward(self, batch: Tensors | None) -> Terms:
         """Without a batch, its loss only makes the replica take part in the exchange."""

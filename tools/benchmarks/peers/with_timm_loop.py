@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -40,11 +41,13 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("out", type=Path)
     parser.add_argument("--folder")
+    parser.add_argument("--arguments", type=json.loads, default={})
     for name in ("batch", "classes", "threads", "workers"):
         parser.add_argument(f"--{name}", type=int, default=0)
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
-    model = timm.create_model(options.model, num_classes=options.classes).to(memory_format=torch.channels_last)
+    model = timm.create_model(options.model, num_classes=options.classes, **options.arguments)
+    model.to(memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW(model.parameters(), 3e-4, fused=True)
     with (options.out / "metrics.jsonl").open("w", buffering=1) as log:
         for images, labels in batches_of(options):
