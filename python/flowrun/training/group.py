@@ -33,8 +33,9 @@ def offer_meeting(on_one_host: bool) -> tuple[distributed.TCPStore, dict[str, An
     host = LOOPBACK if on_one_host else own_address()
     listener = socket.create_server((LOOPBACK if host == LOOPBACK else "", 0))
     port = listener.getsockname()[1]
-    # PyTorch 2.6's server on libuv takes no socket, and would listen on every address.
-    options = {"wait_for_workers": False, "master_listen_fd": listener.detach(), "use_libuv": False}
+    options = {"wait_for_workers": False, "master_listen_fd": listener.detach()}
+    if torch.__version__ < (2, 11):  # 2.6's server on libuv takes no socket, and 2.16 has no other server
+        options["use_libuv"] = False
     store = distributed.TCPStore(LOOPBACK, port, None, True, **options)
     return store, {"host": host, "port": port}
 
@@ -58,7 +59,7 @@ class Group:
             timeout=timeout,
             world_size=self.count,
             rank=rank,
-            store=distributed.TCPStore(host, port, timeout=timeout, use_libuv=False),
+            store=distributed.TCPStore(host, port, timeout=timeout),
             device_id=None if device.type == "cpu" else device,
         )
 
