@@ -33,11 +33,11 @@ bool is_file(const Field& field) {
 }
 
 Meaning meaning_called(const std::string& name) {
-  const auto* found = std::ranges::find(meaning_names, name);
-  if (found == meaning_names.end()) {
+  const std::optional<Meaning> found = find_meaning(name);
+  if (!found) {
     throw Refusal(formatted("the pack has a field of the unknown meaning \"{}\"\n  upgrade flowrun", name));
   }
-  return Meaning(found - meaning_names.begin());
+  return *found;
 }
 
 std::string description_alone(std::int64_t number, const Value& description) {

@@ -20,8 +20,9 @@ add_library(flowrun_runtime STATIC)
 add_folders(flowrun_runtime base base/storage image sampler sample plugin plugin/parameters plugin/python device graph
             setup cluster pipeline train train/diagnosis commands/check commands/export commands/feed commands/init commands/parity commands/predict
             commands/profile commands/report commands/verify)
-# Highway includes a file once for each instruction set.
+# Highway includes a file once for each instruction set. The last two are plain loops over pixels.
 set_source_files_properties(image/kernels.cpp image/oblique.cpp image/resampler.cpp image/store.cpp
+                            image/plane_sampling.cpp sample/renumbering.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
                             SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 target_link_libraries(flowrun_runtime

@@ -58,7 +58,8 @@ endfunction()
 add_tests(runtime_tests
   SOURCES formats/formats_test.cpp plugins/pixel_test.cpp runtime/division_test.cpp runtime/engine_test.cpp
           runtime/graph_test.cpp runtime/image_test.cpp runtime/limits_test.cpp runtime/override_test.cpp
-          runtime/forecast_test.cpp runtime/plan_test.cpp runtime/sampler_test.cpp runtime/verdict_test.cpp
+          runtime/forecast_test.cpp runtime/plan_test.cpp runtime/planes_test.cpp runtime/sampler_test.cpp
+          runtime/verdict_test.cpp
   LIBRARIES flowrun_runtime hwy::hwy)
 
 add_library(visible_tbb OBJECT support/visible_tbb.cpp)

@@ -10,6 +10,15 @@ struct Flip {
     schema.param("direction", direction, "Left to right, or top to bottom.").one_of({"horizontal", "vertical"});
   }
 
+  void setup(flowrun::Setup& setup) const {
+    for (const auto& [name, field] : flowrun::contract::stream_of(setup).fields) {
+      if (probability == 0 || field.meaning != name_of(flowrun::Meaning::keypoints) || !field.mirror.empty()) continue;
+      throw flowrun::Refusal(
+          "it mirrors keypoints, and nothing says which are left and right\n  give the reader `keypoint_pairs`, or "
+          "remove it");
+    }
+  }
+
   void apply(flowrun::Sample& sample, flowrun::Random& random) const {
     if (!random.chance(probability)) return;
     sample.warp(direction == "horizontal" ? flowrun::Affine::mirror_x(sample.width())

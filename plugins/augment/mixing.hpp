@@ -49,11 +49,11 @@ struct Mixing {
 
   static void setup(Setup& setup) {
     for (const Value& field : setup.stream[&contract::Stream::fields].items()) {
-      for (const char* meaning : {"boxes", "mask", "points"}) {
-        if (field[&contract::FieldDescription::meaning] != Value(meaning)) continue;
-        throw Refusal(formatted("it mixes samples of one class each, and these have {}\n  remove it",
-                                field[&contract::FieldDescription::meaning] == Value("mask") ? "masks" : meaning));
-      }
+      const Meaning meaning = find_meaning(field[&contract::FieldDescription::meaning].text()).value_or(Meaning::data);
+      if (!is_placed(meaning)) continue;
+      const bool are_masks = meaning == Meaning::mask || meaning == Meaning::class_map;
+      throw Refusal(formatted("it mixes samples of one class each, and these have {}\n  remove it",
+                              are_masks ? "masks" : name_of(meaning)));
     }
     setup.stream.entry(&contract::Stream::mixed_by).append(setup.run[&contract::Run::node]);
   }

@@ -120,6 +120,10 @@ struct Batcher {
 
   static void place(Sample& batch, std::int64_t slot, Sample& sample) {
     for (const Field& field : sample.fields()) {
+      // Here all threads share the rendering of masks and rasters.
+      if (field.meaning == Meaning::mask || field.meaning == Meaning::class_map || field.meaning == Meaning::raster) {
+        sample.read(field.name);
+      }
       if (field.meaning != Meaning::image) continue;
       batch.place_image(field.name, slot, sample);
       sample.remove(field.name);  // frees the compressed bytes

@@ -3,8 +3,6 @@
 #include <flowrun/contracts/stream.hpp>
 #include <flowrun/stage.hpp>
 
-#include "plugins/reduce/synchronous.hpp"
-
 class AllReduce {
  public:
   void describe(flowrun::Schema& schema) {
@@ -71,7 +69,7 @@ class AllReduce {
     }
     setup.suggest(
         {{"exchange"}, "exchange less often, with a larger batch at " + run.batcher + " and a rate to match"});
-    if (wire_ == "bf16" || setup.stream[flowrun::reduce::always_synchronous].flag()) return;
+    if (wire_ == "bf16" || setup.stream[&flowrun::contract::Stream::always_synchronous].flag()) return;
     setup.suggest({{"exchange"},
                    "average the weights only now and then, which changes the result",
                    {run.node + ".local_steps=" + std::to_string(std::max(8, 2 * local_steps_.value_or(0)))}});

@@ -9,10 +9,6 @@
 namespace flowrun::runtime {
 namespace {
 
-// Both take the distance from the middle.
-float triangle(float x) { return (1 - x + std::abs(1 - x)) / 2; }  // without a branch
-float cubic(float x) { return x < 1 ? (1.5F * x - 2.5F) * x * x + 1 : x < 2 ? ((2.5F - 0.5F * x) * x - 4) * x + 2 : 0; }
-
 // `Count` is the number of taps, or 0 where it is only known at run time. Each pixel's first weight holds the distance
 // from its middle to its first tap.
 template <std::size_t Count, float (*Filter)(float)>
@@ -66,9 +62,10 @@ void compute_taps(const Axis& axis, Taps& taps) {
     const int first = taps.first[i] = std::clamp(int(center - reach), 0, last);
     taps.weights[i * count] = float(first - center);
   }
-  constexpr std::array linear{weigh_taps<0, triangle>, weigh_taps<0, triangle>, weigh_taps<2, triangle>,
-                              weigh_taps<3, triangle>, weigh_taps<4, triangle>};
-  (axis.is_cubic ? weigh_taps<0, cubic> : linear[count < linear.size() ? count : 0])(float(1 / widening), taps);
+  constexpr std::array linear{weigh_taps<0, triangle_weight>, weigh_taps<0, triangle_weight>,
+                              weigh_taps<2, triangle_weight>, weigh_taps<3, triangle_weight>,
+                              weigh_taps<4, triangle_weight>};
+  (axis.is_cubic ? weigh_taps<0, cubic_weight> : linear[count < linear.size() ? count : 0])(float(1 / widening), taps);
 }
 
 }  // namespace flowrun::runtime

@@ -2,9 +2,16 @@
 // narrower than as many source pixels. That matches Pillow's and torchvision's antialiased bilinear and bicubic.
 #pragma once
 
+#include <cmath>
 #include <vector>
 
 namespace flowrun::runtime {
+
+// Both take the distance from the middle.
+inline float triangle_weight(float x) { return (1 - x + std::abs(1 - x)) / 2; }  // without a branch
+inline float cubic_weight(float x) {
+  return x < 1 ? (1.5F * x - 2.5F) * x * x + 1 : x < 2 ? ((2.5F - 0.5F * x) * x - 4) * x + 2 : 0;
+}
 
 // Output position p lies at `step * p + origin` in the decoded window, which has `source_length` pixels. Of those,
 // the stretch from `low` to `high` is visible.

@@ -8,19 +8,22 @@
 #include "runtime/pipeline/work.hpp"
 #include "runtime/sample/batch_images.hpp"
 #include "runtime/sample/edits.hpp"
+#include "runtime/sample/original_masks.hpp"
 
 namespace flowrun::runtime {
 namespace {
 
 // Of several images, the boxes belong to the first.
+bool holds_the_scene(const StoredField& field) { return field.is_picture() || field.is_raster(); }
+
 Value map_to_original(const Record& sample) {
-  const auto image = std::ranges::find_if(sample.fields(), &StoredField::is_picture);
+  const auto image = std::ranges::find_if(sample.fields(), holds_the_scene);
   const Affine map = image != sample.fields().end() ? image->to_original : Affine{};
   return Value::list({map.xx, map.xy, map.dx, map.yx, map.yy, map.dy});
 }
 
 Value unpadded_size(const Record& sample) {
-  const auto image = std::ranges::find_if(sample.fields(), &StoredField::is_picture);
+  const auto image = std::ranges::find_if(sample.fields(), holds_the_scene);
   if (image == sample.fields().end()) return Value::list({0, 0});
   const Size original = image->original_size;
   const auto is_outside = [&](Point corner) {
@@ -59,6 +62,7 @@ void Work::place(const PathNode& at, Slice& slice, Item& item) {
   }
   if (maps_back_) sample.attributes.entry("to_original") = map_to_original(sample);
   if (maps_back_) sample.attributes.entry("unpadded_size") = unpadded_size(sample);
+  if (maps_back_) add_original_masks(sample);
   if (!slice.begun) {
     const std::scoped_lock lock(slice.beginning);
     if (!slice.begun) {

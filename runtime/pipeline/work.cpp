@@ -8,6 +8,8 @@
 #include "runtime/graph/wiring.hpp"
 #include "runtime/image/shared_windows.hpp"
 #include "runtime/sample/edits.hpp"
+#include "runtime/sample/keypoints.hpp"
+#include "runtime/sample/renumbering.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -29,22 +31,12 @@ const void* ability_of(const PathNode& at) {
   return &at.stage->ability<flowrun_transform>(FLOWRUN_TRANSFORM);
 }
 
-void renumber_labels(Record& sample, const std::vector<std::int64_t>& numbers) {
-  for (StoredField& field : sample.fields()) {
-    if (field.meaning != Meaning::labels) continue;
-    for (std::int64_t& label : sample.open(field.name, true).tensor().values<std::int64_t>()) {
-      if (label < 0 || label >= std::ssize(numbers)) {
-        throw Error(formatted("the label {} is not among the {} that the reader's `setup` named", label,
-                              counted(std::ssize(numbers), "class")));
-      }
-      label = numbers[std::size_t(label)];
-    }
-  }
-}
-
-// Objects are small or large by the original's pixels, which an evaluator of boxes must therefore get back to.
-bool ends_in_scored_boxes(const DataPath& path) {
-  return path.stream[&contract::Stream::fields].contains("boxes") &&
+// Objects are small or large by the original's pixels, and masks are scored in those. An evaluator must get back to
+// them.
+bool ends_in_scored_places(const DataPath& path) {
+  const Value& fields = path.stream[&contract::Stream::fields];
+  const auto is_class_map = [](const Value& field) { return field["meaning"] == Value(name_of(Meaning::class_map)); };
+  return (fields.contains("boxes") || std::ranges::any_of(fields.items(), is_class_map)) &&
          consumer_of(path.batcher(), Role::evaluator) != nullptr;
 }
 
@@ -65,7 +57,7 @@ void expect_images(SharedWindows& windows, const Chunk& chunk) {
 
 }  // namespace
 
-Work::Work(const DataPath& path) : path_(path), maps_back_(ends_in_scored_boxes(path)), skipped_(path.readers.size()) {
+Work::Work(const DataPath& path) : path_(path), maps_back_(ends_in_scored_places(path)), skipped_(path.readers.size()) {
   chunk_size_ =
       std::size_t(std::ranges::min_element(path.readers, {}, &PathReader::samples_per_chunk)->samples_per_chunk);
   for (const PathNode& at : std::span(path.nodes).first(path.batcher_place() + 1)) {
@@ -178,7 +170,8 @@ void Work::read(const PathNode& at, Item& item) {
   if (status == FLOWRUN_OK) {
     status = guard([&] {
       check_rows(sample);
-      renumber_labels(sample, reader.class_numbers);
+      renumber_classes(sample, reader.class_numbers);
+      if (!reader.keypoint_mirror.is_null()) sample.attributes.entry(keypoint_mirror) = reader.keypoint_mirror;
       show(at, item);
     });
   }

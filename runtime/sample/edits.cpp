@@ -9,6 +9,7 @@
 
 #include "formats/formatted.hpp"
 #include "runtime/image/intermediate.hpp"
+#include "runtime/sample/keypoints.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -19,8 +20,10 @@ void warp_pixels(StoredField& field, const Affine& map, Size size, const Color& 
   if (field.is_picture()) {
     field.defer().warp(map, size, fill, filter);
   } else {
-    if (!field.defer_mask().can_warp(map, size)) field.render();
-    field.defer_mask().warp(map, size);
+    if (!field.is_raster()) filter = Filter::nearest;
+    if (!field.is_raster() && field.original_size == Size{}) field.unwarped = field.defer_planes();
+    if (!field.defer_planes().can_warp(map, size, filter)) field.render();
+    field.defer_planes().warp(map, size, filter);
   }
   if (field.original_size == Size{}) field.original_size = field.size();
   field.to_original = map.inverse().then(field.to_original);
@@ -62,7 +65,12 @@ void require_rows(const StoredField& field, std::size_t boxes) {
 
 template <class Edit>
 void edit_images(Record& sample, const Edit& edit) {
-  if (std::ranges::none_of(sample.fields(), &StoredField::is_picture)) throw Error("the sample has no image");
+  if (std::ranges::none_of(sample.fields(), &StoredField::is_picture)) {
+    if (std::ranges::none_of(sample.fields(), &StoredField::is_raster)) throw Error("the sample has no image");
+    throw Refusal(
+        "it changes the colours of an 8-bit image, and the sample has a raster\n  keep to stages that only move the "
+        "pixels");
+  }
   for (StoredField& field : sample.fields()) {
     if (field.is_picture()) edit(field);
   }
@@ -77,7 +85,8 @@ Filter filter_of(const flowrun_warp& request) {
 }  // namespace
 
 bool has_row_per_box(const StoredField& field) {
-  return field.meaning == Meaning::boxes || field.meaning == Meaning::attribute || field.is_mask_stack() ||
+  return field.meaning == Meaning::boxes || field.meaning == Meaning::attribute ||
+         field.meaning == Meaning::keypoints || field.is_mask_stack() ||
          (field.meaning == Meaning::labels && field.shape.rank() > 0);
 }
 
@@ -119,6 +128,9 @@ void warp(Record& sample, const flowrun_warp& request) {
     if (only != nullptr && &field != only) continue;
     if (field.has_pixels()) warp_pixels(field, map, size, fill, filter_of(request));
     if (field.meaning == Meaning::points) warp_points(sample.open(field.name, true).tensor().values<float>(), map);
+    if (field.meaning == Meaning::keypoints) {
+      warp_keypoints(sample.open(field.name, true).tensor(), map, size, sample.attributes);
+    }
     if (field.meaning == Meaning::boxes) {
       visible = warp_boxes(sample.open(field.name, true).tensor(), map, size);
       ++box_fields;
@@ -173,7 +185,8 @@ void keep_boxes(Record& sample, std::span<const std::uint8_t> flags) {
     if (!has_row_per_box(field)) continue;
     require_rows(field, flags.size());
     if (field.is_mask_stack()) {
-      field.defer_mask().keep(flags);
+      field.defer_planes().keep(flags);
+      if (field.unwarped) field.unwarped->keep(flags);
       field.shape[0] = std::ssize(flags) - std::ranges::count(flags, 0);
       continue;
     }

@@ -33,18 +33,23 @@ void append_rows(StoredField& own, const StoredField& more) {
   std::ranges::copy(more.tensor().bytes(), std::ranges::copy(first, own.buffer.get()).out);
 }
 
-void paste_mask(StoredField& own, StoredField& more, int x, int y) {
-  if (!more.defer_mask().is_plain()) more.render();
-  own.defer_mask().paste(more.defer_mask(), x, y, own.is_mask_stack());
+void paste_planes(StoredField& own, StoredField& more, int x, int y) {
+  if (own.is_raster() && own.shape[0] != more.shape[0]) {
+    throw Refusal(formatted("its \"{}\" has {} channels, and the other sample's {}\n  give all the same channels",
+                            own.name, own.shape[0], more.shape[0]));
+  }
+  own.unwarped.reset();
+  if (!more.defer_planes().is_plain()) more.render();
+  own.defer_planes().paste(more.defer_planes(), x, y, own.is_mask_stack());
   if (own.is_mask_stack()) own.shape[0] += more.shape[0];
 }
 
-// Puts the boxes and points where the other sample's image will lie, and clips the boxes to this one's.
+// Puts the boxes, points and keypoints where the other sample's image will lie, and clips the boxes to this one's.
 void move_objects(Record& other, int x, int y, Size size) {
   flowrun_warp shift{sizeof(flowrun_warp), {1, 0, double(x), 0, 1, double(y)}, size.width, size.height};
   for (const StoredField& field : other.fields()) {
     shift.only = field.name.c_str();
-    if (field.meaning == Meaning::boxes || field.meaning == Meaning::points) warp(other, shift);
+    if (is_placed(field.meaning) && !field.has_pixels()) warp(other, shift);
   }
 }
 
@@ -61,6 +66,9 @@ void paste(Record& sample, Record other, const flowrun_paste& request) {
     if (!sample.at(request.only).is_picture()) throw Error(formatted("\"{}\" is no image", request.only));
     return paste_image(sample.at(request.only));
   }
+  if (request.opacity < 1 && std::ranges::any_of(sample.fields(), &StoredField::is_raster)) {
+    throw Refusal("it blends two samples, which rasters do not allow\n  remove this stage");
+  }
   image_size(other);
   check_rows(other);
   move_objects(other, request.x, request.y, image_size(sample));
@@ -69,7 +77,7 @@ void paste(Record& sample, Record other, const flowrun_paste& request) {
     if (own.is_picture()) {
       paste_image(own);
     } else if (own.has_pixels()) {
-      paste_mask(own, counterpart(other, own), request.x, request.y);
+      paste_planes(own, counterpart(other, own), request.x, request.y);
     } else {
       append_rows(own, counterpart(other, own));
     }

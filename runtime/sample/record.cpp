@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <set>
 
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
@@ -34,6 +35,25 @@ void check_layout(const std::string& name, Meaning meaning, DType dtype, const S
   if (meaning == Meaning::text) require(dtype == DType::of<std::uint8_t>() && rank >= 1, "uint8 [bytes]");
   if (meaning == Meaning::attribute) require(rank >= 1, "one row per box");
   if (meaning == Meaning::mask) require(rank >= 2 && rank <= 4, "[H, W] or [N, H, W]");
+  if (meaning == Meaning::keypoints) require(floats && rank >= 3 && shape[rank - 1] == 3, "float32 [N, K, 3]");
+  if (meaning == Meaning::class_map) {
+    require(dtype == DType::of<std::int16_t>() && (rank == 2 || rank == 3), "int16 [H, W]");
+  }
+  if (meaning == Meaning::raster) {
+    const std::array types{DType::of<std::uint8_t>(), DType::of<std::uint16_t>(), DType::of<std::int16_t>(),
+                           DType::of<float>()};
+    require(rank == 4 || (rank == 3 && shape.elements() > 0 && std::ranges::count(types, dtype) > 0),
+            "[C, H, W] of uint8, uint16, int16 or float32");
+  }
+}
+
+std::set<std::int64_t> classes_shown(StoredField class_map) {
+  class_map.render();
+  std::set<std::int64_t> classes;
+  for (std::int16_t before = -1; const std::int16_t number : class_map.tensor().values<const std::int16_t>()) {
+    if (std::exchange(before, number) != number && number >= 0) classes.insert(number);
+  }
+  return classes;
 }
 
 }  // namespace
@@ -42,9 +62,10 @@ ImagePlan& StoredField::defer() {
   return plan ? *plan : plan.emplace(memory_source(std::move(buffer), size()), size());
 }
 
-MaskPlan& StoredField::defer_mask() {
-  if (mask_plan) return *mask_plan;
-  return mask_plan.emplace(std::move(buffer), size(), std::size_t(is_mask_stack() ? shape[0] : 1), dtype.bytes());
+PlanePlan& StoredField::defer_planes() {
+  if (plane_plan) return *plane_plan;
+  return plane_plan.emplace(std::move(buffer), size(), std::size_t(height_axis() > 0 ? shape[0] : 1), dtype,
+                            padding_of(meaning));
 }
 
 void StoredField::render() {
@@ -56,13 +77,13 @@ void StoredField::render() {
       if (image) runtime::render(image->plan, image->normalization, {dtype, channels_last}, target);
     }
   }
-  if (!plan && !mask_plan) return;
+  if (!plan && !plane_plan) return;
   Buffer pixels = allocate_buffer(tensor().bytes().size());
   if (plan) runtime::render(*plan, reinterpret_cast<std::uint8_t*>(pixels.get()));
-  if (mask_plan) mask_plan->render({pixels.get(), tensor().bytes().size()});
+  if (plane_plan) plane_plan->render({pixels.get(), tensor().bytes().size()});
   buffer = std::move(pixels);
   plan.reset();
-  mask_plan.reset();
+  plane_plan.reset();
 }
 
 StoredField* Record::find(std::string_view name) {
@@ -82,6 +103,7 @@ StoredField& Record::at(std::string_view name) {
 std::vector<std::int64_t> Record::labels() const {
   std::vector<std::int64_t> all;
   for (const StoredField& field : fields_) {
+    if (field.is_class_map()) std::ranges::copy(classes_shown(field), std::back_inserter(all));
     if (field.meaning != Meaning::labels) continue;
     std::ranges::copy(field.tensor().values<const std::int64_t>(), std::back_inserter(all));
   }
@@ -92,6 +114,7 @@ StoredField& Record::open(std::string_view name, bool writable) {
   StoredField& field = at(name);
   field.render();
   if (writable && field.on_device) field.on_device.reset();
+  if (writable) field.unwarped.reset();
   if (writable && field.buffer.use_count() > 1) {
     const std::span<const std::byte> shared = field.tensor().bytes();
     Buffer own = allocate_buffer(shared.size());

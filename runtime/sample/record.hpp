@@ -15,7 +15,7 @@
 #include <vector>
 
 #include "runtime/base/counters.hpp"
-#include "runtime/image/mask_plan.hpp"
+#include "runtime/image/plane_plan.hpp"
 #include "runtime/image/render.hpp"
 #include "runtime/sample/buffer.hpp"
 #include "runtime/sample/sources.hpp"
@@ -40,8 +40,9 @@ struct StoredField {
   Shape shape;
   Buffer buffer;  // unless it is deferred
 
-  std::optional<ImagePlan> plan;  // while an image is deferred
-  std::optional<MaskPlan> mask_plan;
+  std::optional<ImagePlan> plan;        // while an image is deferred
+  std::optional<PlanePlan> plane_plan;  // likewise for a mask, a class map or a raster
+  std::optional<PlanePlan> unwarped;    // of a mask or a class map, while warps are all that has changed it
   Normalization normalization;
   Affine to_original;  // undoes the warps since the image was decoded
   Size original_size;  // before the first of them, once there has been one
@@ -59,13 +60,17 @@ struct StoredField {
 
   // The rest is for the fields of a sample, whose mask is [H, W] or a stack [N, H, W].
   bool is_mask_stack() const { return meaning == Meaning::mask && shape.rank() == 3; }
-  bool has_pixels() const { return is_picture() || (meaning == Meaning::mask && shape.rank() <= 3); }
-  std::size_t height_axis() const { return is_mask_stack() ? 1 : 0; }
+  bool is_class_map() const { return meaning == Meaning::class_map && shape.rank() == 2; }
+  bool is_raster() const { return meaning == Meaning::raster && shape.rank() == 3; }
+  bool has_pixels() const {
+    return is_picture() || is_raster() || is_class_map() || (meaning == Meaning::mask && shape.rank() <= 3);
+  }
+  std::size_t height_axis() const { return is_mask_stack() || is_raster() ? 1 : 0; }
   Size size() const { return {int(shape[height_axis() + 1]), int(shape[height_axis()])}; }
 
   // Both start a plan from the present pixels, unless there is one.
   ImagePlan& defer();
-  MaskPlan& defer_mask();
+  PlanePlan& defer_planes();
 
   // Brings its finished data into `buffer`.
   void render();
@@ -105,7 +110,7 @@ class Record : public flowrun_sample {
   StoredField& at(std::string_view name);
   const StoredField& at(std::string_view name) const { return const_cast<Record*>(this)->at(name); }
 
-  // Of all its fields with that meaning.
+  // Of all its fields with that meaning, and once each class that a class map shows.
   std::vector<std::int64_t> labels() const;
 
   // Renders the field if it is deferred. If `writable`, no other record shares its data afterwards.

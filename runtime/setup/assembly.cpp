@@ -233,6 +233,11 @@ void Assembly::open_readers(DataPath& path, const GraphNode& batcher) {
     streams_[&node].erase("exact_classes");
     PathReader reader{.node = i, .class_numbers = classes_.add(own, report)};
     reader.count = stage.sample_count();
+    for (const Value& field : stream(node)[&contract::Stream::fields].items()) {
+      if (const Value& mirror = field[&contract::FieldDescription::mirror]; mirror.size() > 0) {
+        reader.keypoint_mirror = mirror;
+      }
+    }
     if (const Value faults = take_key(streams_[&node], "unreadable"); !faults.is_null()) {
       const std::int64_t count = faults["count"].integer();
       refuse_too_many_skipped(node, count, reader.count + count,

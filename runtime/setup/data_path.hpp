@@ -39,6 +39,7 @@ struct PathReader {
   std::string key_prefix;
   bool reads_inputs = false;                // of `predict`, which reports each one that is unreadable, and goes on
   std::vector<std::int64_t> class_numbers;  // from the reader's labels to the run's
+  Value keypoint_mirror;                    // which its samples get as an attribute
   std::optional<std::size_t> keeper;        // a node whose kept samples need not be read and decoded again
   std::size_t last_alike = 0;               // the last node that gives all repeats of a sample the same
 };

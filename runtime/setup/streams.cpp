@@ -17,20 +17,26 @@ bool has_seen(const GraphNode& branch, const Value& field) {
   });
 }
 
-bool is_placed(const Value& field) {
-  return lists(Value::list({name_of(Meaning::boxes), name_of(Meaning::points), name_of(Meaning::mask)}),
-               field[&contract::FieldDescription::meaning]);
+Meaning meaning_of(const Value& field) {
+  return find_meaning(field[&contract::FieldDescription::meaning].text()).value_or(Meaning::data);
+}
+
+// What others are placed on.
+bool is_scene(Meaning meaning) { return meaning == Meaning::image || meaning == Meaning::raster; }
+
+bool moves_pixels(const Value& schema) {
+  return lists(schema["needs"], name_of(Meaning::image)) && !schema["keeps_geometry"].flag();
 }
 
 void refuse_parted_geometry(const GraphNode& node, const Value& fields) {
   Value frames = Value::list();
   for (const Value& field : fields.items()) {
-    if (field[&contract::FieldDescription::meaning] == Value(name_of(Meaning::image))) {
+    if (is_scene(meaning_of(field))) {
       frames.append(field[&contract::FieldDescription::moved_by]);
     }
   }
   for (const std::string& name : fields.keys()) {
-    if (frames.size() == 0 || !is_placed(fields[name]) ||
+    if (frames.size() == 0 || !is_placed(meaning_of(fields[name])) ||
         lists(frames, fields[name][&contract::FieldDescription::moved_by])) {
       continue;
     }
@@ -117,6 +123,11 @@ void check_needs(const GraphNode& node, const Plugin& plugin, const Value& strea
   for (const char* key : {"needs", "reads"}) {
     for (const Value& meaning : plugin.schema()[key].items()) {
       if (lists(present, meaning)) continue;
+      if (meaning == Value(name_of(Meaning::image)) && lists(present, name_of(Meaning::raster))) {
+        if (moves_pixels(plugin.schema())) continue;
+        refuse(node.origin, formatted("{} needs an 8-bit RGB image, but gets a raster", node.id),
+               "rasters pass only the augmenters that move pixels, so remove it");
+      }
       const bool undecoded = meaning == Value(name_of(Meaning::image)) && lists(present, name_of(Meaning::encoded));
       refuse(node.origin,
              formatted("{} needs a field of {}, but gets: {}", node.id, meaning.text(), field_list(stream)),
@@ -128,9 +139,10 @@ void check_needs(const GraphNode& node, const Plugin& plugin, const Value& strea
 
 void mark_changes(const GraphNode& node, Value& stream) {
   const Value& schema = node.plugin->schema();
-  const bool moves = lists(schema["needs"], name_of(Meaning::image)) && !schema["keeps_geometry"].flag();
+  const bool moves = moves_pixels(schema);
   const bool filters = moves || lists(schema["needs"], name_of(Meaning::boxes));
-  const Value per_box = Value::list({name_of(Meaning::boxes), name_of(Meaning::labels), name_of(Meaning::attribute)});
+  const Value per_box = Value::list(
+      {name_of(Meaning::boxes), name_of(Meaning::labels), name_of(Meaning::attribute), name_of(Meaning::keypoints)});
 
   Value& fields = stream.entry(&contract::Stream::fields);
   const bool has_boxes = std::ranges::any_of(fields.items(), [](const Value& field) {
@@ -139,7 +151,7 @@ void mark_changes(const GraphNode& node, Value& stream) {
   for (const std::string& name : fields.keys()) {
     Value& field = fields.entry(name);
     const Value meaning = field[&contract::FieldDescription::meaning];
-    const bool is_moved = moves && (is_placed(field) || meaning == Value(name_of(Meaning::image)));
+    const bool is_moved = moves && (is_placed(meaning_of(field)) || is_scene(meaning_of(field)));
     if (is_moved) field.entry(&contract::FieldDescription::moved_by) = node.id;
     if (!field.contains(&contract::FieldDescription::changed_by) || lists(schema["needs"], meaning) || is_moved ||
         (filters && has_boxes && lists(per_box, meaning))) {

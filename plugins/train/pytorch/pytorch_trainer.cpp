@@ -5,7 +5,6 @@
 
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
-#include "plugins/reduce/synchronous.hpp"
 #include "plugins/train/patterns.hpp"
 #include "plugins/train/precision.hpp"
 #include "plugins/train/pytorch/model_source.hpp"
@@ -85,7 +84,7 @@ class PytorchTrainer {
     recipe_.weights = recipe_.chosen_weights.value_or("");
     announce_numerics(recipe_, setup);
     set_key(setup.stream, &Stream::accumulate, recipe_.accumulate);
-    setup.stream.entry(reduce::always_synchronous) = true;
+    setup.stream.entry(&contract::Stream::always_synchronous) = true;
     const ModelSource& source = source_.emplace(recipe_, contract::stream_of(setup));
     first_ = spare_interpreter() ? std::move(spare_interpreter()) : std::make_unique<Interpreter>();
     const Value model = source.build(*first_);

@@ -12,13 +12,14 @@ from flowrun.stages.host import Host
 from flowrun.stages.plans import Affine, ColorOp, LevelTable, Size
 
 # In the order of abi.h.
-MEANINGS = ("data", "encoded", "image", "boxes", "labels", "attribute", "points", "mask", "tokens", "text")
+MEANINGS = ("data", "encoded", "image", "boxes", "labels", "attribute", "points", "mask", "tokens", "text", "keypoints", "class_map", "raster")
+PLACED = ("boxes", "points", "mask", "keypoints", "class_map")
 FILTERS = ("bilinear", "bicubic", "nearest")
 PLAN_EDITS = ("warp", "warp_only", "recolor", "map_levels", "cover", "normalize", "paste")
 TYPE_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 
 # Numbers of any width become these. The others are checked by the runtime.
-TYPES = {"boxes": "float32", "points": "float32", "labels": "int64", "tokens": "int64"}
+TYPES = {"boxes": "float32", "points": "float32", "labels": "int64", "tokens": "int64", "keypoints": "float32", "class_map": "int16"}
 ROW_LENGTHS = {"boxes": 4, "points": 2}
 
 
@@ -132,7 +133,7 @@ class Sample:
     def _note_new_size(self, name: str, shape: tuple[int, ...]) -> None:
         fields = self.fields()
         if any(field.name == name and field.meaning == "image" and field.shape != shape for field in fields):
-            placed = (field for field in fields if field.meaning in ("boxes", "points", "mask") and all(field.shape))
+            placed = (field for field in fields if field.meaning in PLACED and all(field.shape))
             self._host.unmoved.update((self._number, field.name) for field in placed)
 
     def remove(self, name: str) -> None:

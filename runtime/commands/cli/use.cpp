@@ -45,6 +45,7 @@ bool comes_from(const Setting& setting, const std::string& flag) {
 void warn_of_idle_sets(const Options& options, const Document& cut) {
   for (const std::string& assignment : options.sets) {
     const std::string flag = "--set " + assignment;
+    if (assignment.find(".own_normalization") != std::string::npos) continue;  // the cut has taken note of it
     if (comes_from(cut.vars, flag) || comes_from(cut.run, flag) || comes_from(cut.chains, flag)) continue;
     warn(formatted("{} has no effect, since `flowrun {}` does not run what it changes", flag, options.command));
   }
@@ -59,7 +60,7 @@ int eval_command(const Options& options) {
   warn_of_idle_sets(options, cut.document);
   const Graph graph(std::move(cut.document));
   graph.devices().tell();
-  StoredPlan plan(graph, cut.batcher, std::move(run.snapshot), options.run, options.trust);
+  StoredPlan plan(graph, cut, std::move(run.snapshot), options.run, options.trust);
   Stage& evaluator = plan.add_evaluator();
   const std::string& chain = graph.active(Role::evaluator)[0]->chain;
   note(formatted("{}: {}, with the weights of step {}, on {}", chain,
@@ -117,7 +118,7 @@ int predict_command(const Options& options) {
   warn_of_idle_sets(options, cut.document);
   const Graph graph(std::move(cut.document));
   graph.devices().tell();
-  StoredPlan plan(graph, cut.batcher, std::move(run.snapshot), options.run, options.trust);
+  StoredPlan plan(graph, cut, std::move(run.snapshot), options.run, options.trust);
   Value settings =
       Value::table({{"raw", options.raw}, {"min_score", options.min_score ? Value(*options.min_score) : Value()}});
   if (options.out) settings.entry("pictures") = fs::absolute(*options.out).string();
@@ -150,7 +151,7 @@ int export_command(const Options& options) {
     CutGraph cut = cut_for_onnx(std::move(run.document), run.snapshot.attributes, options.chain, options.inputs);
     warn_of_idle_sets(options, cut.document);
     const Graph graph(std::move(cut.document));
-    StoredPlan plan(graph, cut.batcher, std::move(run.snapshot), options.run, options.trust);
+    StoredPlan plan(graph, cut, std::move(run.snapshot), options.run, options.trust);
     catch_stop_signals();  // so that no partial file is left
     try {
       exported = export_onnx(plan, !options.inputs.empty(), file, [] { return stop_signal() != 0; });

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
@@ -35,7 +36,7 @@ Task task_for(const Value& fields) {
                 join(fields.keys())));
 }
 
-Value fields_of_reader(Document document, const Setting& reader) {
+Value stream_of_reader(Document document, const Setting& reader) {
   Setting chain{.kind = Setting::Kind::list, .key = "train", .origin = document.origin};
   chain.items = {reader, Setting::of(Value::table({{"stage", "batcher"}, {"size", 1}}), document.origin)};
   document.chains.put(chain);
@@ -47,7 +48,7 @@ Value fields_of_reader(Document document, const Setting& reader) {
   Assembly assembly(graph, {});
   const Silence silence;  // the whole graph's set-up says the same
   assembly.add(*graph.nodes()[0], {}, Value::table());
-  return assembly.stream(*graph.nodes()[0])["fields"];
+  return assembly.stream(*graph.nodes()[0]);
 }
 
 std::string flaw_in(const Findings& findings, std::int64_t samples) {
@@ -102,9 +103,13 @@ Draft::Draft(const Value& proposal, const std::vector<std::string>& keys) : prop
   document_.origin = init_origin();
   document_.vars.put(Setting::of(Variables::escaped(proposal["folder"].text()), document_.origin, "data"));
   for (const char* chain : {"train", "val"}) readers_.put(reader_of(chain));
-  circumstances_.task = task_for(fields_of_reader(document_, *readers_.find("train"))).name;
+  circumstances_.proposal = proposal;
+  circumstances_.stream = stream_of_reader(document_, *readers_.find("train"));
+  if (!proposal.contains("task")) circumstances_.task = task_for(circumstances_.stream["fields"]).name;
+  const Recipe recipe = recipe_from_scratch(circumstances_);
+  if (proposal.contains("task")) circumstances_.task = recipe.learner;
   summary_ = Value::table({{"task", circumstances_.task}, {"notes", Value::list(proposal["notes"].items())}});
-  follow(recipe_from_scratch(circumstances_));
+  follow(recipe);
 }
 
 void Draft::follow(const Recipe& recipe) {
@@ -118,8 +123,10 @@ void Draft::follow(const Recipe& recipe) {
   }
   const Origin origin{init_origin().source, 0, circumstances_.home};
   for (const std::string& name : recipe.vars.keys()) document_.vars.put(Setting::of(recipe.vars[name], origin, name));
-  for (const std::string& path : recipe.changes.keys()) {
-    apply_override(document_, split(path, '.'), Setting::of(recipe.changes[path], origin));
+  for (const Value* changes : {&recipe.changes, &std::as_const(proposal_)["changes"]}) {
+    for (const std::string& path : changes->keys()) {
+      apply_override(document_, split(path, '.'), Setting::of((*changes)[path], origin));
+    }
   }
   document_.drop_unused_variables();
 }

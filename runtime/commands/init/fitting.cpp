@@ -45,10 +45,10 @@ const char* way_without_weights(const std::string& task) {
                             : "or set HF_HUB_OFFLINE=1 and leave --model out, to start from random weights";
 }
 
-[[noreturn]] void refuse_model(const Refusal& refusal, const std::string& task) {
+[[noreturn]] void refuse_model(const Refusal& refusal, const Circumstances& given) {
   std::vector<std::string> messages = messages_of(refusal);
   std::ranges::transform(messages, messages.begin(), without_place);
-  messages.back() += "\n  " + models_for(task);
+  messages.back() += "\n  " + models_for(given);
   throw Refusals(messages);
 }
 
@@ -64,7 +64,7 @@ std::unique_ptr<Rehearsal> rehearse_or_fall_back(Draft& draft, Recipe& recipe, c
                                  message.substr(0, message.find('\n')), way_without_weights(task)));
   } catch (const Error& error) {
     if (!recipe.fetches_weights) {
-      if (const auto* refusal = dynamic_cast<const Refusal*>(&error)) refuse_model(*refusal, task);
+      if (const auto* refusal = dynamic_cast<const Refusal*>(&error)) refuse_model(*refusal, draft.circumstances());
       throw;
     }
     const std::string message = without_place(error.what());

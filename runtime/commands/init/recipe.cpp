@@ -7,8 +7,10 @@
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
 #include "runtime/base/locations.hpp"
+#include "runtime/base/status.hpp"
 #include "runtime/commands/init/detector_recipe.hpp"
 #include "runtime/plugin/parameters/variables.hpp"
+#include "runtime/setup/task.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -22,7 +24,30 @@ struct ModelNames {
   std::vector<std::string> of_pytorch;
 };
 
-const ModelNames& model_names(const std::string& task) {
+bool has_own_task(const Circumstances& given) { return given.proposal.contains("task"); }
+
+Recipe task_recipe(const Circumstances& given, const std::string& model, bool pretrained = true) {
+  Catalog catalog;
+  const std::string& name = given.proposal["task"].text();
+  const flowrun_task task = functions_of(catalog.find(name));
+  if (task.recipe == nullptr) {
+    throw Refusal(
+        formatted("the data is for the task \"{}\", and no plugin has a recipe for that\n  add the folder of {}.so to "
+                  "FLOWRUN_PLUGIN_PATH",
+                  name, name));
+  }
+  const Value request =
+      to_value(contract::RecipeRequest{given.proposal, given.stream, given.images, given.on_gpu, model, pretrained});
+  Value recipe;
+  check(task.recipe(ValueView(request).get(), recipe.receiver()));
+  return from_value<Recipe>(recipe);
+}
+
+ModelNames model_names(const Circumstances& given) {
+  if (has_own_task(given)) {
+    const Recipe recipe = task_recipe(given, "");
+    return {recipe.built_in, recipe.of_pytorch};
+  }
   static const std::map<std::string, ModelNames> names{
       {"detector",
        {{"ssd", "resnet18", "resnet50", "vgg16", "squeezenet", "small"},
@@ -31,7 +56,7 @@ const ModelNames& model_names(const std::string& task) {
        {{"classifier", "resnet18", "resnet50"}, {"timm:NAME", "torchvision:NAME", "hf:OWNER/NAME", users_file}}},
       {"translator", {{"transformer", "lstm"}, {}}},
       {"regressor", {{"regressor"}, {users_file}}}};
-  return names.at(task);
+  return names.at(given.task);
 }
 
 bool is_in_a_file(const std::string& model) {
@@ -69,7 +94,8 @@ int size_in_name(std::string model) {
 
 Recipe pytorch_recipe(const Circumstances& given, const std::string& model) {
   const bool is_published = !is_in_a_file(model);
-  Recipe recipe = given.task == "detector"
+  Recipe recipe = has_own_task(given) ? task_recipe(given, model)
+                  : given.task == "detector"
                       ? pytorch_detector_recipe(given)
                       : Recipe{.graph = given.task == "classifier" ? "finetune" : "mat_regression"};
   recipe.model = model;
@@ -80,7 +106,7 @@ Recipe pytorch_recipe(const Circumstances& given, const std::string& model) {
       Value::table({{"type", "adamw"}, {"learning_rate", is_published ? published_rate : new_rate}});
   trainer.entry("schedule") = Value::table({{"type", "cosine"}, {"warmup", "1 epoch"}});
   trainer.entry("clip_norm") = 1;
-  if (given.task == "classifier") {
+  if (given.task == "classifier" && !has_own_task(given)) {
     trainer.entry("label_smoothing") = 0.1;
     if (is_published) recipe.vars.entry("size") = size_in_name(model);
   }
@@ -95,7 +121,8 @@ Recipe pytorch_recipe(const Circumstances& given, const std::string& model) {
 }
 
 Recipe built_in_recipe(const Circumstances& given, const std::string& model) {
-  const bool is_default = model.empty() || model == model_names(given.task).built_in[0];
+  if (has_own_task(given)) return task_recipe(given, model);
+  const bool is_default = model.empty() || model == model_names(given).built_in[0];
   if (given.task == "detector") return ssd_recipe(given, is_default ? "" : model);
   if (given.task == "regressor") return {.model = "regressor", .graph = "mat_regression"};
   if (given.task == "translator") {
@@ -113,13 +140,13 @@ Recipe built_in_recipe(const Circumstances& given, const std::string& model) {
 }  // namespace
 
 Recipe choose_recipe(const Circumstances& given, const std::string& model) {
-  const auto& [built_in, of_pytorch] = model_names(given.task);
+  const auto [built_in, of_pytorch] = model_names(given);
   if (model.empty() || std::ranges::count(built_in, model) > 0) return built_in_recipe(given, model);
   if (std::ranges::any_of(of_pytorch, [&](const std::string& form) { return has_form(model, form); })) {
     return pytorch_recipe(given, model);
   }
   throw Refusal(formatted("--model {}: this data needs a {}, and that names none\n  {}{}", printable(model), given.task,
-                          did_you_mean_value(model, built_in), models_for(given.task)));
+                          did_you_mean_value(model, built_in), models_for(given)));
 }
 
 void speed_up_new_layers(Recipe& recipe, const std::vector<std::string>& replaced) {
@@ -132,6 +159,7 @@ void speed_up_new_layers(Recipe& recipe, const std::vector<std::string>& replace
 }
 
 Recipe recipe_from_scratch(const Circumstances& given) {
+  if (has_own_task(given)) return task_recipe(given, "", /*pretrained=*/false);
   Recipe recipe = built_in_recipe(given, given.task == "detector" ? "small" : "");
   if (!recipe.fetches_weights) return recipe;
   recipe.fetches_weights = false;
@@ -141,10 +169,10 @@ Recipe recipe_from_scratch(const Circumstances& given) {
   return recipe;
 }
 
-std::string models_for(const std::string& task) {
-  auto [names, of_pytorch] = model_names(task);
+std::string models_for(const Circumstances& given) {
+  auto [names, of_pytorch] = model_names(given);
   names.insert(names.end(), of_pytorch.begin(), of_pytorch.end());
-  return formatted("for a {}, --model takes: {}", task, join(names));
+  return formatted("for a {}, --model takes: {}", given.task, join(names));
 }
 
 }  // namespace flowrun::runtime

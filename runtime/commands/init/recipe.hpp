@@ -2,7 +2,7 @@
 #pragma once
 
 #include <filesystem>
-#include <flowrun/value.hpp>
+#include <flowrun/contracts/recipe.hpp>
 #include <string>
 #include <vector>
 
@@ -11,22 +11,16 @@
 namespace flowrun::runtime {
 
 struct Circumstances {
-  std::string task;         // "detector", "classifier", "translator" or "regressor"
+  std::string task;  // "detector", "classifier", "translator", "regressor", or what a task calls its model
+  Value proposal;
+  Value stream;             // of the training reader
   std::int64_t images = 0;  // to train on
   BoxSurvey boxes;
   bool on_gpu = false;
   std::filesystem::path home;  // the folder of the new graph
 };
 
-// A shipped graph, and what to change in it.
-struct Recipe {
-  std::string model;  // as --model names it
-  std::string graph;
-  Value vars = Value::table();
-  Value changes = Value::table();  // by the paths of --set
-  std::vector<std::string> notes;
-  bool fetches_weights = false;  // for a built-in model
-};
+using contract::Recipe;
 
 // `model` is what --model gives, or empty. One that does not fit the task is refused.
 Recipe choose_recipe(const Circumstances& given, const std::string& model);
@@ -39,6 +33,6 @@ void speed_up_new_layers(Recipe& recipe, const std::vector<std::string>& replace
 Recipe recipe_from_scratch(const Circumstances& given);
 
 // A sentence that lists what --model takes.
-std::string models_for(const std::string& task);
+std::string models_for(const Circumstances& given);
 
 }  // namespace flowrun::runtime

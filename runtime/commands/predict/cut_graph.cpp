@@ -142,6 +142,17 @@ std::string scaling_text(const Value& node) {
                    height.integer());
 }
 
+bool allows_own_normalization(Document document, const std::string& evaluator) {
+  Variables variables(document.vars);
+  for (Setting& chain : document.chains.items) {
+    for (Setting& node : chain.items) {
+      Setting* key = id_of(chain, node) == evaluator ? node.find("own_normalization") : nullptr;
+      if (key != nullptr) return variables.follow(*key).scalar == Value(true);
+    }
+  }
+  return false;
+}
+
 // They may augment, or they may make what the model needs.
 void warn_of_absent_batch_stages(const Value& stored) {
   const auto chains = get_key(stored, &contract::Snapshot::preprocessing);
@@ -194,6 +205,7 @@ CutGraph cut_for_evaluation(Document document, const Value& stored, const std::s
 CutGraph cut_for_prediction(Document document, const Value& stored, const std::string& chain, const Ids& inputs) {
   if (stored["layout"]["validations"].size() == 0) return with_plain_chain(std::move(document), stored, inputs);
   Ids kept = validation_of(stored, document, chain);
+  const bool own_normalization = allows_own_normalization(document, kept.back());
   kept.pop_back();
   keep_only(document, stored, kept);
   bool has_inputs = false;
@@ -218,7 +230,7 @@ CutGraph cut_for_prediction(Document document, const Value& stored, const std::s
                      node_of(frame, document));
     }
   }
-  return {std::move(document), batcher_among(stored, kept)};
+  return {std::move(document), batcher_among(stored, kept), own_normalization};
 }
 
 }  // namespace flowrun::runtime

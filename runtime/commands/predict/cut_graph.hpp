@@ -11,7 +11,8 @@ namespace flowrun::runtime {
 
 struct CutGraph {
   Document document;
-  std::string batcher;  // of the chain to run
+  std::string batcher;             // of the chain to run
+  bool own_normalization = false;  // that chain may normalise otherwise than training does
 };
 
 // `chain` is empty for the first that was evaluated.

@@ -3,7 +3,6 @@
 #include <flowrun/contracts/snapshot.hpp>
 
 #include "formats/text.hpp"
-#include "runtime/base/console.hpp"
 #include "runtime/plugin/parameters/variables.hpp"
 #include "runtime/train/snapshot.hpp"
 
@@ -32,9 +31,9 @@ Value keys_set_by_user(Document document, const GraphNode& node) {
 
 }  // namespace
 
-StoredPlan::StoredPlan(const Graph& graph, const std::string& batcher, Record snapshot,
-                       const std::filesystem::path& folder, bool trusts)
-    : ReplicaPlan(graph, {&graph.batcher(batcher)},
+StoredPlan::StoredPlan(const Graph& graph, const CutGraph& cut, Record snapshot, const std::filesystem::path& folder,
+                       bool trusts)
+    : ReplicaPlan(graph, {&graph.batcher(cut.batcher)},
                   {snapshot.attributes[&contract::Snapshot::layout][&contract::GraphLayout::read_classes].texts(),
                    unpack_attachments(snapshot)}),
       snapshot_(std::move(snapshot)) {
@@ -51,9 +50,12 @@ StoredPlan::StoredPlan(const Graph& graph, const std::string& batcher, Record sn
   run.entry(&contract::Run::set_by_user) = keys_set_by_user(graph.document(), trainer());
   run.entry(&contract::Run::trusts) = trusts;
   add_trainer(run, stored()["stream"]);
-  // An evaluator refuses that by itself, unless it is meant.
-  if (const std::string both = other_normalization(data()); !both.empty() && data().readers[0].reads_inputs) {
-    warn("the images are not normalised as in training, so the outputs are wrong unless that is meant" + both);
+  // An evaluator refuses that by itself.
+  if (const std::string both = other_normalization(data());
+      !both.empty() && data().readers[0].reads_inputs && !cut.own_normalization) {
+    refuse(data().batcher().origin,
+           "the images are not normalised as in training, so the outputs would be wrong" + both,
+           "give both the same `normalize`; if it is meant, set own_normalization = true on the chain's evaluator");
   }
   load_stage_states(*this, snapshot_);
 }

@@ -1,6 +1,7 @@
 // A checkpoint's model, set up behind one data path.
 #pragma once
 
+#include "runtime/commands/predict/cut_graph.hpp"
 #include "runtime/setup/replica_plan.hpp"
 #include "runtime/train/replica_pool.hpp"
 
@@ -8,8 +9,9 @@ namespace flowrun::runtime {
 
 class StoredPlan : public ReplicaPlan {
  public:
-  // `folder` is the run's. Only if the user `trusts` it may a stage execute code from there.
-  StoredPlan(const Graph& graph, const std::string& batcher, Record snapshot, const std::filesystem::path& folder,
+  // `graph` is made of the cut's document. `folder` is the run's. Only if the user `trusts` it may a stage execute code
+  // from there.
+  StoredPlan(const Graph& graph, const CutGraph& cut, Record snapshot, const std::filesystem::path& folder,
              bool trusts);
 
   const Value& stored() const { return snapshot_.attributes; }

@@ -95,7 +95,11 @@ enum {
   FLOWRUN_MEANING_POINTS,    /* float32 [N, 2]: x, y in pixels */
   FLOWRUN_MEANING_MASK,      /* [H, W] or [N, H, W] of any type: never interpolated; 0 where an image gets its fill */
   FLOWRUN_MEANING_TOKENS,    /* int64 [N] */
-  FLOWRUN_MEANING_TEXT       /* uint8 [bytes]: UTF-8 without a NUL, which is what a batch pads it with */
+  FLOWRUN_MEANING_TEXT,      /* uint8 [bytes]: UTF-8 without a NUL, which is what a batch pads it with */
+  /* The rest is since version 2. */
+  FLOWRUN_MEANING_KEYPOINTS, /* float32 [N, K, 3], a row per box: x, y, and 0 (absent), 1 (hidden) or 2 (visible) */
+  FLOWRUN_MEANING_CLASS_MAP, /* int16 [H, W]: each pixel's index into the classes, or -1 to ignore it, as in padding */
+  FLOWRUN_MEANING_RASTER     /* [C, H, W] of uint8, uint16, int16 or float32: interpolated, and padded with 0 */
 };
 
 /* Valid until the sample is next changed. The caller sets `size`. */
@@ -279,7 +283,9 @@ typedef struct flowrun_host {
   flowrun_status (*attach_source)(flowrun_sample* sample, const char* name, const flowrun_pixel_source* source,
                                   const char* encoded);
   flowrun_status (*image_size)(const flowrun_sample* sample, int32_t* width, int32_t* height);
-  /* Moves images, masks, points and boxes. Boxes are clipped, and those with no area left go, with their labels. */
+  /* Moves all that has geometry. Boxes are clipped, and those with no area left go, with their labels. A keypoint that
+   * leaves the image becomes absent. A mirror swaps keypoints as the sample's attribute `keypoint_mirror` says, and is
+   * refused without one. */
   flowrun_status (*warp)(flowrun_sample* sample, const flowrun_warp* warp);
   flowrun_status (*recolor)(flowrun_sample* sample, const flowrun_color_op* op);
   /* Says how levels become floats when the images are rendered into a batch: (level - mean) / deviation, as RGB. */
@@ -457,7 +463,8 @@ typedef struct flowrun_bytes {
 /* Trades on the second lane are bulky, and give way to those on the first. */
 enum { FLOWRUN_LANE_URGENT, FLOWRUN_LANE_BACKGROUND };
 
-/* Joins the processes that a launcher has started. The host asks the plugin "mpi" for it. Any thread may call. */
+/* Joins the processes that a launcher has started. The host asks the plugin "mpi" or "tcp" for it. Any thread may
+ * call. */
 #define FLOWRUN_PROCESSES "processes"
 typedef struct flowrun_processes {
   size_t size;

@@ -34,6 +34,15 @@ struct Box {
   bool operator==(const Box&) const = default;
 };
 
+// One point of a field of keypoints. An absent one is all zeros.
+struct Keypoint {
+  float x = 0;
+  float y = 0;
+  float visibility = 0;  // 0 if it is absent, 1 if it is hidden, 2 if it is visible
+
+  bool operator==(const Keypoint&) const = default;
+};
+
 inline Box intersection(const Box& a, const Box& b) {
   return {std::max(a.x0, b.x0), std::max(a.y0, b.y0), std::min(a.x1, b.x1), std::min(a.y1, b.y1)};
 }

@@ -70,7 +70,8 @@ class Schema {
   Schema& example(const std::string& parameters) { return with("example", parameters); }
 
   // The stage is refused unless such a field reaches it. It may change what it `needs`, and with an image everything
-  // that moves along; it only looks at what it `reads`. That tells clashing branches from harmless ones.
+  // that moves along; it only looks at what it `reads`. That tells clashing branches from harmless ones. A raster will
+  // do for an image, unless the stage `keeps_geometry`.
   Schema& needs(Meaning meaning) { return append("needs", name_of(meaning)); }
   Schema& reads(Meaning meaning) { return append("reads", name_of(meaning)); }
   Schema& keeps_geometry() { return with("keeps_geometry", true); }

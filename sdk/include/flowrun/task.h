@@ -24,12 +24,14 @@ typedef struct flowrun_task {
   /* For `flowrun check`: each sample as it reaches the batcher, from several threads at once. It reports findings. */
   flowrun_status (*check)(void* instance, flowrun_sample* sample);
   flowrun_status (*display)(flowrun_receiver display); /* a table with the members of flowrun::TaskDisplay */
-  /* For report.html. `size` may end before these two. `charts` comes just before `finish`, and gives a table with the
+  /* For report.html. `size` may end here. `charts` comes just before `finish`, and gives a table with the
    * members of flowrun::Charts. */
   flowrun_status (*charts)(void* instance, flowrun_receiver charts);
   /* A list with a number for each sample, the higher the worse, or an empty one. The samples with the highest are
    * shown. Each process asks about its own batches, so the answer must not depend on what `add` has got. */
   flowrun_status (*badness)(void* instance, flowrun_sample* batch, flowrun_receiver badness);
+  /* For `flowrun init`, without an instance: from a contract::RecipeRequest to a contract::Recipe. */
+  flowrun_status (*recipe)(const flowrun_value* request, flowrun_receiver recipe);
 } flowrun_task;
 
 #endif

@@ -1,5 +1,6 @@
 // A task is a stage with `goals`, `add` and `finish`, followed by FLOWRUN_TASK_STAGE("name", Struct). It may also have
-// `predict`, `draw`, `show`, `check`, `charts`, `badness` and a static `display`. task.h says what each is for.
+// `predict`, `draw`, `show`, `check`, `charts`, `badness`, and a static `display` and `recipe`. task.h says what each
+// is for.
 #pragma once
 
 #include <flowrun/task.h>
@@ -8,6 +9,7 @@
 #include <cstring>
 #include <flowrun/contracts/charts.hpp>
 #include <flowrun/contracts/display.hpp>
+#include <flowrun/contracts/recipe.hpp>
 #include <flowrun/stage.hpp>
 
 namespace flowrun {
@@ -100,6 +102,11 @@ constexpr flowrun_task task_of() {
   if constexpr (requires { some<T>().badness(some<const Sample>()); }) {
     task.badness = [](void* self, flowrun_sample* batch, flowrun_receiver badness) {
       return guard([&] { Value::list(stage_of<T>(self).badness(Sample(batch))).send(badness); });
+    };
+  }
+  if constexpr (requires { T::recipe(some<const contract::RecipeRequest>()); }) {
+    task.recipe = [](const flowrun_value* request, flowrun_receiver recipe) {
+      return guard([&] { to_value(T::recipe(from_value<contract::RecipeRequest>(Value(*request)))).send(recipe); });
     };
   }
   return task;

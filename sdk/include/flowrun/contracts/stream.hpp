@@ -23,15 +23,19 @@ struct FieldDescription {
   std::optional<std::array<int, 2>> size;      // The image's width and height, if all have the same.
   // The colour around the images, if they have got that size with their aspect kept.
   std::optional<std::array<double, 3>> padded_with;
-  std::optional<std::string> dtype;  // The type of a batch's images, unless it is `float32`.
+  std::optional<std::string> dtype;  // The type of a batch's images or of a raster, unless it is `float32`.
   bool channels_last = false;        // True if a batch's images are [B, H, W, 3].
-  std::vector<std::int64_t> shape;   // The shape of a regressor's `input`.
-  std::vector<std::string> names;    // The name of each of a regressor's `targets`.
+  std::vector<std::int64_t> shape;   // A raster's channels, height and width, with 0 for a side that varies.
+  std::vector<std::string> names;    // The name of each target, or of each keypoint.
   std::vector<double> mean;          // The mean of each target.
   std::vector<double> std;           // The standard deviation of each target.
+  bool several = false;              // True for labels of the whole sample, of which it may have any number.
+  std::vector<int> mirror;           // For each keypoint, the one that a mirror turns it into, if that is known.
+  std::vector<double> sigmas;        // For each keypoint, its spread in COCO's keypoint similarity.
+  ByName<std::vector<int>> levels;   // For each class of a class map, its grey level or its colour in the mask files.
 
   FLOWRUN_MEMBERS(meaning, changed_by, moved_by, decoded_by, normalization, size, padded_with, dtype, channels_last,
-                  shape, names, mean, std)
+                  shape, names, mean, std, several, mirror, sigmas, levels)
 };
 
 // `setup.suggest` leaves this for the runs that a stage holds back.
@@ -127,11 +131,12 @@ struct Stream {
   std::optional<Normalization> model_normalization;
 
   // A trainer may set:
-  bool simulated = false;  // True if it takes no cores.
-  int accumulate = 1;      // The parts that it computes a batch in.
-  int group = 1;           // The neighbours in a batch that no cut between replicas or parts may separate.
-  Numerics numerics;       // How it rounds.
-  Value pretrained;        // What it has loaded of pretrained weights, for `summary.json`.
+  bool simulated = false;           // True if it takes no cores.
+  int accumulate = 1;               // The parts that it computes a batch in.
+  int group = 1;                    // The neighbours in a batch that no cut between replicas or parts may separate.
+  Numerics numerics;                // How it rounds.
+  bool always_synchronous = false;  // True if it has no `local_steps`, so that nothing suggests them.
+  Value pretrained;                 // What it has loaded of pretrained weights, for `summary.json`.
 
   // A collective may set:
   std::optional<Exchange> exchange;  // How the replicas exchange their gradients.
@@ -148,7 +153,8 @@ struct Stream {
                   input_reader, inputs, decoding, kept_by, mixed_by, bucket, repeats, batch_tokens, task, architecture,
                   sparse_parameters, host_fields, smallest_prior, skips_search, without_batch_norm, own_statistics,
                   row_major, interpreter, sources, usual_weights, added_layers, wrapper, programs, model_normalization,
-                  simulated, accumulate, group, numerics, pretrained, exchange, metrics, own_normalization, logged_by)
+                  simulated, accumulate, group, numerics, always_synchronous, pretrained, exchange, metrics,
+                  own_normalization, logged_by)
 };
 
 // That of the field "image", and blank if there is none.

@@ -1,8 +1,9 @@
-// The plan of a mask, [H, W] or a stack [N, H, W] of any type. It takes the nearest pixel, and 0 where there is none.
+// The plan of a mask, a class map or a raster: planes of any type that move together.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <flowrun/sample.hpp>
 #include <memory>
 #include <span>
 #include <vector>
@@ -11,14 +12,17 @@
 
 namespace flowrun::runtime {
 
-class MaskPlan {
+class PlanePlan {
  public:
-  // `pixels` has that many dense planes, with elements of that many bytes.
-  MaskPlan(std::shared_ptr<std::byte> pixels, Size size, std::size_t planes, std::size_t element);
+  // `pixels` has that many dense planes. Where there is no pixel, a result has the byte `padding`.
+  PlanePlan(std::shared_ptr<std::byte> pixels, Size size, std::size_t planes, DType dtype, std::byte padding);
+
+  Size size() const { return size_; }
+  std::size_t planes() const { return planes_; }
 
   // False if it must be rendered first.
-  bool can_warp(const Affine& map, Size size) const;
-  void warp(const Affine& map, Size size);
+  bool can_warp(const Affine& map, Size size, Filter filter) const;
+  void warp(const Affine& map, Size size, Filter filter);
 
   // Keeps the planes whose flag is not 0.
   void keep(std::span<const std::uint8_t> flags);
@@ -27,7 +31,7 @@ class MaskPlan {
   bool is_plain() const;
 
   // The other's planes follow this one's if it is a stack, and otherwise lie over them.
-  void paste(const MaskPlan& other, int x, int y, bool is_stack);
+  void paste(const PlanePlan& other, int x, int y, bool is_stack);
 
   void render(std::span<std::byte> target) const;
 
@@ -40,13 +44,13 @@ class MaskPlan {
   struct Piece : View {
     std::shared_ptr<std::byte> pixels;
     std::vector<Plane> planes;
+    Filter filter = Filter::nearest;
   };
-
-  void render(const Piece& piece, std::byte* target) const;
 
   Size size_;
   std::size_t planes_;
-  std::size_t element_;
+  DType dtype_;
+  std::byte padding_;
   std::vector<Piece> pieces_;  // the lowest first
 };
 
