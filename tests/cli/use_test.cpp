@@ -112,6 +112,11 @@ TEST_F(UsingARun, TheValidationsStageOnBatchesActsInEvalPredictAndPreview) {
   EXPECT_GT(detections.size(), 0);
   EXPECT_EQ(flowrun({"predict", "r", "b.jpg", "--min-score", "0"}).json()["detections"], detections);
 
+  const Arguments unnormalised = Arguments{"predict", "r", "a.jpg"} + sets({"val.normalize.enabled=false"});
+  EXPECT_THAT(flowrun(unnormalised).err, mentions("not normalised as in training", "own_normalization"));
+  EXPECT_EQ(flowrun(unnormalised).out, "");
+  EXPECT_EQ(flowrun(unnormalised + sets({"val.evaluator.own_normalization=true"})).status, 0);
+
   flowrun({"preview", "builtin:ssd_voc", "--json", "--chain", "val", "--out", "plain.png"}).json();
   flowrun(Arguments{"preview", "builtin:ssd_voc", "--json", "--chain", "val", "--out", "blank.png"} + blanking).json();
   EXPECT_LT(fs::file_size(folder / "blank.png"), fs::file_size(folder / "plain.png"));

@@ -27,22 +27,27 @@ class Planes : public ::testing::Test {
   }
 
   // Both filters reproduce a slope, so the value at any place is known.
-  static double slope_at(Point at, int channel) { return 1000 + 300.25 * at.x + 170.5 * at.y + 9000 * channel; }
+  static double slope_at(Point at, int channel) { return 1000 + 200.25 * at.x + 170.5 * at.y + 9000 * channel; }
 
   template <class T>
   void expect_slope_after(const Affine& map, Filter filter, double tolerance) {
-    constexpr int side = 64;
+    constexpr int side = 128;
     const std::span<T> values = sample_.add<T>("input", Meaning::raster, {2, side, side});
     for (int i = 0; i < std::ssize(values); ++i) {
       const int row = i / side % side;
       values[i] = T(slope_at({i % side + 0.5, row + 0.5}, i / side / side));
     }
-    sample_.warp(map, {8, 8}, std::nullopt, filter);
+    // The filter does not reach beyond what the result shows, so its edges are cut off.
+    sample_.warp(map.then(Affine::shift(8, 8)), {24, 24}, std::nullopt, filter);
+    sample_.read("input");
+    sample_.crop(8, 8, {8, 8});
+    double worst = 0;
     for (int i = 0; const T value : read<T>("input")) {
       const int row = i / 8 % 8;
-      EXPECT_NEAR(value, slope_at(map.inverse()({i % 8 + 0.5, row + 0.5}), i / 64), tolerance) << i;
+      worst = std::max(worst, std::abs(value - slope_at(map.inverse()({i % 8 + 0.5, row + 0.5}), i / 64)));
       ++i;
     }
+    EXPECT_LT(worst, tolerance) << map.xx << " " << map.xy;
     sample_.remove("input");
   }
 
@@ -67,7 +72,7 @@ TEST_F(Planes, AClassMapGetsTheNumbersOfTheRun) {
 }
 
 TEST_F(Planes, ARasterKeepsItsPrecisionUnderAnyMap) {
-  const Affine centre = Affine::shift(-32, -32);
+  const Affine centre = Affine::shift(-64, -64);
   for (const Filter filter : {Filter::bilinear, Filter::bicubic}) {
     for (const Affine& map : {Affine::scale(1.7, 2.3), Affine::scale(0.5, 0.25), Affine::rotation(33, {0, 0}),
                               Affine::transpose().then(Affine::scale(0.5, 3))}) {
