@@ -17,6 +17,15 @@ inline std::vector<std::string> drawable_names(std::vector<std::string> names) {
   return distinct_names(std::move(names));
 }
 
+// For a sample that may have any number of labels. Those of -1 are padding.
+inline std::string listed_labels(std::span<const std::int64_t> labels, const std::vector<std::string>& names) {
+  std::string text;
+  for (const std::int64_t label : labels) {
+    if (std::size_t(label) < names.size()) text += (text.empty() ? "" : ", ") + names[std::size_t(label)];
+  }
+  return text.empty() ? "(none)" : text;
+}
+
 struct ClassNames {
   std::vector<std::string> given;
   std::vector<std::string> distinct = distinct_names(given);

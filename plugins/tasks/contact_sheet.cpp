@@ -5,7 +5,8 @@
 
 #include "formats/files.hpp"
 #include "plugins/tasks/class_names.hpp"
-#include "plugins/tasks/drawing.hpp"
+#include "plugins/tasks/legend.hpp"
+#include "plugins/tasks/scene.hpp"
 
 namespace flowrun::tasks {
 namespace {
@@ -16,7 +17,7 @@ constexpr int gap = 6;
 class ContactSheet {
  public:
   static void describe(Schema& schema) {
-    schema.summary("Draw batches as a grid of images with their boxes, for `flowrun preview`.");
+    schema.summary("Draw batches as a grid of images with their boxes, masks and keypoints, for `flowrun preview`.");
   }
 
   void setup(Setup& setup) {
@@ -27,17 +28,24 @@ class ContactSheet {
 
   void paint(const std::vector<Sample>& batches, const std::filesystem::path& file) const {
     std::vector<cv::Mat> tiles;
+    std::set<std::int64_t> mapped;  // the classes of all class maps
     std::size_t samples = 0;
     for (const Sample& batch : batches) {
       const std::vector<std::string> keys = batch.attributes()[&contract::Batch::keys].texts();
       for (std::size_t i = 0; i < keys.size() && samples < count_; ++i, ++samples) {
         for (const Field& field : batch.fields()) {
-          if (field.meaning == Meaning::image) tiles.push_back(tile(batch, field.name, std::int64_t(i), keys[i]));
+          if (field.meaning != Meaning::image && field.meaning != Meaning::raster) continue;
+          if (cv::Mat drawn = tile(batch, field, std::int64_t(i), keys[i], mapped); !drawn.empty()) {
+            tiles.push_back(drawn);
+          }
         }
       }
     }
     if (tiles.empty()) throw Refusal("the batches hold no image to draw\n  `flowrun dump` writes whatever they hold");
-    replace_file(file, encoded(grid(tiles), ".png"));
+    Legend legend;
+    legend.add_classes(mapped, classes_);
+    if (!fields_["keypoints"].mirror.empty()) legend.add_sides();
+    replace_file(file, encoded(legend.below(grid(tiles)), ".png"));
   }
 
  private:
@@ -54,19 +62,26 @@ class ContactSheet {
     }
   }
 
-  cv::Mat tile(const Sample& batch, const std::string& name, std::int64_t index, std::string caption) const {
-    cv::Mat image = picture_of(batch.read(name), index, fields_[name]);
-    const std::optional<Field> has_labels = batch.find(Meaning::labels);
-    const auto labels = has_labels ? batch.read(has_labels->name).row(index).values<const std::int64_t>()
-                                   : std::span<const std::int64_t>();
-    // Of several images, the boxes belong to the first.
-    const std::optional<Field> first_image = batch.find(Meaning::image);
-    if (first_image && first_image->name != name) {
-      caption += " (" + name + ")";
-    } else if (const std::optional<Field> boxes = batch.find(Meaning::boxes)) {
-      draw_boxes(image, batch.read(boxes->name).row(index), labels);
-    } else if (labels.size() == 1) {
-      caption = class_name(labels[0]) + ": " + caption;
+  cv::Mat tile(const Sample& batch, const Field& field, std::int64_t index, std::string caption,
+               std::set<std::int64_t>& mapped) const {
+    const Field pixels = batch.read(field.name);
+    cv::Mat image = field.meaning == Meaning::image ? picture_of(pixels, index, fields_[field.name])
+                                                    : raster_picture(pixels.row(index));
+    if (image.empty()) return image;
+    const std::span<const std::int64_t> labels = labels_in(batch, index);
+    // Of several images, the labels belong to the first, and to a raster only if there is none.
+    const std::optional<Field> first = batch.find(batch.find(Meaning::image) ? Meaning::image : Meaning::raster);
+    if (first && first->name != field.name) {
+      caption += " (" + field.name + ")";
+    } else {
+      mapped.merge(paint_truth(image, batch, index, fields_));
+      if (const std::optional<Field> boxes = batch.find(Meaning::boxes)) {
+        draw_boxes(image, batch.read(boxes->name).row(index), labels);
+      } else if (fields_["labels"].several) {
+        caption = listed_labels(labels, classes_) + ": " + caption;
+      } else if (labels.size() == 1) {
+        caption = class_name(labels[0]) + ": " + caption;
+      }
     }
     cv::copyMakeBorder(image, image, 0, caption_height, 0, 0, cv::BORDER_CONSTANT, cv::Scalar::all(255));
     Pen{image}.write(caption, {1, image.rows - 5}, cv::Scalar::all(60));

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <flowrun/contracts/stream.hpp>
 #include <flowrun/geometry.hpp>
-#include <flowrun/tensor.hpp>
+#include <flowrun/sample.hpp>
 #include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
 #include <string>
@@ -33,6 +33,12 @@ inline cv::Mat picture_of(const Tensor& images, std::int64_t row, const contract
   return picture;
 }
 
+// A sample's labels, with -1 where the batch has padded them. Empty if it has none.
+inline std::span<const std::int64_t> labels_in(const Sample& batch, std::int64_t row) {
+  const std::optional<Field> field = batch.find(Meaning::labels);
+  return field ? batch.read(field->name).row(row).values<const std::int64_t>() : std::span<const std::int64_t>();
+}
+
 // The contents of a file with that extension. The picture may be grey.
 inline std::string encoded(const cv::Mat& picture, const char* extension, const std::vector<int>& options = {}) {
   cv::Mat reversed;
@@ -49,12 +55,18 @@ struct Pen {
   int zoom = 1;
 
   // With lines and letters that suit its size.
+  static Pen on(const cv::Mat& picture) {
+    return {picture, std::max(1, (std::max(picture.cols, picture.rows) + 300) / 700)};
+  }
   static Pen on_photo(const Tensor& photo) {
-    const cv::Mat image(int(photo.shape[0]), int(photo.shape[1]), CV_8UC3, photo.data);
-    return {image, std::max(1, (std::max(image.cols, image.rows) + 300) / 700)};
+    return on(cv::Mat(int(photo.shape[0]), int(photo.shape[1]), CV_8UC3, photo.data));
   }
 
   double font_scale() const { return 0.38 * zoom; }
+
+  cv::Size size_of(const std::string& text) const {
+    return cv::getTextSize(text, cv::FONT_HERSHEY_SIMPLEX, font_scale(), zoom, nullptr);
+  }
 
   void write(const std::string& text, cv::Point corner, const cv::Scalar& color) const {
     cv::putText(image, text, corner, cv::FONT_HERSHEY_SIMPLEX, font_scale(), color, zoom, cv::LINE_AA);
@@ -62,8 +74,7 @@ struct Pen {
 
   // Above `corner`, as far as the picture allows.
   void tag(const std::string& text, cv::Point corner, std::int64_t label) const {
-    const cv::Size size =
-        cv::getTextSize(text, cv::FONT_HERSHEY_SIMPLEX, font_scale(), zoom, nullptr) + cv::Size(2, 4) * zoom;
+    const cv::Size size = size_of(text) + cv::Size(2, 4) * zoom;
     const cv::Rect place(cv::Point(std::min(corner.x, image.cols - size.width), std::max(0, corner.y - size.height)),
                          size);
     cv::rectangle(image, place, color_of(label), cv::FILLED);

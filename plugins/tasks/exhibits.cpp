@@ -1,39 +1,13 @@
-#include <openssl/evp.h>
 #include <flowrun/contracts/batch.hpp>
-
 #include <flowrun/task.hpp>
 
 #include "plugins/tasks/class_names.hpp"
-#include "plugins/tasks/drawing.hpp"
+#include "plugins/tasks/overlays.hpp"
+#include "plugins/tasks/scene.hpp"
+#include "plugins/tasks/shown_picture.hpp"
 
 namespace flowrun::tasks {
 namespace {
-
-std::string base64(const std::string& bytes) {
-  std::string text((bytes.size() + 2) / 3 * 4, '\0');
-  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()), reinterpret_cast<const unsigned char*>(bytes.data()),
-                  int(bytes.size()));
-  return text;
-}
-
-void add_picture(cv::Mat picture, Value& shown) {
-  constexpr double longest_side = 320;
-  shown.entry("size") = Value::list({picture.cols, picture.rows});
-  if (const double scale = longest_side / std::max(picture.cols, picture.rows); scale < 1) {
-    cv::resize(picture, picture, {cvCeil(picture.cols * scale), cvCeil(picture.rows * scale)}, 0, 0, cv::INTER_AREA);
-  }
-  shown.entry("jpeg") = base64(encoded(picture, ".jpg", {cv::IMWRITE_JPEG_QUALITY, 85}));
-}
-
-// An array is shown as its first channel, from its least to its largest value.
-void add_array(const Sample& batch, std::int64_t row, Value& shown) {
-  const std::optional<Field> input = batch.find("input");
-  if (!input || input->shape.rank() != 4 || input->dtype != DType::of<float>()) return;
-  cv::Mat grey;
-  cv::normalize(cv::Mat(int(input->shape[2]), int(input->shape[3]), CV_32F, batch.read("input").row(row).data), grey, 0,
-                255, cv::NORM_MINMAX, CV_8U);
-  add_picture(grey, shown);
-}
 
 class Exhibits {
  public:
@@ -56,13 +30,13 @@ class Exhibits {
     Value list = Value::list();
     for (const std::int64_t row : rows) {
       Value shown = Value::table({{"key", keys.at(std::size_t(row))}});
-      if (const std::optional<Field> image = batch.find(Meaning::image)) {
-        add_picture(picture_of(batch.read(image->name), row, fields_[image->name]), shown);
+      const Value own = task_.show(batch, row);
+      if (cv::Mat picture = own.contains("jpeg") ? cv::Mat() : scene_of(batch, row, fields_); !picture.empty()) {
+        paint_truth(picture, batch, row, fields_);
+        show_picture(picture, shown);
       }
       add_labels(batch, row, shown);
-      const Value own = task_.show(batch, row);
       for (const std::string& key : own.keys()) shown.entry(key) = own[key];
-      if (!shown.contains("jpeg")) add_array(batch, row, shown);
       list.append(std::move(shown));
     }
     return list;
@@ -78,12 +52,14 @@ class Exhibits {
   }
 
   void add_labels(const Sample& batch, std::int64_t row, Value& shown) const {
-    const std::optional<Field> labelled = batch.find(Meaning::labels);
-    const auto labels =
-        labelled ? batch.read(labelled->name).row(row).values<const std::int64_t>() : std::span<const std::int64_t>();
+    const std::span<const std::int64_t> labels = labels_in(batch, row);
     const std::optional<Field> boxed = batch.find(Meaning::boxes);
     if (!boxed) {
-      if (labels.size() == 1) shown.entry("truth") = classes_.name(labels[0]);
+      if (fields_["labels"].several) {
+        shown.entry("truth") = listed_labels(labels, classes_.distinct);
+      } else if (labels.size() == 1) {
+        shown.entry("truth") = classes_.name(labels[0]);
+      }
       return;
     }
     const Tensor boxes = batch.read(boxed->name).row(row);

@@ -1,9 +1,9 @@
 #include <flowrun/contracts/batch.hpp>
 #include <flowrun/task.hpp>
 
-#include "formats/new_files.hpp"
-#include "plugins/tasks/drawing.hpp"
+#include "plugins/tasks/new_picture.hpp"
 #include "plugins/tasks/outputs.hpp"
+#include "plugins/tasks/scene.hpp"
 
 namespace flowrun::tasks {
 namespace {
@@ -32,8 +32,7 @@ class Predictions {
     raw_ = setup.run[&contract::Run::raw].flag() || !task_.predicts();
     if (setup.run[&contract::Run::pictures].is_null()) return;
     if (!task_.draws()) {
-      throw Refusal(
-          "only a detector's or a classifier's predictions can be drawn\n  leave --out out, and redirect the output");
+      throw Refusal("only predictions about images can be drawn\n  leave --out out, and redirect the output");
     }
     pictures_ = setup.run[&contract::Run::pictures].text();
     std::error_code error;
@@ -53,10 +52,9 @@ class Predictions {
           prediction.entry("outputs").entry(field.name) = nested_lists(batch.read(field.name).row(row));
         }
       }
-      if (cv::Mat photo = pictures_.empty() ? cv::Mat() : cv::imread(file); !photo.empty()) {
-        cv::cvtColor(photo, photo, cv::COLOR_BGR2RGB);
+      if (const cv::Mat photo = pictures_.empty() ? cv::Mat() : photo_of(batch, row, file); !photo.empty()) {
         task_.draw(batch, row, {photo.data, DType::of<std::uint8_t>(), {photo.rows, photo.cols, 3}});
-        prediction.entry("picture") = save(photo, file);
+        prediction.entry("picture") = save_new_picture(photo, pictures_, file, ".jpg");
       }
       predictions.append(std::move(prediction));
       ++row;
@@ -65,16 +63,16 @@ class Predictions {
   }
 
  private:
-  // Under a name that is still free.
-  std::string save(const cv::Mat& picture, const fs::path& source) const {
-    fs::path file = pictures_ / (source.stem().string() + ".jpg");
-    for (int again = 2; fs::exists(file); ++again) {
-      file = pictures_ / formatted("{}-{}.jpg", source.stem().string(), again);
+  // Empty if there is none. A raster's file may be no photo, so it is shown as the model got it, at its original size.
+  static cv::Mat photo_of(const Sample& batch, std::int64_t row, const std::string& file) {
+    if (const std::optional<Field> raster = batch.find(Meaning::raster); raster && !batch.find(Meaning::image)) {
+      const cv::Mat picture = raster_picture(batch.read(raster->name).row(row));
+      const std::optional<OriginalFrame> frame = OriginalFrame::of(batch, row);
+      return frame && !picture.empty() ? frame->restored(picture) : picture;
     }
-    NewFiles files;
-    files.write(file, encoded(picture, ".jpg"));
-    files.keep();
-    return file.string();
+    cv::Mat photo = cv::imread(file);
+    if (!photo.empty()) cv::cvtColor(photo, photo, cv::COLOR_BGR2RGB);
+    return photo;
   }
 
   Task task_;
