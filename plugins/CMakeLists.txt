@@ -141,11 +141,12 @@ builtin_stage(tcp SOURCES reduce/tcp.cpp reduce/tcp_meeting.cpp reduce/tcp_socke
 stage_library(flowrun_metrics
   SOURCES tasks/charts/confusion.cpp tasks/charts/precision_recall.cpp tasks/detection/average_precision.cpp
           tasks/detection/coco_precision.cpp tasks/detection/pairing.cpp)
+kernel_library(flowrun_pixel_classes SOURCES tasks/segmentation/pixel_classes.cpp LIBRARIES opencv_core)
 builtin_stages(flowrun_drawing_stages
   STAGES tasks/classification/classification.cpp tasks/contact_sheet.cpp tasks/detection/detection.cpp
-         tasks/exhibits.cpp tasks/predictions.cpp
+         tasks/exhibits.cpp tasks/predictions.cpp tasks/segmentation/segmentation.cpp
   SOURCES tasks/detection/scores.cpp
-  LIBRARIES flowrun_metrics opencv_imgcodecs opencv_imgproc OpenSSL::Crypto)
+  LIBRARIES flowrun_metrics flowrun_pixel_classes opencv_imgcodecs opencv_imgproc OpenSSL::Crypto)
 
 stage_library(flowrun_checkpoint SOURCES checkpoint/checkpoint.cpp checkpoint/checkpoint_store.cpp)
 builtin_stage(checkpointer SOURCES checkpoint/checkpointer.cpp LIBRARIES flowrun_checkpoint)
@@ -206,7 +207,7 @@ builtin_stages(flowrun_training
             ${CMAKE_DL_LIBS})
 builtin_stages(flowrun_models
   STAGES models/classifier.cpp models/regressor.cpp models/ssd/ssd.cpp models/torchscript.cpp
-         models/translation/lstm.cpp models/translation/transformer.cpp
+         models/translation/lstm.cpp models/translation/transformer.cpp models/unet.cpp
   SOURCES models/ssd/backbone.cpp models/ssd/batched_multibox_loss.cpp models/ssd/multibox_loss.cpp
           models/translation/cross_entropy.cpp models/translation/products.cpp models/translation/translator.cpp
   LIBRARIES torch flowrun_priors flowrun_search OpenMP::OpenMP_CXX)

@@ -102,7 +102,7 @@ if(FLOWRUN_WITH_LIBTORCH)
     SOURCES cli/exchange_test.cpp cli/groups_test.cpp cli/models_test.cpp cli/parity_test.cpp cli/training_test.cpp
             cli/monitor_test.cpp cli/translation_test.cpp cli/use_test.cpp
             cli/batch_formats_test.cpp cli/model_fit_test.cpp cli/torchscript_test.cpp cli/weights_test.cpp
-            cli/ema_test.cpp
+            cli/ema_test.cpp cli/unet_test.cpp
     LIBRARIES flowrun_pack_formats opencv_imgcodecs opencv_imgproc)
   add_dependencies(training_tests branches_stage tiny_net_stage)
 endif()
@@ -133,6 +133,7 @@ add_tests(recipe_tests
 
 add_tests(output_tests
   SOURCES cli/full_disk_test.cpp cli/mistakes_test.cpp cli/names_test.cpp cli/tasks_test.cpp plugins/charts_test.cpp
+          plugins/overlays_test.cpp plugins/segmentation_test.cpp
   LIBRARIES flowrun::harness opencv_imgcodecs opencv_imgproc ZLIB::ZLIB)
 
 add_tests(contract_tests SOURCES runtime/progress_test.cpp sdk/contract_test.cpp LIBRARIES flowrun_runtime)

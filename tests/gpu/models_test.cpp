@@ -64,6 +64,9 @@ class OnTheTestDevice : public GpuTest {
     if (name.starts_with("ssd_")) {
       return Arguments{"builtin:ssd300_voc"} + sets({"backbone=" + name.substr(4), "size=64", "train.batcher.size=2"});
     }
+    if (name == "unet") {
+      return Arguments{"builtin:segment"} + sets({"weights=", "size=32", "train.trainer.model.dice=1"});
+    }
     if (name == "regressor") return {"builtin:mat_regression"};
     if (name == "lstm_sampled") {
       return translator("lstm", 3) +
@@ -109,7 +112,7 @@ INSTANTIATE_TEST_SUITE_P(
     , EveryModel,
     ::testing::Combine(::testing::Values("resnet18", "resnet50", "ssd_small", "ssd_vgg16", "ssd_resnet18",
                                          "ssd_resnet50", "ssd_squeezenet", "regressor", "lstm", "lstm_sampled",
-                                         "transformer", "torchscript"),
+                                         "transformer", "torchscript", "unet"),
                        ::testing::Values("float32", "bf16", "fp16")),
     [](const auto& named) { return formatted("{}_{}", std::get<0>(named.param), std::get<1>(named.param)); });
 

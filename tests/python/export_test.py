@@ -68,6 +68,20 @@ class BuiltInModels(ExportCase):
         np.testing.assert_allclose(values, expected, rtol=0, atol=1e-3)
 
     @unittest.skipUnless(LONG, "slow; set FLOWRUN_LONG=1")
+    def test_a_segmenter_gives_the_logits_of_predict_at_odd_sizes(self):
+        sets = ["size=32", "weights=", "train.trainer.freeze=[]", "val.resize={stage='resize', width=50, height=37}"]
+        self.flowrun("builtin:segment", "--out", "r", "--stop-after", "2", sets=sets)
+        session = self.export("r")
+        onnx.checker.check_model(self.folder / "r.onnx", full_check=True)
+        files = self.photos((50, 37), (50, 37))
+        levels = np.stack([np.asarray(Image.open(file), np.float32).transpose(2, 0, 1) for file in files])
+        expected = np.array([line["outputs"]["logits"] for line in self.predict("r", files, "--raw")])
+        scores, logits = session.run(["scores", "logits"], {"image": levels})
+        self.assertEqual(logits.shape, (2, len(metadata_of(session)["classes"]), 37, 50))
+        np.testing.assert_allclose(logits, expected, rtol=0, atol=1e-3 * expected.std())
+        np.testing.assert_allclose(scores.sum(axis=1), 1, atol=1e-5)
+
+    @unittest.skipUnless(LONG, "slow; set FLOWRUN_LONG=1")
     def test_the_check_fails_or_says_that_it_was_not_made(self):
         self.train_detector(NO_VALIDATION)
         self.assert_fails_when_spoiled("outputs[1] += 0.002", "have no counterpart")

@@ -21,6 +21,7 @@ import drop_in
 import languages
 import learning
 import pytorch_models
+import segmenters
 import translated_transforms
 from workshop import ROOT, Workshop
 
@@ -50,6 +51,7 @@ SLOW: dict[str, Callable[[Workshop], None]] = {
     **{f"overfit_{name}": partial(pytorch_models.overfit, name=name) for name in pytorch_models.MODELS},
     "bccd": learning.bccd,
     "raccoon": learning.raccoon,
+    "cells": segmenters.cells,
     "overfit": learning.overfit,
     "overfit_vgg": learning.overfit_vgg,
     "overfit_512": learning.overfit_512,

@@ -10,7 +10,12 @@ class Confusion {
  public:
   static constexpr std::int64_t background = -1;
 
-  void add(std::int64_t truth, std::int64_t prediction) { ++counts_[{truth, prediction}]; }
+  void add(std::int64_t truth, std::int64_t prediction, std::int64_t count = 1) {
+    counts_[{truth, prediction}] += count;
+  }
+
+  // By truth and prediction.
+  const std::map<std::pair<std::int64_t, std::int64_t>, std::int64_t>& counts() const { return counts_; }
 
   // The classes of the commonest mistakes, and then the commonest of the rest; as many as a matrix has room for.
   std::vector<std::int64_t> most_confused() const;

@@ -40,6 +40,7 @@ class OperationWriter {
     if (name == "aten::linear") return linear();
     if (name == "aten::max_pool2d") return max_pooling();
     if (name == "aten::adaptive_avg_pool2d") return global_pooling();
+    if (name == "aten::upsample_nearest2d") return doubling();
     if (name == "aten::linalg_vector_norm") return length();
     if (name == "aten::batch_norm" && !argument(5).toBool()) return batch_norm(7);
     if (name == "flowrun::batch_norm") {
@@ -150,6 +151,18 @@ class OperationWriter {
   std::string global_pooling() {
     require(output().dim() == 4 && pair(1) == Integers{1, 1});
     return graph_.add("GlobalAveragePool", {value(0)});
+  }
+
+  // To twice a side, or to one less, LibTorch takes each pixel twice. So does ONNX by default, with a scale of 2.
+  std::string doubling() {
+    require(output().dim() == 4);
+    std::string result = graph_.add("Resize", {value(0), "", graph_.floats({1, 1, 2, 2}, {4})});
+    for (const std::int64_t along : {2, 3}) {
+      const std::int64_t side = output().size(along);
+      require((side + 1) / 2 == tensor(0).size(along));
+      if (side % 2 == 1) result = graph_.slice(result, along, 0, side);
+    }
+    return result;
   }
 
   std::string length() {
