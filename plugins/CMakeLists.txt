@@ -60,12 +60,15 @@ endfunction()
 
 stage_library(flowrun_image_headers
               SOURCES decode/avif_header.cpp decode/box_frame.cpp decode/image_header.cpp decode/jpeg_header.cpp
-                      decode/sample_format.cpp)
+                      decode/raster_kind.cpp decode/sample_format.cpp)
 stage_library(flowrun_read
               SOURCES read/box_collector.cpp read/box_reader.cpp read/class_table.cpp read/folder.cpp
                       read/frame_choice.cpp read/frame_evidence.cpp read/membership.cpp read/objects.cpp
                       read/split.cpp read/split_names.cpp read/survey.cpp
               LIBRARIES flowrun_image_headers)
+stage_library(flowrun_raster_proposal SOURCES read/raster_proposal.cpp
+              LIBRARIES flowrun_image_headers flowrun_pack_formats)
+target_link_libraries(flowrun_read PUBLIC flowrun_raster_proposal)
 stage_library(flowrun_coco SOURCES read/coco/annotations.cpp LIBRARIES flowrun_read)
 stage_library(flowrun_yolo SOURCES read/yolo/description.cpp read/yolo/labels.cpp
               LIBRARIES flowrun_read yaml-cpp::yaml-cpp)

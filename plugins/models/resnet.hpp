@@ -2,18 +2,21 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "formats/formatted.hpp"
-#include "plugins/models/layers.hpp"
+#include "plugins/models/pixel_input.hpp"
 
 namespace flowrun::models {
 
 class ResNet {
  public:
   // Its layers become `owner`'s. `name` is "resnet18" or "resnet50".
-  ResNet(torch::nn::Module& owner, TrainerServices& services, const std::string& name)
-      : bottleneck_(name == "resnet50"), stem_(add_normed(owner, services, "conv1", "bn1", {3, 64, 7, 2})) {
+  ResNet(torch::nn::Module& owner, TrainerServices& services, const std::string& name, const PixelInput& input = {})
+      : bottleneck_(name == "resnet50"),
+        stem_(add_normed(owner, services, "conv1", "bn1", {input.channels, 64, 7, 2})) {
+    if (input.is_raw) standardize_.emplace(owner, services, input.channels);
     const std::array depths = bottleneck_ ? std::array{3, 4, 6, 3} : std::array{2, 2, 2, 2};
     std::int64_t inputs = 64;
     for (std::size_t stage = 0; stage < stages_.size(); ++stage) {
@@ -41,10 +44,17 @@ class ResNet {
 
   std::int64_t channels(std::size_t stage) const { return std::int64_t{bottleneck_ ? 256 : 64} << stage; }
 
+  // For Network::adopt: a pretrained tensor, with a first convolution for RGB adapted to the input's channels.
+  std::pair<std::string, at::Tensor> adopt(const std::string& name, const at::Tensor& tensor) const {
+    const std::int64_t inputs = stem_.conv->weight.size(1);
+    const bool is_for_rgb = name.ends_with("conv1.weight") && tensor.defined() && tensor.sizes().equals({64, 3, 7, 7});
+    return {name, is_for_rgb && inputs != 3 ? spread_over_channels(tensor, inputs) : tensor};
+  }
+
   // The four stages' maps, at strides 4 to 32.
   std::vector<at::Tensor> operator()(const at::Tensor& images) const {
     std::vector<at::Tensor> maps;
-    at::Tensor features = at::max_pool2d(stem_(images), 3, 2, 1);
+    at::Tensor features = at::max_pool2d(stem_(standardize_ ? (*standardize_)(images) : images), 3, 2, 1);
     for (const std::vector<Block>& stage : stages_) {
       for (const Block& block : stage) {
         at::Tensor residual = features;
@@ -64,6 +74,7 @@ class ResNet {
 
   bool bottleneck_;
   Layer stem_;
+  std::optional<InputNorm> standardize_;
   std::array<std::vector<Block>, 4> stages_;
 };
 

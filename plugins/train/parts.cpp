@@ -30,6 +30,7 @@ Tensors tensors_of(const Sample& batch, at::Device device, const Settings& setti
     const bool stays = std::ranges::count(settings.host_fields, field.name) > 0;
     const at::Tensor tensor = stays ? borrow(batch.read(field.name)) : borrow(batch.on_device(field.name), device);
     tensors[field.name] = field.meaning == Meaning::image ? as_model_images(tensor, field, settings) : tensor;
+    if (field.meaning == Meaning::raster) tensors[field.name] = tensor.to(at::kFloat);
   }
   return tensors;
 }

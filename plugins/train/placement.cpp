@@ -53,10 +53,11 @@ std::pair<std::string, at::Tensor> Placement::place(const std::string& name, con
 Placement::Named Placement::place_within(const std::string& own_wrapper, const Named& bare,
                                          const Named& adopted) const {
   if (adopted.first.empty()) return {};
-  if (own_.contains(bare.first)) return bare;
+  const at::Tensor& under_own_name = adopted.first == bare.first ? adopted.second : bare.second;
+  if (own_.contains(bare.first)) return {bare.first, under_own_name};
   if (own_.contains(adopted.first)) return adopted;
   for (const std::string& name : {own_wrapper + bare.first, "backbone." + bare.first}) {
-    if (own_.contains(name)) return {name, bare.second};
+    if (own_.contains(name)) return {name, under_own_name};
   }
   return {};
 }

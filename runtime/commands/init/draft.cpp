@@ -68,6 +68,26 @@ std::string flaw_in(const Findings& findings, std::int64_t samples) {
   return formatted("{} of its images and labels have no partner", with_commas(unpaired));
 }
 
+// A proposal's `variant` has further `changes`, stages to do `without`, and a `note`. Its `unless` names keys of --set
+// that decline it, each with the paths that get that key's value in place of the readers.
+Value settle_variant(Value proposal, std::vector<std::string>& keys, std::vector<std::string>& assignments) {
+  const Value variant = proposal["variant"];
+  if (variant.is_null()) return proposal;
+  std::erase_if(keys, [&](const std::string& assignment) {
+    const std::size_t equals = assignment.find('=');
+    if (equals == std::string::npos) return false;
+    const Value& paths = variant["unless"][std::string(trim(assignment.substr(0, equals)))];
+    for (const std::string& path : paths.texts()) assignments.push_back(path + assignment.substr(equals));
+    return !paths.is_null();
+  });
+  if (assignments.empty()) {
+    proposal.entry("notes").append(variant["note"]);
+  } else {
+    proposal.erase("variant");
+  }
+  return proposal;
+}
+
 std::string comment(std::string text) {
   std::ranges::replace(text, '\n', ' ');
   return "# " + printable(text) + "\n";
@@ -99,16 +119,17 @@ std::string chain_text(const Setting& chain, Catalog& catalog, std::string& sets
 
 }  // namespace
 
-Draft::Draft(const Value& proposal, const std::vector<std::string>& keys) : proposal_(proposal), keys_(keys) {
+Draft::Draft(const Value& proposal, const std::vector<std::string>& keys) : keys_(keys) {
+  proposal_ = settle_variant(proposal, keys_, assignments_);
   document_.origin = init_origin();
   document_.vars.put(Setting::of(Variables::escaped(proposal["folder"].text()), document_.origin, "data"));
   for (const char* chain : {"train", "val"}) readers_.put(reader_of(chain));
-  circumstances_.proposal = proposal;
+  circumstances_.proposal = proposal_;
   circumstances_.stream = stream_of_reader(document_, *readers_.find("train"));
   if (!proposal.contains("task")) circumstances_.task = task_for(circumstances_.stream["fields"]).name;
   const Recipe recipe = recipe_from_scratch(circumstances_);
   if (proposal.contains("task")) circumstances_.task = recipe.learner;
-  summary_ = Value::table({{"task", circumstances_.task}, {"notes", Value::list(proposal["notes"].items())}});
+  summary_ = Value::table({{"task", circumstances_.task}, {"notes", Value::list(proposal_["notes"].items())}});
   follow(recipe);
 }
 
@@ -123,10 +144,17 @@ void Draft::follow(const Recipe& recipe) {
   }
   const Origin origin{init_origin().source, 0, circumstances_.home};
   for (const std::string& name : recipe.vars.keys()) document_.vars.put(Setting::of(recipe.vars[name], origin, name));
-  for (const Value* changes : {&recipe.changes, &std::as_const(proposal_)["changes"]}) {
+  const Value& variant = proposal_["variant"];
+  for (const Value* changes : {&recipe.changes, &std::as_const(proposal_)["changes"], &variant["changes"]}) {
     for (const std::string& path : changes->keys()) {
       apply_override(document_, split(path, '.'), Setting::of((*changes)[path], origin));
     }
+  }
+  for (const std::string& assignment : assignments_) apply_assignment(document_, assignment, "flowrun init");
+  for (Setting& chain : document_.chains.items) {
+    std::erase_if(chain.items, [&](const Setting& node) {
+      return std::ranges::count(variant["without"].items(), node.find("stage")->scalar) > 0;
+    });
   }
   document_.drop_unused_variables();
 }

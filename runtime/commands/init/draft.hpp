@@ -40,7 +40,8 @@ class Draft {
 
   Value proposal_;
   std::vector<std::string> keys_;
-  Setting readers_;  // by chain
+  std::vector<std::string> assignments_;  // of the keys that are not for the readers
+  Setting readers_;                       // by chain
   Circumstances circumstances_;
   Document document_;
   Value summary_;
