@@ -101,7 +101,7 @@ inline void paint_keypoints(cv::Mat& picture, std::span<const Keypoint> keypoint
   for (std::size_t number = 0; number < keypoints.size(); ++number) {
     const auto [x, y, visibility] = keypoints[number];
     const cv::Rect2f frame(-1, -1, float(picture.cols + 2), float(picture.rows + 2));
-    if (visibility <= 0 || !frame.contains({x, y})) continue;
+    if (visibility <= 0 || !frame.contains(cv::Point2f(x, y))) continue;
     // OpenCV's whole coordinates are the pixels' centres.
     const cv::Point center(cvRound((x - 0.5F) * unit), cvRound((y - 0.5F) * unit));
     const auto disc = [&](float radius, const cv::Scalar& color) {
