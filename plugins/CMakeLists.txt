@@ -83,7 +83,15 @@ builtin_stage(pack_reader
   LIBRARIES flowrun_read flowrun_pack_formats)
 # With AddressSanitizer, GCC sees such uses in <regex>.
 target_compile_options(pack_reader_stage PRIVATE $<$<CONFIG:Sanitize>:-Wno-maybe-uninitialized>)
-builtin_stage(folder_reader SOURCES read/folder_reader.cpp read/unread_layouts.cpp LIBRARIES flowrun_read)
+builtin_stage(folder_reader SOURCES read/folder_reader.cpp read/mask/folder_names.cpp LIBRARIES flowrun_read)
+kernel_library(flowrun_mask_pixels SOURCES read/mask/mask_image.cpp read/mask/plain_png.cpp read/mask/runs.cpp
+               LIBRARIES flowrun_image_headers opencv_imgcodecs plain::deflate)
+stage_library(flowrun_mask_classes SOURCES read/mask/class_file.cpp LIBRARIES flowrun_read)
+builtin_stage(mask_reader
+  SOURCES read/mask/conventions.cpp read/mask/folder_names.cpp read/mask/inventory.cpp read/mask/layout.cpp
+          read/mask/legend.cpp read/mask/pairing.cpp read/mask/proposal.cpp read/mask/selection.cpp
+          read/mask_reader.cpp
+  LIBRARIES flowrun_mask_classes flowrun_mask_pixels)
 builtin_stage(image_files SOURCES read/image_files.cpp LIBRARIES flowrun_read)
 
 stage_library(flowrun_arrays
@@ -108,6 +116,7 @@ stage_library(flowrun_zipf SOURCES demo/zipf.cpp)
 builtin_stages(flowrun_demos
   STAGES demo/demo_circles.cpp demo/demo_devkit.cpp demo/demo_exports.cpp demo/demo_figures.cpp demo/demo_phrases.cpp
          demo/demo_shapes.cpp demo/demo_spots.cpp demo/demo_zipf.cpp
+         demo/demo_cells.cpp
   SOURCES demo/scenes.cpp
   LIBRARIES flowrun_pack_formats flowrun_zipf opencv_imgcodecs opencv_imgproc plain::matio)
 

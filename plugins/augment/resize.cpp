@@ -10,6 +10,7 @@ struct Resize {
   std::optional<int> shorter_side;
   std::optional<int> longer_side;
   std::optional<int> max_side;
+  std::optional<flowrun::Range> scale;
   bool like_torchvision = false;
   flowrun::augment::FilterChoice filter;
 
@@ -25,6 +26,8 @@ struct Resize {
         .between(1, flowrun::augment::TargetSize::longest);
     schema.param("max_side", max_side, "With `shorter_side`: shrink the image further if its longer side exceeds this.")
         .between(1, flowrun::augment::TargetSize::longest);
+    schema.param("scale", scale, "A random factor for both sides: alone, or after `shorter_side` or `longer_side`.")
+        .between(0.01, 100);
     schema.param("like_torchvision", like_torchvision, "Round the side that follows from the aspect down.");
     sizes.add_to(schema);
     filter.add_to(schema);
@@ -33,9 +36,12 @@ struct Resize {
   void setup(flowrun::Setup& setup) const {
     const std::array ways{target.get().has_value(), shorter_side.has_value(), longer_side.has_value(),
                           !sizes.sides.empty()};
-    if (std::ranges::count(ways, true) != 1) {
+    if (const auto given = std::ranges::count(ways, true); given > 1 || (given == 0 && !scale)) {
       throw flowrun::Refusal(
-          "resize needs one size\n  set `size`, or `width` and `height`, or `shorter_side`, `longer_side` or `sizes`");
+          "resize needs one size\n  set `size`, or `width` and `height`, or `shorter_side`, `longer_side`, `sizes` or `scale`");
+    }
+    if (scale && (target.get() || !sizes.sides.empty())) {
+      throw flowrun::Refusal("with `scale`, the result has no fixed size\n  set `shorter_side` instead, and give the size to a `random_crop` after it");
     }
     if (max_side && !shorter_side) throw flowrun::Refusal("`max_side` needs `shorter_side`\n  set that, or remove it");
     target.announce(setup);
@@ -48,11 +54,12 @@ struct Resize {
     return {side(size.width), side(size.height)};
   }
 
-  void apply(flowrun::Sample& sample, flowrun::Random& /*random*/) const {
+  void apply(flowrun::Sample& sample, flowrun::Random& random) const {
     const flowrun::Size old = sample.size();
     flowrun::Size size = target.get().value_or(old);
     if (shorter_side) size = scaled(old, std::min(old.width, old.height), *shorter_side);
     if (longer_side) size = scaled(old, std::max(old.width, old.height), *longer_side);
+    if (scale) size = flowrun::augment::scaled(size, random.uniform(*scale));
     if (const int longer = std::max(size.width, size.height); max_side && longer > *max_side) {
       size = scaled(size, longer, *max_side);
     }

@@ -5,10 +5,10 @@
 #include "formats/text.hpp"
 #include "plugins/read/class_table.hpp"
 #include "plugins/read/folder.hpp"
+#include "plugins/read/mask/folder_names.hpp"
 #include "plugins/read/membership.hpp"
 #include "plugins/read/split.hpp"
 #include "plugins/read/survey.hpp"
-#include "plugins/read/unread_layouts.hpp"
 
 namespace flowrun::read {
 namespace {
@@ -30,14 +30,6 @@ bool holds_classes(const fs::path& parent) {
     if (++classes >= 2 && has_plain_name) return true;
   }
   return false;
-}
-
-std::optional<UnreadLayout> find_masks_in_splits(const Split& all) {
-  std::optional<UnreadLayout> found = find_masks(all.root);
-  for (const std::string& name : all.folders(holds_folders)) {
-    if (!found) found = find_masks(undoubled(all.root / name));
-  }
-  return found;
 }
 
 class FolderReader {
@@ -62,19 +54,14 @@ class FolderReader {
     const std::vector<std::string> splits = all.folders(holds_classes);
     const bool is_named = request.contains("train") && holds_classes(all.root / request["train"].text());
     const bool fits = !splits.empty() || is_named || holds_classes(all.root);
-    std::optional<UnreadLayout> other =
-        request["with"].contains("allow_masks") ? std::nullopt : find_masks_in_splits(all);
-    if (!other && request["format"] != Value("folder")) other = find_labelme(all.root);
-    if (!other && !fits) other = find_table_of_images(all.root);
-    if (other) return Value::table({{"title", other->title}, {"priority", -1}, {"doubt", other->problem}});
     return fits ? Proposal(request, "a folder for each class", -1, splits).table : Value();
   }
 
   void setup(Setup& setup) {
     const fs::path folder = split_.locate(holds_folders, setup);
     prefix_ = (folder / "").string();
-    if (const std::optional<UnreadLayout> masks = allows_masks_ ? std::nullopt : find_masks(folder)) {
-      throw Refusal(masks->problem);
+    if (const std::optional<MaskFolders> found = allows_masks_ ? std::nullopt : find_masks(folder)) {
+      throw Refusal(formatted("{} holds the masks of {}\n  mask_reader reads those; if the folders are classes after all, set allow_masks = true", found->masks.string(), found->images.string()));
     }
     if (const std::vector<fs::path> only = list_folders(folder); classes_.empty() && only.size() == 1 &&
                                                                  lower(only[0].filename().string()) == "images" &&
@@ -88,7 +75,7 @@ class FolderReader {
     add_classes(folder, table, setup.node);
     if (entries_.empty() && passed_over_) split_.refuse_empty_share();
     if (entries_.empty()) {
-      throw Refusal(formatted("{} has no images in folders\n  put each class's into a folder of its name, as in {}",
+      throw Refusal(formatted("{} has no images in folders\n  put each class's into a folder of its name, as in {}; or take csv_reader, labelme_reader or mask_reader for labels in files",
                               folder.string(), (folder / "cat/1.jpg").string()));
     }
     for (const auto& [stem, files] : list_images(folder)) {
