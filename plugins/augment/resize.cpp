@@ -38,10 +38,13 @@ struct Resize {
                           !sizes.sides.empty()};
     if (const auto given = std::ranges::count(ways, true); given > 1 || (given == 0 && !scale)) {
       throw flowrun::Refusal(
-          "resize needs one size\n  set `size`, or `width` and `height`, or `shorter_side`, `longer_side`, `sizes` or `scale`");
+          "resize needs one size\n  set `size`, or `width` and `height`, or `shorter_side`, `longer_side`, `sizes` or "
+          "`scale`");
     }
     if (scale && (target.get() || !sizes.sides.empty())) {
-      throw flowrun::Refusal("with `scale`, the result has no fixed size\n  set `shorter_side` instead, and give the size to a `random_crop` after it");
+      throw flowrun::Refusal(
+          "with `scale`, the result has no fixed size\n  set `shorter_side` instead, and give the size to a "
+          "`random_crop` after it");
     }
     if (max_side && !shorter_side) throw flowrun::Refusal("`max_side` needs `shorter_side`\n  set that, or remove it");
     target.announce(setup);

@@ -43,7 +43,8 @@ struct DemoCells {
 
   void describe(Schema& schema) {
     schema.summary(
-        "Write `demo:cells`, 200 generated pictures of stained cells in images/, with their masks in masks/. The classes "
+        "Write `demo:cells`, 200 generated pictures of stained cells in images/, with their masks in masks/. The "
+        "classes "
         "are background, cytoplasm and nucleus. It has no splits.");
     schema.param("revision", revision, "Goes up when the data changes.");
   }

@@ -61,7 +61,10 @@ class FolderReader {
     const fs::path folder = split_.locate(holds_folders, setup);
     prefix_ = (folder / "").string();
     if (const std::optional<MaskFolders> found = allows_masks_ ? std::nullopt : find_masks(folder)) {
-      throw Refusal(formatted("{} holds the masks of {}\n  mask_reader reads those; if the folders are classes after all, set allow_masks = true", found->masks.string(), found->images.string()));
+      throw Refusal(
+          formatted("{} holds the masks of {}\n  mask_reader reads those; if the folders are classes after all, set "
+                    "allow_masks = true",
+                    found->masks.string(), found->images.string()));
     }
     if (const std::vector<fs::path> only = list_folders(folder); classes_.empty() && only.size() == 1 &&
                                                                  lower(only[0].filename().string()) == "images" &&
@@ -75,8 +78,10 @@ class FolderReader {
     add_classes(folder, table, setup.node);
     if (entries_.empty() && passed_over_) split_.refuse_empty_share();
     if (entries_.empty()) {
-      throw Refusal(formatted("{} has no images in folders\n  put each class's into a folder of its name, as in {}; or take csv_reader, labelme_reader or mask_reader for labels in files",
-                              folder.string(), (folder / "cat/1.jpg").string()));
+      throw Refusal(
+          formatted("{} has no images in folders\n  put each class's into a folder of its name, as in {}; or take "
+                    "csv_reader, labelme_reader or mask_reader for labels in files",
+                    folder.string(), (folder / "cat/1.jpg").string()));
     }
     for (const auto& [stem, files] : list_images(folder)) {
       for (const std::string& file : files) {

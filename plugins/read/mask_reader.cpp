@@ -32,7 +32,9 @@ class MaskReader {
                  "The end of each image's name that its mask's lacks, as in `_sat`. If not set, it is found.");
     schema.param("mask_suffix", places_.suffixes.mask, "The same for each mask's name, as in `_mask`.");
     legend_keys_.add_to(schema);
-    schema.param("other_levels", other_levels_, "What to do with pixels whose level is neither a class's nor in `ignore`.")
+    schema
+        .param("other_levels", other_levels_,
+               "What to do with pixels whose level is neither a class's nor in `ignore`.")
         .one_of({"refuse", "ignore"});
     schema
         .param("threshold", decoding_.threshold,
@@ -62,9 +64,12 @@ class MaskReader {
     samples_ = select_samples(all, files, chosen.list, split_, setup);
 
     // Training and validation must come to the same conclusions, whatever each of them lacks.
-    const bool has_doubt = masks_on_ == "auto" && std::ranges::count(samples_, decode::BoxFrame::unknown, frame_shown) > 0;
+    const bool has_doubt =
+        masks_on_ == "auto" && std::ranges::count(samples_, decode::BoxFrame::unknown, frame_shown) > 0;
     for (const MaskFolders& other : layout.folders()) {
-      if (chosen.folders == other || chosen.folders == layout.whole || (legend_keys_.lists_levels() && !has_doubt)) continue;
+      if (chosen.folders == other || chosen.folders == layout.whole || (legend_keys_.lists_levels() && !has_doubt)) {
+        continue;
+      }
       std::ranges::move(survey(list_pairs(other, places_.suffixes), other, setup.run), std::back_inserter(all));
     }
     if (has_doubt) settle_frame(all, setup);
@@ -104,7 +109,8 @@ class MaskReader {
     add_encoded(sample, own.image);
     if (own.header.orientation == 1) return;
     const decode::BoxFrame shown = frame_shown(own);
-    const bool on_stored = shown == decode::BoxFrame::unknown ? masks_on_ == "stored" : shown == decode::BoxFrame::stored;
+    const bool on_stored =
+        shown == decode::BoxFrame::unknown ? masks_on_ == "stored" : shown == decode::BoxFrame::stored;
     sample.set_attribute("boxes_on", on_stored ? "stored" : "upright");
   }
 
@@ -118,10 +124,11 @@ class MaskReader {
   void settle_frame(std::span<const MaskSample> all, Setup& setup) {
     const decode::BoxFrame usual = usual_frame(all);
     if (usual == decode::BoxFrame::unknown) {
-      setup.node.report({"masks_on_unknown", Action::refused, std::ranges::find(samples_, usual, frame_shown)->image, 0,
-                         "it has an EXIF orientation, and the other photos do not show whether masks were drawn on the "
-                         "image as it is stored, or upright\n  set masks_on = \"stored\" or \"upright\" in each reader; "
-                         "`flowrun preview` shows whether the masks then fit"});
+      setup.node.report(
+          {"masks_on_unknown", Action::refused, std::ranges::find(samples_, usual, frame_shown)->image, 0,
+           "it has an EXIF orientation, and the other photos do not show whether masks were drawn on the "
+           "image as it is stored, or upright\n  set masks_on = \"stored\" or \"upright\" in each reader; "
+           "`flowrun preview` shows whether the masks then fit"});
       return;
     }
     masks_on_ = usual == decode::BoxFrame::stored ? "stored" : "upright";

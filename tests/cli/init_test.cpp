@@ -316,16 +316,23 @@ TEST_F(Init, ItTakesACompleteFormatBeforeABrokenOneAndSaysWhyItHoldsOut) {
   EXPECT_THAT(to_json(result["notes"]), mentions("`val` names the training images", "passes over the Pascal VOC"));
 }
 
-TEST_F(Init, FormatsWithoutAReaderAreRefusedByTheirNames) {
-  for (const char* name : {"masks/train/image/1.png", "masks/train/label/1.png", "table/train_images/t0.jpg",
-                           "shapes/cats/1.jpg", "shapes/dogs/1.jpg"}) {
-    folder.write(name, jpeg_of(16, 16));
-  }
-  folder.write("table/train.csv", "image_id;label\r\nt0;1\r\n");
-  folder.write("shapes/cats/1.json", R"({"version": "5.4.1", "shapes": [], "imagePath": "1.jpg"})");
-  EXPECT_THAT(refusal({"masks"}), mentions("segmentation", "train/label"));
-  EXPECT_THAT(refusal({"table"}), mentions("CSV", "train.csv"));
-  EXPECT_THAT(refusal({"shapes"}), mentions("labelme", "1.json"));
+TEST_F(Init, ImagesWithMasksAreNeverAClassifierAndTheGraphSaysWhatTheLevelsAre) {
+  const auto add = [&](const std::string& split, int level) {
+    cv::Mat1b mask(16, 16, std::uint8_t{0});
+    mask.row(0) = 255;
+    mask.row(1) = std::uint8_t(level);
+    folder.write("d/" + split + "/image/" + split + ".jpg", jpeg_of(16, 16, split.size()));
+    fs::create_directories(folder / "d" / split / "label");
+    cv::imwrite((folder / "d" / split / "label" / (split + ".png")).string(), mask);
+  };
+  add("train", 128);
+  add("val", 0);
+  EXPECT_EQ(outline(init("d")), "mask segmenter 1 1");
+  EXPECT_THAT(read_file(folder / "g.toml"), mentions("levels = [0, 128, 255]", "ignore = []"));
+  EXPECT_THAT(refusal({"d", "--format", "folder"}), mentions("train/label", "allow_masks"));
+  add("train", 1);
+  EXPECT_THAT(refusal({"d"}), mentions("ignore = [255]"));
+  EXPECT_THAT(init("d", {"--set", "ignore=[255]"})["classes"].texts(), ::testing::ElementsAre("0", "1"));
 }
 
 TEST_F(Init, ItDoesNotGuessWhatYoloNumbersInPixelsMean) {

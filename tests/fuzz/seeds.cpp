@@ -59,6 +59,16 @@ Inputs images() {
   return inputs;
 }
 
+Inputs masks() {
+  Inputs inputs{"# a\nsky:0,0,0::\n", "name,level\n\"a, b\",1\n", "1 2 3\ta b\n", "a\nb\n"};
+  for (const int type : {CV_8UC1, CV_16UC1, CV_8UC3}) {
+    std::vector<std::uint8_t> bytes;
+    cv::imencode(".png", cv::Mat(cv::Mat::eye(5, 40, type)), bytes, {cv::IMWRITE_PNG_COMPRESSION, 0});
+    inputs.emplace_back(bytes.begin(), bytes.end());
+  }
+  return inputs;
+}
+
 Inputs matlab() {
   const TemporaryFolder folder;
   Inputs inputs;

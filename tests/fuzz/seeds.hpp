@@ -10,6 +10,7 @@ using Inputs = std::vector<std::string>;
 
 Inputs annotations();
 Inputs images();
+Inputs masks();
 Inputs matlab();
 Inputs npy();
 Inputs pack_index();

@@ -21,6 +21,9 @@
 #include "plugins/read/array/matlab.hpp"
 #include "plugins/read/array/table.hpp"
 #include "plugins/read/coco/annotations.hpp"
+#include "plugins/read/mask/class_file.hpp"
+#include "plugins/read/mask/plain_png.hpp"
+#include "plugins/read/mask/runs.hpp"
 #include "plugins/read/yolo/description.hpp"
 #include "plugins/read/yolo/labels.hpp"
 #include "runtime/base/console.hpp"
@@ -169,6 +172,21 @@ void parse_image(std::string_view input) {
   require(decode_window(&entries) == plain);
 }
 
+// A PNG, or else a file of class names.
+void parse_mask(std::string_view input) {
+  if (!input.starts_with("\x89PNG")) {
+    const read::ClassFile names = read::ClassFile::parse(input, "labels.txt");
+    return require(names.levels.empty() || names.levels.size() == names.names.size());
+  }
+  const decode::Bytes file(reinterpret_cast<const std::uint8_t*>(input.data()), input.size());
+  const Size size = decode::read_image_header(file).size;
+  const std::optional<read::MaskImage> mask = read::decode_plain_png(file, size);
+  if (!mask) return;
+  std::uint64_t pixels = 0;
+  for (const read::LevelCount& count : read::count_levels(*mask, SIZE_MAX)) pixels += count.pixels;
+  require(pixels == std::uint64_t(size.width) * std::uint64_t(size.height));
+}
+
 void parse_matlab(std::string_view input) {
   const std::unique_ptr<read::ArrayFile> file = read::open_plain_matlab(std::string(input));
   if (!file) return;
@@ -181,6 +199,7 @@ void parse_matlab(std::string_view input) {
 const std::map<std::string, FuzzTarget>& fuzz_targets() {
   static const std::map<std::string, FuzzTarget> targets{{"annotations", {parse_annotations, seeds::annotations}},
                                                          {"image", {parse_image, seeds::images}},
+                                                         {"mask", {parse_mask, seeds::masks}},
                                                          {"matlab", {parse_matlab, seeds::matlab}},
                                                          {"npy", {parse_npy, seeds::npy}},
                                                          {"pack_index", {parse_pack_index, seeds::pack_index}},

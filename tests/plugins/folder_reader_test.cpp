@@ -92,7 +92,7 @@ TEST_F(FolderReader, ImagesAndTheirMasksAreNoClassesButFacesWithMasksAre) {
     folder.write(name, "x");
   }
   for (const char* split : {"split = 'train'", "split = 'val'"}) {
-    EXPECT_THAT(message_of([&] { open(split); }), mentions("no reader for masks", "allow_masks"));
+    EXPECT_THAT(message_of([&] { open(split); }), mentions("mask_reader", "allow_masks"));
   }
   EXPECT_EQ(open("split = 'train'\nallow_masks = true").count(), 2);
   EXPECT_EQ(open("split = 'test'").count(), 2);

@@ -1,6 +1,7 @@
-"""Times RandAugment, TrivialAugment and mosaic in flowrun and in other libraries, each in its fastest form."""
+"""Times RandAugment, TrivialAugment, mosaic and segmentation in flowrun and other libraries, each in its fastest form."""
 
 import argparse
+import subprocess
 import sys
 import tempfile
 import textwrap
@@ -12,7 +13,7 @@ from typing import NamedTuple
 
 import residents
 import turns
-from augmentation_peers import LIBRARIES, MOSAIC, OVER_THE_FASTEST, TARGETS, Library, offline_variables
+from augmentation_peers import LIBRARIES, MOSAIC, SEGMENT, TARGETS, Library, offline_variables
 from contenders import HERE, WARM_UP_IMAGES, Track, install_peers, run_flowrun
 from data_path import describe
 from photos import BadFolder, gather
@@ -38,11 +39,13 @@ def parse_arguments() -> argparse.Namespace:
     cores = len(turns.available_cores())
     parser = argparse.ArgumentParser(prog="tools/bench augmentation", description=__doc__)
     add = parser.add_argument
-    add("folder", type=Path, help="JPEGs, at any depth; the mosaic also needs Pascal VOC annotations")
+    add("folder", type=Path, help="JPEGs, at any depth; the mosaic needs Pascal VOC's files too, and segment512 COCO's")
     add("--threads", type=int, nargs="+", default=[1, 2][:cores], metavar="N", help="and as many cores (default: 1 2)")
     add("--rounds", type=int, default=turns.LEAST_ROUNDS, help="at least %(default)s, the default")
     add("--seconds", type=float, default=0.7, help="of each turn, after its warm-up (default: %(default)s)")
-    add("--recipes", nargs="+", choices=TARGETS, default=list(TARGETS), metavar="NAME", help=f"of {', '.join(TARGETS)}")
+    usual = [recipe for recipe in TARGETS if recipe != SEGMENT]
+    recipes = f"of {', '.join(TARGETS)} (default: all but {SEGMENT})"
+    add("--recipes", nargs="+", choices=TARGETS, default=usual, metavar="NAME", help=recipes)
     add("--only", nargs="+", choices=names, default=names, metavar="NAME", help=f"of {', '.join(names)}")
     options = parser.parse_args()
     if options.rounds < turns.LEAST_ROUNDS:
@@ -60,6 +63,17 @@ def fastest_form(forms: dict[Entry, Turn], threads: int, seconds: float) -> dict
     print("trial: " + "; ".join(f"{entry.title} {rate:,.0f}/s" for entry, rate in rates.items()), file=sys.stderr)
     fastest = max(rates, key=lambda entry: rates[entry])
     return {fastest: forms[fastest]}
+
+
+def paint_masks(folder: Path, track: Track) -> None:
+    annotations = sorted(folder.rglob("instances*.json"))
+    if not annotations:
+        raise BadFolder(f"{folder} has no instances*.json of COCO's, from which {SEGMENT} paints its masks")
+    script = HERE / "peers" / "paint_masks.py"
+    command: turns.Command = [track.peers / "bin" / "python", "-Es", script, track.photos.index, annotations[0]]
+    painted = subprocess.run(command, capture_output=True, text=True, check=False)
+    if painted.returncode != 0:
+        raise BadFolder(f"the masks could not be painted:\n{painted.stderr.rstrip()}")
 
 
 def enter_peers(
@@ -93,7 +107,8 @@ def targets(recipe: str, reports: dict[Entry, list[turns.Report]]) -> list[str]:
         return []
     target, lines = TARGETS[recipe], []
     references = [entry for entry in peers if entry.library == target.reference]
-    for kind, entries, least in (("reference", references, target.factor), ("fastest peer", peers, OVER_THE_FASTEST)):
+    goals = (("reference", references, target.factor), ("fastest peer", peers, target.over_the_fastest))
+    for kind, entries, least in goals:
         if entries:
             fastest = max(entries, key=lambda entry: turns.figure(reports[entry]).median)
             times = turns.ratio(reports[FLOWRUN], reports[fastest])
@@ -136,7 +151,10 @@ def main(options: argparse.Namespace) -> None:
             raise BadFolder(
                 f"{options.folder} has no Pascal VOC boxes, which the mosaic needs\n  leave it out with --recipes"
             )
-        track = Track(photos, options.seconds, install_peers("flowrun") if libraries else Path())
+        has_masks = SEGMENT in options.recipes
+        track = Track(photos, options.seconds, install_peers("flowrun") if libraries or has_masks else Path())
+        if has_masks:
+            paint_masks(options.folder, track)
         runs: dict[tuple[str, int, Entry], Callable[[], turns.Report]] = {}
         for recipe, entries in enter_peers(options, track, libraries, stack).items():
             if "flowrun" in options.only:

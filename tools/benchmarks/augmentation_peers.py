@@ -17,15 +17,16 @@ class Target:
     title: str
     reference: str  # the library that people run the recipe with
     factor: float
+    over_the_fastest: float = 2
 
 
-RAND, TRIVIAL, MOSAIC = "randaugment224", "trivialaugment224", "mosaic640"
+RAND, TRIVIAL, MOSAIC, SEGMENT = "randaugment224", "trivialaugment224", "mosaic640", "segment512"
 TARGETS = {
     RAND: Target("RandAugment", "timm", 4),
     TRIVIAL: Target("TrivialAugment", "torchvision", 3.5),
     MOSAIC: Target("Mosaic", "ultralytics", 3),
+    SEGMENT: Target("Segmentation", "albumentations", 2.5, over_the_fastest=2.5),
 }
-OVER_THE_FASTEST = 2
 
 LIBRARIES = (
     Library("timm", "timm", {RAND: "none"}),
@@ -35,6 +36,7 @@ LIBRARIES = (
         {
             RAND: "its own 14 operations, without noise in the magnitude; on tensors, warps are bilinear",
             TRIVIAL: "none",
+            SEGMENT: "crops first, and leaves the padding uncoloured; masks are uint8",
         },
     ),
     Library(
@@ -54,6 +56,7 @@ LIBRARIES = (
             TRIVIAL: "the policy is built from its nearest transforms; no antialiasing",
             MOSAIC: "its own layout, on a canvas of 640 instead of 1,280; partners come from the last 32 decoded "
             "photos; saturation and value are shifted, not scaled; no antialiasing",
+            SEGMENT: "no antialiasing; masks are uint8; where it crops first, it leaves the padding uncoloured",
         },
     ),
     Library(

@@ -63,7 +63,8 @@ Level level_on(const ClassLine& line, bool is_colored, const std::string& path) 
 
 ClassFile ClassFile::parse(std::string_view text, const std::string& path) {
   if (!is_utf8(text)) {
-    throw Refusal(formatted("{} is not in UTF-8\n  convert it, as with `iconv -f GBK -t UTF-8`, or set `classes`", path));
+    throw Refusal(
+        formatted("{} is not in UTF-8\n  convert it, as with `iconv -f GBK -t UTF-8`, or set `classes`", path));
   }
   std::vector<ClassLine> lines;
   for (std::int64_t number = 0; const std::string& written : lines_of(text)) {

@@ -49,7 +49,8 @@ std::optional<Level> voc_outline(std::span<const MaskSample> samples, bool by_co
   if (!colors.contains(voc_color(255))) return std::nullopt;
   if (!by_color) {
     const auto has_outline = [](const MaskSample& sample) {
-      return !sample.levels.empty() && sample.levels.back().stored == 255 && sample.levels.back().color == voc_color(255);
+      return !sample.levels.empty() && sample.levels.back().stored == 255 &&
+             sample.levels.back().color == voc_color(255);
     };
     return std::ranges::any_of(samples, has_outline) ? std::optional<Level>(255) : std::nullopt;
   }

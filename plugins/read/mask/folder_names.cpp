@@ -42,8 +42,9 @@ bool may_be_a_class(const fs::path& folder, const FilesByStem& masks, const File
 }  // namespace
 
 bool has_word_for_masks(std::string_view name) {
-  return has_word(name, {"mask", "masks", "label", "labels", "gt", "groundtruth", "truth", "seg", "segmentation", "segmentations",
-       "segmentationclass", "segmentationobject", "annotation", "annotations", "trimaps", "target", "targets"});
+  return has_word(
+      name, {"mask", "masks", "label", "labels", "gt", "groundtruth", "truth", "seg", "segmentation", "segmentations",
+             "segmentationclass", "segmentationobject", "annotation", "annotations", "trimaps", "target", "targets"});
 }
 
 std::optional<MaskFolders> find_masks(const fs::path& parent) {

@@ -23,7 +23,8 @@ std::string extract_mask(const std::string& file, const MaskDecoding& decoding) 
   const std::string contents = InputFile(file).contents();
   const MaskImage mask = decode_mask(bytes_of(contents), decoding);
   const std::vector<LevelCount> counts = count_levels(mask, most_levels);
-  const auto thin = std::ranges::count_if(counts, [](const LevelCount& count) { return count.pixels < 2 * count.runs; });
+  const auto thin =
+      std::ranges::count_if(counts, [](const LevelCount& count) { return count.pixels < 2 * count.runs; });
   FieldWriter fields;
   fields.number(mask.size.width).number(mask.size.height).number(checksum(contents)).number(mask.palette.size());
   fields.number(decode::read_image_header(bytes_of(contents)).orientation);
@@ -49,7 +50,8 @@ void take_extract(const Extract& extract, MaskSample& sample) {
 
 std::string extract_header(const std::string& file) {
   if (is_array_file(file)) return {};
-  const decode::ImageHeader header = decode::peek_image_header([&](std::size_t count) { return read_start(file, count); });
+  const decode::ImageHeader header =
+      decode::peek_image_header([&](std::size_t count) { return read_start(file, count); });
   return FieldWriter().number(header.size.width).number(header.size.height).number(header.orientation).bytes;
 }
 
@@ -76,8 +78,8 @@ std::vector<MaskSample> survey_masks(const MaskListing& files, const MaskFolders
 void survey_images(std::span<MaskSample> samples, const MaskFolders& folders, const Value& run) {
   std::vector<std::string> paths;
   std::ranges::transform(samples, std::back_inserter(paths), &MaskSample::image);
-  const std::vector<Extract> extracts =
-      extract_by_path(paths, formatted("masked images {} {}", extract_version, folders.images.string()), run, extract_header);
+  const std::vector<Extract> extracts = extract_by_path(
+      paths, formatted("masked images {} {}", extract_version, folders.images.string()), run, extract_header);
   for (std::size_t i = 0; i < samples.size(); ++i) {
     if (FieldReader fields(extracts[i].bytes); !fields.done()) {
       samples[i].header = {{int(fields.number()), int(fields.number())}, int(fields.number())};

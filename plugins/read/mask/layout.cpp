@@ -16,7 +16,8 @@ std::string name_of(const fs::path& folder) { return folder.filename().string();
 SplitRole role_of_folder(const fs::path& folder) { return role_of(name_of(folder)); }
 
 bool says_images(const fs::path& folder) {
-  return has_word(name_of(folder), {"image", "images", "img", "imgs", "input", "inputs", "jpegimages", "frames", "leftimg"});
+  return has_word(name_of(folder),
+                  {"image", "images", "img", "imgs", "input", "inputs", "jpegimages", "frames", "leftimg"});
 }
 
 // "seg_train" is a split of classes, and VOC's SegmentationObject numbers objects.
@@ -43,7 +44,9 @@ std::vector<fs::path> folders_where(const fs::path& parent, Lister list, const T
 }
 
 std::vector<fs::path> mask_folders(const fs::path& parent, SplitRole role) {
-  if (const auto of_voc = find_folder(parent, {"segmentationclass"}); of_voc && role == SplitRole::none) return {*of_voc};
+  if (const auto of_voc = find_folder(parent, {"segmentationclass"}); of_voc && role == SplitRole::none) {
+    return {*of_voc};
+  }
   return folders_where(parent, list_images,
                        [&](const fs::path& folder) { return role_of_folder(folder) == role && says_masks(folder); });
 }
@@ -99,7 +102,9 @@ void add_splits_side_by_side(const fs::path& root, MaskLayout& layout) {
   for (const SplitRole role : {SplitRole::train, SplitRole::val, SplitRole::test}) {
     const std::vector<fs::path> masks = mask_folders(root, role);
     if (masks.empty()) continue;
-    const auto is_wanted = [&](const fs::path& folder) { return role_of_folder(folder) == role && !says_masks(folder); };
+    const auto is_wanted = [&](const fs::path& folder) {
+      return role_of_folder(folder) == role && !says_masks(folder);
+    };
     if (const auto images = the_only(folders_where(root, list_images_and_arrays, is_wanted), "images")) {
       layout.splits[name_of(*images)] = {{undoubled(*images), undoubled(the_only(masks, "masks").value())}, {}};
     }

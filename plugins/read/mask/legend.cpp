@@ -59,11 +59,13 @@ void settle_top_level(const FoundLevels& found, const std::optional<ClassFile>& 
     if (file->levels[i] == top) reason = is_void ? "" : file->path + " names it";
   }
   if (reason.empty()) {
-    throw Refusal(formatted("the masks have the levels {0}, and {1} could be a class or mark pixels to ignore, as in "
-                            "{2}\n  set ignore = [{1}] to ignore them, or ignore = [] to make them a class",
-                            some_of(found, legend), top, found.rbegin()->second));
+    throw Refusal(
+        formatted("the masks have the levels {0}, and {1} could be a class or mark pixels to ignore, as in "
+                  "{2}\n  set ignore = [{1}] to ignore them, or ignore = [] to make them a class",
+                  some_of(found, legend), top, found.rbegin()->second));
   }
-  legend.notes.push_back(formatted("{0} is a class, since {1}; ignore = [{0}] would leave its pixels out", top, reason));
+  legend.notes.push_back(
+      formatted("{0} is a class, since {1}; ignore = [{0}] would leave its pixels out", top, reason));
 }
 
 // Names without levels stand for 0, 1, 2 and so on, or else for as many grey levels as the masks have. Empty if
@@ -80,9 +82,10 @@ void take_found_levels(const FoundLevels& found, Legend& legend) {
   legend.names.clear();
   legend.levels = levels_of(found);
   if (found.size() > most) {
-    throw Refusal(formatted("the masks have {} levels, so they may number objects, or be no masks\n  if those are "
-                            "classes, list them in `levels` or `colors`",
-                            with_commas(std::ssize(found))));
+    throw Refusal(
+        formatted("the masks have {} levels, so they may number objects, or be no masks\n  if those are "
+                  "classes, list them in `levels` or `colors`",
+                  with_commas(std::ssize(found))));
   }
   if (found.size() < 2) {
     throw Refusal(formatted("the masks have {}, so there is nothing to tell apart\n  check `masks` and `ignore`",
@@ -104,9 +107,10 @@ void find_levels(const LegendKeys& keys, std::span<const MaskSample> samples,
     const std::optional<Level> outline = voc_outline(samples, legend.by_color);
     if (outline && !(file && std::ranges::count(file->levels, *outline) > 0)) {
       legend.ignored = {*outline};
-      legend.notes.push_back(formatted("{} is ignored, since the masks have the colours of Pascal VOC, where it marks "
-                                       "outlines; ignore = [] would make it a class",
-                                       legend.spelt(*outline)));
+      legend.notes.push_back(
+          formatted("{} is ignored, since the masks have the colours of Pascal VOC, where it marks "
+                    "outlines; ignore = [] would make it a class",
+                    legend.spelt(*outline)));
     } else {
       settle_top_level(found, file, legend);
     }
@@ -120,9 +124,10 @@ void find_levels(const LegendKeys& keys, std::span<const MaskSample> samples,
     return;
   }
   if (!keys.classes.empty()) {
-    throw Refusal(formatted("`classes` has {}, and the masks have the levels {}\n  give each name its level in "
-                            "`levels`, or its colour in `colors`",
-                            counted(std::ssize(keys.classes), "name"), some_of(found, legend)));
+    throw Refusal(
+        formatted("`classes` has {}, and the masks have the levels {}\n  give each name its level in "
+                  "`levels`, or its colour in `colors`",
+                  counted(std::ssize(keys.classes), "name"), some_of(found, legend)));
   }
   take_found_levels(found, legend);
   legend.notes.push_back(formatted("the classes are called after their levels{}; `classes` gives them names",
@@ -132,16 +137,18 @@ void find_levels(const LegendKeys& keys, std::span<const MaskSample> samples,
 }  // namespace
 
 void LegendKeys::add_to(Schema& schema) {
-  schema.param("classes", classes,
-               "A name for each level; equal names are one class. If empty, they come from a file such as labelmap.txt, "
-               "or are the levels.");
+  schema.param(
+      "classes", classes,
+      "A name for each level; equal names are one class. If empty, they come from a file such as labelmap.txt, "
+      "or are the levels.");
   schema.param("levels", levels, "The grey level or palette index of each class. If empty, those of all splits' masks.")
       .between(0, 65535);
   schema.param("colors", colors, "In place of `levels`: the colour of each class.").between(0, 255);
   schema
-      .param("ignore", ignore,
-             "The levels whose pixels are neither trained on nor scored. If not set, the masks must show whether 255 is "
-             "one.")
+      .param(
+          "ignore", ignore,
+          "The levels whose pixels are neither trained on nor scored. If not set, the masks must show whether 255 is "
+          "one.")
       .between(0, 65535);
   schema.param("ignore_colors", ignore_colors, "The same for colours.").between(0, 255);
   schema
@@ -180,7 +187,8 @@ Legend::Legend(const LegendKeys& keys, std::span<const MaskSample> samples,
   }
   for (std::set<Level> seen; const Level level : levels) {
     if (seen.insert(level).second) continue;
-    throw Refusal(formatted("two classes have the level {}\n  give each its own in `levels` or `colors`", spelt(level)));
+    throw Refusal(
+        formatted("two classes have the level {}\n  give each its own in `levels` or `colors`", spelt(level)));
   }
 }
 

@@ -74,9 +74,10 @@ MaskImage decode_mask(decode::Bytes file, const MaskDecoding& settings) {
   const decode::ImageHeader header = decode::read_image_header(file);
   const decode::ImageFormat format = decode::format_of(file);
   if (double(header.size.width) * header.size.height > settings.max_megapixels * 1e6) {
-    throw Refusal(formatted("it is {} by {} pixels, over the limit of {} megapixels\n  shrink it, or raise "
-                            "max_megapixels",
-                            header.size.width, header.size.height, settings.max_megapixels));
+    throw Refusal(
+        formatted("it is {} by {} pixels, over the limit of {} megapixels\n  shrink it, or raise "
+                  "max_megapixels",
+                  header.size.width, header.size.height, settings.max_megapixels));
   }
   if (format == decode::ImageFormat::jpeg && !settings.threshold) {
     throw Refusal(

@@ -21,8 +21,9 @@ FilesByStem take_masks(FilesByStem& files, const std::optional<std::string>& suf
   FilesByStem masks;
   for (const auto& [stem, paths] : files) {
     const std::size_t cut = stem.find_last_of("_-. /");
-    const bool has_suffix = suffix ? !suffix->empty() && stem.ends_with(*suffix)
-                                   : cut != std::string::npos && stem[cut] != '/' && has_word_for_masks(stem.substr(cut));
+    const bool has_suffix = suffix
+                                ? !suffix->empty() && stem.ends_with(*suffix)
+                                : cut != std::string::npos && stem[cut] != '/' && has_word_for_masks(stem.substr(cut));
     if (has_suffix) masks.emplace(stem, paths);
   }
   std::erase_if(files, [&](const auto& file) { return masks.contains(file.first); });
@@ -49,7 +50,9 @@ std::optional<SuffixPair> suffixes_of(const std::string& mask, const FilesByStem
   for (std::size_t length = mask.size(); length > 0 && mask[length - 1] != '/'; --length) {
     if (!may_be_suffix(mask.substr(length), given.mask)) continue;
     const std::string key = mask.substr(0, length);
-    if (images.contains(key + given.image.value_or(""))) return SuffixPair{given.image.value_or(""), mask.substr(length)};
+    if (images.contains(key + given.image.value_or(""))) {
+      return SuffixPair{given.image.value_or(""), mask.substr(length)};
+    }
     for (const char separator : separators) {
       auto image = images.lower_bound(key + separator);
       for (int i = 0; i < most_tries && image != images.end() && image->first.starts_with(key); ++i, ++image) {
@@ -75,7 +78,8 @@ std::vector<std::pair<std::size_t, SuffixPair>> count_suffixes(const MaskListing
 }
 
 // Files without the suffix lose their key. If it was found and not given, they go to `strays`.
-FilesByStem without_suffix(FilesByStem files, const std::string& suffix, bool is_given, std::vector<std::string>& strays) {
+FilesByStem without_suffix(FilesByStem files, const std::string& suffix, bool is_given,
+                           std::vector<std::string>& strays) {
   FilesByStem cut;
   for (auto& [stem, paths] : files) {
     if (stem.ends_with(suffix)) {
@@ -119,21 +123,23 @@ MaskListing list_pairs(const MaskFolders& folders, const Suffixes& given) {
                   [&](const auto& file) { return file.second[0].starts_with(inner); });
   }
   if (files.images.empty() || files.masks.empty()) {
-    throw Refusal(formatted("there are no {} in {}\n  set `images` and `masks` to their folders, or `mask_suffix` if "
-                            "they share one",
-                            files.images.empty() ? "images" : "masks",
-                            (files.images.empty() ? folders.images : folders.masks).string()));
+    throw Refusal(formatted(
+        "there are no {} in {}\n  set `images` and `masks` to their folders, or `mask_suffix` if "
+        "they share one",
+        files.images.empty() ? "images" : "masks", (files.images.empty() ? folders.images : folders.masks).string()));
   }
   const auto counts = count_suffixes(files, given);
   if (counts.empty()) {
-    throw Refusal(formatted("no mask has the name of an image: there are {} and {}\n  give each mask its image's name, "
-                            "or set `image_suffix` and `mask_suffix` to what follows the part that they share",
-                            files.masks.begin()->second[0], files.images.begin()->second[0]));
+    throw Refusal(
+        formatted("no mask has the name of an image: there are {} and {}\n  give each mask its image's name, "
+                  "or set `image_suffix` and `mask_suffix` to what follows the part that they share",
+                  files.masks.begin()->second[0], files.images.begin()->second[0]));
   }
   if (counts.size() > 1 && 2 * counts[1].first > counts[0].first) {
-    throw Refusal(formatted("the names of the masks in {} end in \"{}\" and in \"{}\"\n  set `mask_suffix` to the end "
-                            "of those that hold the classes",
-                            folders.masks.string(), counts[0].second.second, counts[1].second.second));
+    throw Refusal(
+        formatted("the names of the masks in {} end in \"{}\" and in \"{}\"\n  set `mask_suffix` to the end "
+                  "of those that hold the classes",
+                  folders.masks.string(), counts[0].second.second, counts[1].second.second));
   }
   std::tie(files.image_suffix, files.mask_suffix) = counts[0].second;
   files.images = without_suffix(std::move(files.images), files.image_suffix, given.image.has_value(), files.strays);

@@ -75,10 +75,12 @@ void propose_legend(const std::filesystem::path& root, const MaskLayout& layout,
                     Proposal& proposal) try {
   std::vector<MaskSample> samples;
   for (const MaskFolders& folders : layout.folders()) {
-    std::ranges::move(survey_masks(list_pairs(folders, suffixes), folders, {}, Value::table()), std::back_inserter(samples));
+    std::ranges::move(survey_masks(list_pairs(folders, suffixes), folders, {}, Value::table()),
+                      std::back_inserter(samples));
   }
   if (std::ranges::any_of(samples, &MaskSample::is_refused)) return;
-  write_legend(Legend({}, samples, layout.homes(root)), std::ranges::any_of(samples, &MaskSample::has_palette), proposal);
+  write_legend(Legend({}, samples, layout.homes(root)), std::ranges::any_of(samples, &MaskSample::has_palette),
+               proposal);
 } catch (const Refusal&) {
   return;
 }
@@ -88,7 +90,8 @@ void propose_legend(const std::filesystem::path& root, const MaskLayout& layout,
 Value propose_masks(const Value& request) {
   if (request["with"].contains("allow_masks")) return {};
   const std::filesystem::path root = request["folder"].text();
-  const MaskPlaces places{given_path(request, "images"), given_path(request, "masks"),
+  const MaskPlaces places{given_path(request, "images"),
+                          given_path(request, "masks"),
                           {given_text(request, "image_suffix"), given_text(request, "mask_suffix")}};
   MaskLayout layout;
   MaskListing files;

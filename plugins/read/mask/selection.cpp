@@ -22,8 +22,9 @@ std::set<std::string> listed_keys(const MaskListing& files, const std::filesyste
     if (!keys.insert(key).second) {
       setup.node.report({"listed_twice", Action::repaired, list.string(), line, formatted("\"{}\" is used once", key)});
     } else if (!files.masks.contains(key)) {
-      report_unreadable(setup, split, key,
-                        {"image_without_label", Action::skipped, list.string(), line, formatted("\"{}\" has no mask", key)});
+      report_unreadable(
+          setup, split, key,
+          {"image_without_label", Action::skipped, list.string(), line, formatted("\"{}\" has no mask", key)});
     }
   }
   return keys;
@@ -50,22 +51,27 @@ std::optional<Finding> fault_of(const MaskSample& sample, const MaskListing& fil
                    formatted("{} has the same name, so it is unclear which is meant\n  remove one of them", paths[1])};
   }
   if (!sample.problem.empty()) {
-    return Finding{"mask_unreadable", sample.is_refused ? Action::refused : Action::skipped, sample.mask, 0, sample.problem};
+    return Finding{"mask_unreadable", sample.is_refused ? Action::refused : Action::skipped, sample.mask, 0,
+                   sample.problem};
   }
   const Size image = sample.header.upright();
-  if (image == Size{} || sample.size == image || (sample.size == sample.header.size && !sample.is_turned)) return std::nullopt;
-  return Finding{"mask_size", Action::skipped, sample.mask, 0,
-                 formatted("it is {} by {}, but its image {} is {} by {}; resize it by the nearest pixel, if it shows the same",
-                           sample.size.width, sample.size.height, sample.image, image.width, image.height)};
+  if (image == Size{} || sample.size == image || (sample.size == sample.header.size && !sample.is_turned)) {
+    return std::nullopt;
+  }
+  return Finding{
+      "mask_size", Action::skipped, sample.mask, 0,
+      formatted("it is {} by {}, but its image {} is {} by {}; resize it by the nearest pixel, if it shows the same",
+                sample.size.width, sample.size.height, sample.image, image.width, image.height)};
 }
 
 }  // namespace
 
 MaskSplit choose_split(const MaskLayout& layout, Split& split, Setup& setup) {
   if (layout.folders().empty()) {
-    throw Refusal(formatted("{} holds no images with masks\n  it should hold images/ and masks/, or each mask beside its "
-                            "image, as in a.jpg and a_mask.png; or set `images` and `masks`",
-                            split.root.string()));
+    throw Refusal(
+        formatted("{} holds no images with masks\n  it should hold images/ and masks/, or each mask beside its "
+                  "image, as in a.jpg and a_mask.png; or set `images` and `masks`",
+                  split.root.string()));
   }
   const std::vector<std::string> names = keys_of(layout.splits);
   if (const std::string name = split.choose(names, setup); !name.empty()) return layout.splits.at(name);
@@ -82,14 +88,16 @@ std::vector<MaskSample> select_samples(std::span<const MaskSample> surveyed, con
   if (list.empty()) report_unlabelled(files, setup.node);
   for (const auto& [key, masks] : files.masks) {
     if (!is_listed(key) || files.images.contains(key)) continue;
-    report_missing_image(setup, split, key, {"label_without_image", Action::skipped, masks[0], 0, "no image has this name"});
+    report_missing_image(setup, split, key,
+                         {"label_without_image", Action::skipped, masks[0], 0, "no image has this name"});
   }
   std::vector<MaskSample> samples;
   std::optional<Finding> last_fault;
   for (const MaskSample& sample : surveyed) {
     if (!is_listed(sample.key) || !split.has(sample.key)) continue;
     if (const std::optional<Finding> fault = fault_of(sample, files)) {
-      fault->action == Action::refused ? setup.node.report(*fault) : report_unreadable(setup, split, sample.key, *fault);
+      fault->action == Action::refused ? setup.node.report(*fault)
+                                       : report_unreadable(setup, split, sample.key, *fault);
       last_fault = fault;
     } else {
       samples.push_back(sample);

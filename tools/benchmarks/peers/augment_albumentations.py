@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from dataclasses import replace
 from functools import partial
 from random import Random
 from typing import Any
@@ -11,9 +12,11 @@ import cv2
 import numpy as np
 import resident
 from batches import Array, Job
+from finish import finish
 from mosaics import FILL, RECENT_PHOTOS, plan_longer_side
 from policies import ERASE_PROBABILITY, RAND_FILL
 from recipes import DEVIATION, MEAN, Photo, Plan
+from segmenting import IGNORED, JITTER, SCALE, mask_file
 from with_opencv import decoded
 from workers import Fill, Objects, following_plans, peer_in_workers
 
@@ -102,11 +105,60 @@ def start_mosaic(job: Job, random: Random) -> Fill:
     return fill
 
 
+def read_mask(photo: Photo) -> Array:
+    return cv2.imdecode(np.fromfile(mask_file(photo), np.uint8), cv2.IMREAD_UNCHANGED)
+
+
+def start_segmenting(job: Job, random: Random) -> Fill:
+    size = job.recipe.size
+    transform = albumentations.Compose(
+        [
+            albumentations.RandomScale((SCALE[0] - 1, SCALE[1] - 1), p=1),
+            albumentations.RandomCrop(size, size, pad_if_needed=True, fill=MEAN, fill_mask=IGNORED),
+            albumentations.HorizontalFlip(),
+            albumentations.ColorJitter(*JITTER, p=1),
+            albumentations.Normalize(MEAN, DEVIATION, max_pixel_value=1),
+        ],
+        seed=random.getrandbits(32),
+    )
+
+    def fill(photo: Photo, slot: Array) -> Objects:
+        result = transform(image=decoded(photo), mask=read_mask(photo))
+        cv2.split(result["image"], list(slot[0]))
+        slot[1][...] = result["mask"]
+        return [], []
+
+    return fill
+
+
+def start_segmenting_fused(job: Job, random: Random) -> Fill:
+    """Resizes, colours and normalises only what stays visible."""
+    steps = [albumentations.HorizontalFlip(), albumentations.ColorJitter(*JITTER, p=1)]
+    transform = albumentations.Compose(steps, seed=random.getrandbits(32))
+
+    def render(plan: Plan, slot: Array) -> None:
+        window, place = plan.window, plan.place
+        size = (place.width, place.height)
+        mask = read_mask(plan.photo)[window.rows, window.columns]
+        result = transform(
+            image=cv2.resize(decoded(plan.photo)[window.rows, window.columns], size),
+            mask=cv2.resize(mask, size, interpolation=cv2.INTER_NEAREST),
+        )
+        finish(result["image"], replace(plan, mirrored=False), slot[0])
+        slot[1].fill(IGNORED)
+        slot[1][place.rows, place.columns] = result["mask"]
+
+    return following_plans(job, render, random)
+
+
 if __name__ == "__main__":
     cv2.setNumThreads(0)
     starts = {
         resident.RAND_AUGMENT: start_rand_augment,
         resident.TRIVIAL_AUGMENT: start_trivial_augment,
         resident.MOSAIC: start_mosaic,
+        resident.SEGMENT: start_segmenting,
     }
-    resident.serve({recipe: {"its transforms": peer_in_workers(start)} for recipe, start in starts.items()})
+    forms = {recipe: {"its transforms": peer_in_workers(start)} for recipe, start in starts.items()}
+    forms[resident.SEGMENT]["crop first"] = peer_in_workers(start_segmenting_fused)
+    resident.serve(forms)

@@ -12,7 +12,8 @@ from PIL import Image
 from pillow_steps import cropped, store
 from policies import ERASE_PROBABILITY, RAND_FILL
 from recipes import Plan
-from torchvision.io import ImageReadMode, decode_jpeg, read_file
+from segmenting import IGNORED, JITTER, mask_file
+from torchvision.io import ImageReadMode, decode_jpeg, decode_png, read_file
 from torchvision.transforms import InterpolationMode, v2
 from with_torchvision import GAINS, MEANS
 from workers import Fill, filled_by_workers, following_plans
@@ -72,6 +73,25 @@ def start_trivial_augment(job: Job, crop: Crop, random: Random) -> Fill:
     return following_plans(job, render, random)
 
 
+def start_segmenting(job: Job, crop: Crop, random: Random) -> Fill:
+    """Resizes, colours and normalises only what stays visible."""
+    jitter = v2.ColorJitter(*JITTER)
+
+    def render(plan: Plan, slot: Array) -> None:
+        window, place = plan.window, plan.place
+        mask = decode_png(read_file(mask_file(plan.photo)))[:, window.rows, window.columns]
+        mask = v2.functional.resize_image(mask, [place.height, place.width], InterpolationMode.NEAREST)
+        slot[1].fill(IGNORED)
+        put((mask.flip(-1) if plan.mirrored else mask)[0], slot[1][place.rows, place.columns])
+        if (place.height, place.width) != slot[1].shape:
+            slot[0].fill(0)
+        levels = slot[0][:, place.rows, place.columns]
+        put(jitter(crop(plan, False)), levels)
+        torch.from_numpy(levels).sub_(MEANS).mul_(GAINS)
+
+    return following_plans(job, render, random)
+
+
 def batches(start_policy: Callable[[Job, Crop, Random], Fill], crop: Crop, job: Job) -> Batches:
     def start(random: Random) -> Fill:
         torch.manual_seed(random.getrandbits(32))
@@ -84,7 +104,11 @@ if __name__ == "__main__":
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)
     crops: dict[str, Crop] = {"tensors": on_tensors, "Pillow": on_pillow, "tensors, then Pillow": on_both}
-    starts = {resident.RAND_AUGMENT: start_rand_augment, resident.TRIVIAL_AUGMENT: start_trivial_augment}
+    starts = {
+        resident.RAND_AUGMENT: start_rand_augment,
+        resident.TRIVIAL_AUGMENT: start_trivial_augment,
+        resident.SEGMENT: start_segmenting,
+    }
     resident.serve(
         {
             recipe: {name: partial(batches, start, crop) for name, crop in crops.items()}

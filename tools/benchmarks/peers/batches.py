@@ -50,6 +50,7 @@ class Batch(NamedTuple):
     images: Array
     boxes: Array
     labels: Array
+    masks: Array = None  # uint8 [B, H, W]
 
 
 Batches = Generator[Batch, None, None]

@@ -77,6 +77,7 @@ class Recipe:
     choose: Callable[[Photo, int, Random], Plan]
     batch_size: int = 32
     dtype: str = "float32"
+    has_masks: bool = False
 
     def plan(self, photo: Photo, random: Random) -> Plan:
         return self.choose(photo, self.size, random)

@@ -15,10 +15,12 @@ import stopwatch
 from batches import Job, Peer
 from mosaics import plan_longer_side
 from recipes import Photo, Recipe, plan_resnet
+from segmenting import plan_segment
 
 RAND_AUGMENT = Recipe("randaugment224", 224, plan_resnet, dtype="uint8")
 TRIVIAL_AUGMENT = Recipe("trivialaugment224", 224, plan_resnet)
 MOSAIC = Recipe("mosaic640", 640, plan_longer_side, batch_size=16, dtype="uint8")
+SEGMENT = Recipe("segment512", 512, plan_segment, batch_size=16, has_masks=True)
 
 
 def serve(forms: Mapping[Recipe, Mapping[str, Peer]]) -> None:

@@ -15,7 +15,7 @@ from recipes import Box, Photo, Plan
 
 Objects = tuple[Sequence[Box], Sequence[int]]  # with their labels
 
-# These write one sample into its [3, H, W] slot of a batch.
+# These write one sample into its [3, H, W] slot of a batch. With masks, the slot is a pair of that and an [H, W].
 Render = Callable[[Plan, Array], None]
 Fill = Callable[[Photo, Array], Objects]
 
@@ -26,17 +26,25 @@ Start = Callable[[Random], Fill]
 BUFFERS_PER_WORKER = 2
 
 
-def shared_buffers(job: Job) -> Array:
-    shape = (BUFFERS_PER_WORKER, *job.shape)
-    dtype = np.dtype(job.recipe.dtype)
-    return np.ndarray(shape, dtype, mmap.mmap(-1, dtype.itemsize * math.prod(shape)))
+def shared(shape: tuple[int, ...], dtype: str) -> Array:
+    return np.ndarray(shape, dtype, mmap.mmap(-1, np.dtype(dtype).itemsize * math.prod(shape)))
+
+
+def shared_buffers(job: Job) -> list[tuple[Array, Array]]:
+    """Images and masks."""
+    count, _, height, width = job.shape
+    return [
+        (shared(job.shape, job.recipe.dtype), shared((count, height, width), "uint8") if job.recipe.has_masks else None)
+        for _ in range(BUFFERS_PER_WORKER)
+    ]
 
 
 def work(job: Job, start: Start, rank: int, buffers: Array, consumer: Connection) -> None:
     fill = start(Random(job.seed * job.threads + rank))
-    for photos, images in zip(islice(job.shuffled(), rank, None, job.threads), cycle(buffers)):
+    for photos, (images, masks) in zip(islice(job.shuffled(), rank, None, job.threads), cycle(buffers)):
         consumer.recv()
-        objects = [fill(photo, slot) for photo, slot in zip(photos, images, strict=True)]
+        slots = images if masks is None else zip(images, masks, strict=True)
+        objects = [fill(photo, slot) for photo, slot in zip(photos, slots, strict=True)]
         consumer.send(padded([boxes for boxes, _ in objects], [labels for _, labels in objects]))
 
 
@@ -72,7 +80,9 @@ def filled_by_workers(job: Job, start: Start) -> Batches:
     try:
         for number in count():
             for _, connection, buffers in workers:
-                yield Batch(buffers[number % BUFFERS_PER_WORKER], *connection.recv())
+                images, masks = buffers[number % BUFFERS_PER_WORKER]
+                boxes, labels = connection.recv()
+                yield Batch(images, boxes, labels, masks)
                 connection.send("a buffer is free")
     finally:
         for process, _, _ in workers:
