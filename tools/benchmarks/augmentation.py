@@ -1,4 +1,4 @@
-"""Times RandAugment, TrivialAugment, mosaic and segmentation in flowrun and other libraries, each in its fastest form."""
+"""Times RandAugment, TrivialAugment, mosaic and segmentation in flowrun and in the fastest forms of its peers."""
 
 import argparse
 import subprocess

@@ -167,9 +167,14 @@ MaskLayout find_mask_layout(const fs::path& root, const MaskPlaces& given, const
   if (!given.images && !given.masks) {
     add_splits_above(root, given, wanted, layout);
     if (layout.splits.empty()) add_splits_side_by_side(root, layout);
-    if (!layout.splits.empty()) return layout;
   }
+  const auto is_main = [&](const auto& split) {
+    return split.first == wanted || role_of(split.first) != SplitRole::test;
+  };
+  if (std::ranges::any_of(layout.splits, is_main)) return layout;
   layout.whole = find_apart(root, given);
+  if (!layout.whole && !layout.splits.empty()) return layout;
+  layout.splits.clear();
   if (!layout.whole) layout.whole = find_beside(given.images.value_or(root), given.suffixes);
   if (!layout.whole) return layout;
   const MaskFolders whole = *layout.whole;

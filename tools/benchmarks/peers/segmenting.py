@@ -1,4 +1,4 @@
-"""The settings of graphs/bench_segment512.toml, and its random choices for a peer that resizes only what stays visible."""
+"""The settings of graphs/bench_segment512.toml, and its random choices for a peer that crops first."""
 
 from random import Random
 
