@@ -3,6 +3,7 @@ find_package(CURL REQUIRED)
 find_package(MPI REQUIRED COMPONENTS C)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(pugixml REQUIRED)
+find_package(TIFF 4.5 REQUIRED)
 find_package(yaml-cpp REQUIRED)
 
 # For libraries that come without CMake files.
@@ -122,6 +123,14 @@ builtin_stage(decoder
               SOURCES decode/box_fitting.cpp decode/decoder.cpp decode/entry_store.cpp decode/jpeg_source.cpp
                       decode/whole_image.cpp
               LIBRARIES flowrun_baseline_jpeg flowrun_image_headers JPEG::JPEG opencv_imgcodecs opencv_imgproc)
+
+stage_library(flowrun_rasters
+              SOURCES decode/raster/array_raster.cpp decode/raster/stored_raster.cpp decode/raster/tiff_raster.cpp
+              LIBRARIES flowrun_arrays TIFF::TIFF)
+builtin_stage(raster_decoder
+              SOURCES decode/box_fitting.cpp decode/jpeg_source.cpp decode/raster/picture_raster.cpp
+                      decode/raster/raster_decoder.cpp
+              LIBRARIES flowrun_baseline_jpeg flowrun_rasters JPEG::JPEG opencv_imgcodecs)
 
 # All that need no other library.
 builtin_stages(flowrun_plain_stages

@@ -124,6 +124,7 @@ add_tests(pack_tests
 
 add_tests(image_tests
   SOURCES cli/per_box_fields_test.cpp plugins/box_frame_test.cpp plugins/image_levels_test.cpp
+          cli/rasters_test.cpp plugins/raster_augment_test.cpp plugins/raster_decoder_test.cpp
   LIBRARIES flowrun::harness flowrun_pack_formats opencv_imgcodecs opencv_imgproc ZLIB::ZLIB)
 
 add_tests(recipe_tests

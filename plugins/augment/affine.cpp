@@ -44,8 +44,10 @@ struct RandomAffine {
   }
 
   void setup(flowrun::Setup& setup) const {
+    flowrun::augment::warn_of_fill(setup, fill.has_value());
+    if (probability > 0) flowrun::augment::warn_of_targets(setup);
     if (!target.get()) return;
-    const bool is_stretched = flowrun::contract::image_of(setup.stream).size.has_value();
+    const bool is_stretched = flowrun::augment::TargetSize::known(setup).has_value();
     flowrun::augment::TargetSize::announce(setup, target.get(), is_stretched ? std::nullopt : fill);
   }
 

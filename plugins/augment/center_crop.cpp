@@ -21,6 +21,7 @@ struct CenterCrop {
     const std::optional<flowrun::Size> given = target.get();
     if (!given) throw flowrun::Refusal("center_crop needs a size\n  set `size`, or `width` and `height`");
     size = *given;
+    flowrun::augment::warn_of_fill(setup, fill.has_value());
     target.announce(setup);
   }
 

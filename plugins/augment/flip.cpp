@@ -1,5 +1,7 @@
 #include <flowrun/stage.hpp>
 
+#include "plugins/augment/raster_checks.hpp"
+
 struct Flip {
   double probability = 0.5;
   std::string direction = "horizontal";
@@ -11,6 +13,7 @@ struct Flip {
   }
 
   void setup(flowrun::Setup& setup) const {
+    if (probability > 0) flowrun::augment::warn_of_targets(setup);
     for (const auto& [name, field] : flowrun::contract::stream_of(setup).fields) {
       if (probability == 0 || field.meaning != name_of(flowrun::Meaning::keypoints) || !field.mirror.empty()) continue;
       throw flowrun::Refusal(

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <flowrun/stage.hpp>
 
+#include "plugins/augment/target_size.hpp"
+
 struct IouCrop {
   double probability = 1;
   std::vector<double> min_iou{0, 0.1, 0.3, 0.5, 0.7, 0.9, 1};
@@ -23,7 +25,8 @@ struct IouCrop {
     schema.param("tries", tries, "Crops to try.").between(1, 10000);
   }
 
-  void setup(flowrun::Setup& /*setup*/) const {
+  void setup(flowrun::Setup& setup) const {
+    flowrun::augment::TargetSize::announce_varying_raster(setup);
     if (min_iou.empty()) throw flowrun::Refusal("min_iou is empty\n  give it at least one number");
   }
 

@@ -5,11 +5,13 @@
 #include "plugins/augment/target_size.hpp"
 
 struct Letterbox {
+  static constexpr flowrun::Color usual_fill{{114, 114, 114}};
+
   flowrun::augment::TargetSize target;
   flowrun::augment::BatchSizes sizes;
   bool enlarge = true;
   bool center = true;
-  flowrun::Color fill{{114, 114, 114}};
+  flowrun::Color fill = usual_fill;
   flowrun::augment::FilterChoice filter;
 
   void describe(flowrun::Schema& schema) {
@@ -27,6 +29,7 @@ struct Letterbox {
     if (target.get().has_value() != sizes.sides.empty()) {
       throw flowrun::Refusal("letterbox needs one size\n  set `size`, or `width` and `height`, or `sizes`");
     }
+    flowrun::augment::warn_of_fill(setup, fill != usual_fill);
     flowrun::augment::TargetSize::announce(setup, target.get(), fill);
   }
 

@@ -5,10 +5,12 @@
 #include "plugins/augment/target_size.hpp"
 
 struct Mosaic {
+  static constexpr flowrun::Color usual_fill{{114, 114, 114}};
+
   double probability = 1;
   flowrun::augment::TargetSize target;
   flowrun::Range center{0.25, 0.75};
-  flowrun::Color fill{{114, 114, 114}};
+  flowrun::Color fill = usual_fill;
 
   void describe(flowrun::Schema& schema) {
     schema
@@ -30,10 +32,10 @@ struct Mosaic {
     if (!size) {
       throw flowrun::Refusal("mosaic needs the size of its canvas\n  set `size`, usually to twice the model's");
     }
+    flowrun::augment::warn_of_fill(setup, fill != usual_fill);
+    if (probability > 0) flowrun::augment::warn_of_targets(setup);
     // A size is promised only if an image has it with or without a mosaic.
-    if (flowrun::contract::image_of(setup.stream).size != std::array{size->width, size->height}) {
-      flowrun::augment::TargetSize::announce(setup, std::nullopt);
-    }
+    if (flowrun::augment::TargetSize::known(setup) != size) flowrun::augment::TargetSize::announce(setup, std::nullopt);
   }
 
   int partners(flowrun::Random& random) const { return random.chance(probability) ? 3 : 0; }

@@ -33,9 +33,9 @@ struct Pad {
     if (smallest == flowrun::Size{1, 1}) {
       throw flowrun::Refusal("pad would add nothing\n  set `border`, `size` or `multiple_of`");
     }
-    const std::optional<std::array<int, 2>> known = flowrun::contract::image_of(setup.stream).size;
-    flowrun::augment::TargetSize::announce(setup,
-                                           known ? std::optional(padded({(*known)[0], (*known)[1]})) : std::nullopt);
+    flowrun::augment::warn_of_fill(setup, fill.has_value());
+    const std::optional<flowrun::Size> known = flowrun::augment::TargetSize::known(setup);
+    flowrun::augment::TargetSize::announce(setup, known ? std::optional(padded(*known)) : std::nullopt);
   }
 
   // 0 is the left, then come the top, the right and the bottom.

@@ -3,6 +3,7 @@
 
 #include "plugins/augment/filter_choice.hpp"
 #include "plugins/augment/operations.hpp"
+#include "plugins/augment/raster_checks.hpp"
 
 struct RandAugment {
   std::string policy = "timm";
@@ -39,7 +40,8 @@ struct RandAugment {
     filter.add_to(schema);
   }
 
-  void setup(flowrun::Setup& /*setup*/) const {
+  void setup(flowrun::Setup& setup) const {
+    flowrun::augment::refuse_raster(setup);
     if (policy == "timm" && magnitude > 10) {
       throw flowrun::Refusal(
           "timm's magnitude ends at 10\n  lower it, or set policy = \"torchvision\" for a scale up to 30");

@@ -35,7 +35,11 @@ struct RandomCrop {
       throw flowrun::Refusal(
           "a crop of a fixed size has no `area` or `aspect`\n  remove them, or move the size to a `resize` after it");
     }
+    flowrun::augment::warn_of_fill(setup, fill.has_value());
+    if (probability > 0) flowrun::augment::warn_of_targets(setup);
+    const bool may_differ = probability < 1 && flowrun::augment::TargetSize::known(setup) != target.get();
     target.announce(setup);
+    if (may_differ) flowrun::augment::TargetSize::announce_varying_raster(setup);
   }
 
   void apply(flowrun::Sample& sample, flowrun::Random& random) const {

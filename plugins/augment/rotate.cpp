@@ -2,6 +2,7 @@
 #include <flowrun/stage.hpp>
 
 #include "plugins/augment/filter_choice.hpp"
+#include "plugins/augment/target_size.hpp"
 
 struct Rotate {
   double probability = 0.5;
@@ -18,6 +19,12 @@ struct Rotate {
     schema.param("fit", fit, "Change the canvas to hold the whole turned image.");
     schema.param("fill", fill, "The colour of the corners. The normalising mean if not set.").between(0, 255);
     filter.add_to(schema);
+  }
+
+  void setup(flowrun::Setup& setup) const {
+    flowrun::augment::warn_of_fill(setup, fill.has_value());
+    if (probability > 0) flowrun::augment::warn_of_targets(setup);
+    if (fit) flowrun::augment::TargetSize::announce_varying_raster(setup);
   }
 
   void apply(flowrun::Sample& sample, flowrun::Random& random) const {

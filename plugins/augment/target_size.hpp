@@ -7,6 +7,8 @@
 #include <optional>
 #include <vector>
 
+#include "plugins/augment/raster_checks.hpp"
+
 namespace flowrun::augment {
 
 class TargetSize {
@@ -34,7 +36,11 @@ class TargetSize {
                        const std::optional<Color>& padding = std::nullopt) {
     Value& fields = setup.stream.entry(&contract::Stream::fields);
     for (const std::string& name : fields.keys()) {
-      if (fields[name][&contract::FieldDescription::meaning] != Value(name_of(Meaning::image))) continue;
+      if (is_raster(fields[name])) {
+        set_sides(fields.entry(name), size.value_or(Size{}));
+      } else if (fields[name][&contract::FieldDescription::meaning] != Value(name_of(Meaning::image))) {
+        continue;
+      }
       fields.entry(name).erase(&contract::FieldDescription::size);
       fields.entry(name).erase(&contract::FieldDescription::padded_with);
       if (size && padding) {
@@ -46,7 +52,25 @@ class TargetSize {
     }
   }
 
+  // For a stage after which a raster's size varies.
+  static void announce_varying_raster(Setup& setup) {
+    if (has_raster(setup)) announce(setup, std::nullopt);
+  }
+
+  // Of the image or the raster that reaches a stage, if all have the same.
+  static std::optional<Size> known(const Setup& setup) {
+    const auto fields = get_key(setup.stream, &contract::Stream::fields);
+    const std::optional<std::array<int, 2>>& sides = fields[fields.contains("image") ? "image" : "input"].size;
+    return sides ? std::optional(Size{(*sides)[0], (*sides)[1]}) : std::nullopt;
+  }
+
  private:
+  static void set_sides(Value& raster, Size size) {
+    const Value shape = raster[&contract::FieldDescription::shape];
+    if (shape.size() != 3) return;
+    raster.entry(&contract::FieldDescription::shape) = Value::list({shape.items()[0], size.height, size.width});
+  }
+
   std::optional<int> size_;
   std::optional<int> width_;
   std::optional<int> height_;

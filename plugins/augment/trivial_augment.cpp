@@ -2,6 +2,7 @@
 
 #include "plugins/augment/filter_choice.hpp"
 #include "plugins/augment/operations.hpp"
+#include "plugins/augment/raster_checks.hpp"
 
 struct TrivialAugment {
   double probability = 1;
@@ -21,6 +22,8 @@ struct TrivialAugment {
         .between(0, 255);
     filter.add_to(schema);
   }
+
+  static void setup(flowrun::Setup& setup) { flowrun::augment::refuse_raster(setup); }
 
   void apply(flowrun::Sample& sample, flowrun::Random& random) const {
     if (!random.chance(probability)) return;

@@ -77,6 +77,13 @@ struct Batcher {
               channels_last};
     Value& fields = setup.stream.entry(&contract::Stream::fields);
     for (const std::string& name : fields.keys()) {
+      const bool is_raster = fields[name][&FieldDescription::meaning] == Value(name_of(Meaning::raster));
+      if (is_raster && format != BatchFormat() && !fields.contains("image")) {
+        throw Refusal(
+            formatted("`dtype` and `channels_last` are for images, and \"{}\" is a raster\n  remove them; a batch of "
+                      "rasters is [B, C, H, W], in their own type",
+                      name));
+      }
       if (fields[name][&FieldDescription::meaning] != Value(name_of(Meaning::image))) continue;
       if (dtype == "uint8" && fields[name].contains(&FieldDescription::normalization)) {
         throw Refusal(formatted(

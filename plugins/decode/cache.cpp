@@ -20,6 +20,7 @@ class Cache {
             "after the decoder, so that augmentation stays fresh. It changes no pixel, and an image that finds no room "
             "costs what it does without a cache.")
         .needs(Meaning::image)
+        .needs(Meaning::raster)
         .keeps_geometry();
     schema
         .param(
@@ -30,7 +31,12 @@ class Cache {
   }
 
   void setup(Setup& setup) {
-    const Value& image = setup.stream[&contract::Stream::fields]["image"];
+    const Value& fields = setup.stream[&contract::Stream::fields];
+    holds_rasters_ = !fields.contains("image") && fields.contains("input");
+    const Value& image = fields[holds_rasters_ ? "input" : "image"];
+    if (holds_rasters_ && image[&contract::FieldDescription::decoded_by].is_null()) {
+      throw Refusal("it keeps what a decoder makes, and these arrays come straight from their reader\n  remove it");
+    }
     if (image[&contract::FieldDescription::decoded_by].is_null() ||
         image[&contract::FieldDescription::decoded_by] != image[&contract::FieldDescription::changed_by]) {
       throw Refusal(
@@ -49,7 +55,7 @@ class Cache {
     for (const Field& field : sample.fields()) {
       if (field.name != "image") others += field.shape.elements() * field.dtype.bytes();
     }
-    if (sample.keep_decoded("image", *this) && grant(others)) {
+    if ((holds_rasters_ || sample.keep_decoded("image", *this)) && grant(others)) {
       ++kept_;
       return sample.set_attribute("kept", true);
     }
@@ -68,6 +74,7 @@ class Cache {
 
  private:
   std::optional<Bytes> size_;
+  bool holds_rasters_ = false;  // which are decoded at once, and count among the other fields
   Node node_;
 
   mutable std::atomic<std::int64_t> room_ = 0;

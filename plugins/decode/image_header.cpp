@@ -119,6 +119,9 @@ ImageFormat format_of(Bytes file) {
   if (file.size() > 2 && file[0] == 'P' && file[1] >= '1' && file[1] <= '6') return ImageFormat::pnm;
   if (is_avif(file)) return ImageFormat::avif;
   if (has_mark(file, 0, "II") || has_mark(file, 0, "MM")) return ImageFormat::tiff;
+  if (has_mark(file, 0, "\x93NUMPY") || has_mark(file, 0, "MATLAB")) {
+    throw Unreadable("it holds an array, not an image; the stage `raster_decoder` reads it");
+  }
   if (const char* name = foreign_format(file)) {
     throw Unreadable(formatted("it is in {}, which flowrun does not decode; convert it to JPEG or PNG", name));
   }

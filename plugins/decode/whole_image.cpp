@@ -53,7 +53,10 @@ class WholeImage {
 
  private:
   [[noreturn]] static void give_up(const std::string& kind, const char* other_remedy) {
-    throw Unreadable(formatted("it is {}, which flowrun does not decode; convert it to PNG{}", kind, other_remedy));
+    throw Unreadable(
+        formatted("it is {}, which `decoder` does not decode; convert it to PNG{}; the stage `raster_decoder` takes "
+                  "any depth and any number of channels",
+                  kind, other_remedy));
   }
 
   double full_scale() const {
@@ -76,9 +79,11 @@ class WholeImage {
   }
 
   void refuse_range(const std::string& problem) const {
-    node_.report({"value_range_unknown", Action::refused, name_, 0,
-                  problem + "\n  give every decoder the values for black and white, as in value_range = [0, 4095] for "
-                            "12 bits, or [0, 65535] for a dark image of 16"});
+    node_.report(
+        {"value_range_unknown", Action::refused, name_, 0,
+         problem +
+             "\n  give every decoder the values for black and white, as in value_range = [0, 4095] for "
+             "12 bits, or [0, 65535] for a dark image of 16; or keep all the bits with the stage `raster_decoder`"});
   }
 
   // A file's type does not say how much of it is used: cameras put 10 to 14 bits into 16.

@@ -105,6 +105,12 @@ class Regressor {
           "the reader does not describe its `input` and `targets`\n  docs/contracts.md lists what `mat_reader` says of "
           "them");
     }
+    if (std::ranges::count(settings_.shape, 0) > 0) {
+      throw Refusal(
+          "its layers depend on the size of `input`, and that may vary\n  end each chain's augmenters with a `resize` "
+          "or a crop to one `size`");
+    }
+    setup.stream.entry(&contract::Stream::fields).entry("input").entry("fixed_size") = true;
     std::ranges::replace(settings_.deviation, 0.0F, 1.0F);
     setup.stream.entry(&contract::Stream::task) = "regression";
   }

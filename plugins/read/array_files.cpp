@@ -18,7 +18,9 @@ struct ArrayFiles {
 
   void setup(flowrun::Setup& setup) {
     files = flowrun::read::list_inputs(given, flowrun::read::list_arrays, setup);
+    if (shape.size() != 3) throw flowrun::Refusal("`shape` needs three numbers\n  give the channels, height and width");
     input.shape = flowrun::Shape(shape);
+    input.describe_input(setup);
   }
 
   std::size_t count() const { return files.size(); }

@@ -32,8 +32,8 @@ class MatReader {
  public:
   void describe(Schema& schema) {
     schema.summary(
-        "Read an array for each sample from MATLAB or NumPy files, with its targets. `input` is float32 [channels, "
-        "height, width], and `targets` float32 [count].");
+        "Read an array for each sample from MATLAB or NumPy files, with its targets. `input` is a raster of float32 "
+        "[channels, height, width], and `targets` float32 [count].");
     schema.example("root = 'demo:spots'\nsplit = 'val'");
     split_.add_to(schema, "A folder under the root");
     input_.add_to(schema);
@@ -47,6 +47,11 @@ class MatReader {
                "For labels without names: whether they follow the files' names by their numbers, 2 before 10, or "
                "letter by letter. `auto` refuses names for which that matters.")
         .one_of({"auto", "natural", "plain"});
+    schema
+        .param("invariant_targets", are_invariant_,
+               "True if the targets stay right when the input is flipped, turned or cropped. Such stages warn "
+               "otherwise.")
+        .operational();
   }
 
   // A file or two beside other data are its labels or its statistics.
@@ -89,8 +94,7 @@ class MatReader {
       split_.refuse_empty_share();
     }
     if (labels_ != "none") describe_targets(targets.names, source, setup);
-    setup.stream.entry(&contract::Stream::fields).entry("input").entry(&contract::FieldDescription::shape) =
-        Value::list(input_.shape);
+    input_.describe_input(setup);
     setup.stream.entry(&contract::Stream::input_reader) = Value::table({{"stage", "array_files"},
                                                                         {"variable", input_.variable},
                                                                         {"axes", input_.axes},
@@ -205,6 +209,7 @@ class MatReader {
                                                                                    {"names", Value::list(names)},
                                                                                    {"mean", Value::list(mean)},
                                                                                    {"std", Value::list(spread)}});
+    if (are_invariant_) setup.stream.entry(&contract::Stream::fields).entry("targets").entry("invariant") = true;
   }
 
   std::string fingerprint(const Value& run) const {
@@ -222,6 +227,7 @@ class MatReader {
   std::string labels_;
   std::vector<std::string> columns_;
   std::string order_ = "auto";
+  bool are_invariant_ = false;
   std::vector<Entry> entries_;
 };
 

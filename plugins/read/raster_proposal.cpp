@@ -21,7 +21,7 @@ decode::RasterKind raster_kind_of(const std::string& file) try {
   const NpyArray array(bytes);
   const Shape& shape = array.shape();
   if (shape.rank() != 3) return {1, array.dtype(), false};
-  // Many channels are the odd axis beside a square. The decoder refuses a shape that leaves doubt.
+  // Many channels are the odd axis beside a square.
   const std::int64_t channels = shape[0] == shape[1]   ? shape[2]
                                 : shape[1] == shape[2] ? shape[0]
                                                        : std::min(shape[0], shape[2]);

@@ -2,11 +2,28 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include "runtime/image/plane_sampling.hpp"
 
 namespace flowrun::runtime {
+namespace {
+
+// False if the planes are of another type.
+template <class T>
+bool fill_planes(std::span<std::byte> target, DType dtype, std::span<const float> values) {
+  if (dtype != DType::of<T>()) return false;
+  const std::size_t pixels = target.size() / sizeof(T) / values.size();
+  T* plane = reinterpret_cast<T*>(target.data());
+  for (const float value : values) {
+    const float held = std::clamp<float>(value, std::numeric_limits<T>::lowest(), std::numeric_limits<T>::max());
+    plane = std::fill_n(plane, pixels, T(std::is_integral_v<T> ? std::round(held) : held));
+  }
+  return true;
+}
+
+}  // namespace
 
 PlanePlan::PlanePlan(std::shared_ptr<std::byte> pixels, Size size, std::size_t planes, DType dtype, std::byte padding)
     : size_(size), planes_(planes), dtype_(dtype), padding_(padding) {
@@ -34,6 +51,10 @@ void PlanePlan::warp(const Affine& map, Size size, Filter filter) {
   }
 }
 
+void PlanePlan::pad_with(std::span<const float> values) {
+  if (values.size() == planes_) fill_.assign(values.begin(), values.end());
+}
+
 void PlanePlan::keep(std::span<const std::uint8_t> flags) {
   std::vector<std::size_t> places;
   planes_ = 0;
@@ -59,7 +80,11 @@ void PlanePlan::paste(const PlanePlan& other, int x, int y, bool is_stack) {
 }
 
 void PlanePlan::render(std::span<std::byte> target) const {
-  std::ranges::fill(target, padding_);
+  const bool is_filled =
+      !fill_.empty() &&
+      (fill_planes<float>(target, dtype_, fill_) || fill_planes<std::uint16_t>(target, dtype_, fill_) ||
+       fill_planes<std::int16_t>(target, dtype_, fill_) || fill_planes<std::uint8_t>(target, dtype_, fill_));
+  if (!is_filled) std::ranges::fill(target, padding_);
   const auto bytes_of = [&](Size size) { return std::size_t(size.width) * std::size_t(size.height) * dtype_.bytes(); };
   for (const Piece& piece : pieces_) {
     if (piece.window.empty() || piece.planes.empty()) continue;

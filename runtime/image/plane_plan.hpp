@@ -24,6 +24,9 @@ class PlanePlan {
   bool can_warp(const Affine& map, Size size, Filter filter) const;
   void warp(const Affine& map, Size size, Filter filter);
 
+  // For a raster: a value for each plane, in place of that byte. Any other number of values changes nothing.
+  void pad_with(std::span<const float> values);
+
   // Keeps the planes whose flag is not 0.
   void keep(std::span<const std::uint8_t> flags);
 
@@ -51,6 +54,7 @@ class PlanePlan {
   std::size_t planes_;
   DType dtype_;
   std::byte padding_;
+  std::vector<float> fill_;
   std::vector<Piece> pieces_;  // the lowest first
 };
 

@@ -42,7 +42,7 @@ bool ends_in_scored_places(const DataPath& path) {
 
 Record image_alone(const Record& sample) {
   Record alone;
-  alone.insert(sample.at("image"));
+  alone.insert(sample.at(std::ranges::count(sample.fields(), "image", &StoredField::name) > 0 ? "image" : "input"));
   return alone;
 }
 
@@ -150,6 +150,7 @@ void Work::process(std::size_t node, Chunk& chunk, Item& item) {
   const Role role = at.node->role;
   Record& sample = item.sample.value();
   sample.default_fill = at.fill;
+  sample.raster_fill = at.raster_fill;
   sample.load = &at.stage->load;
   sample.batch_key = at.random.keyed(~std::uint64_t(position.epoch)).keyed(std::uint64_t(position.batch)).key();
   if (role == Role::reader) read(at, item);
@@ -205,7 +206,7 @@ void Work::transform(std::size_t node, Chunk& chunk, Item& item) {
   auto* const store = starts_here || at.keeps_images ? &nodes_[node].kept[item.draw.reader] : nullptr;
   if (store != nullptr && !starts_here) {
     const auto found = store->find(item.draw.index);
-    if (found != store->end()) sample.insert(found->second.at("image"));
+    if (found != store->end()) sample.insert(found->second.fields()[0]);
     sample.attributes.entry("kept") = found != store->end();
   }
   flowrun_status status = apply(node, chunk, item);

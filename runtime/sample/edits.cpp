@@ -127,6 +127,7 @@ void warp(Record& sample, const flowrun_warp& request) {
   for (StoredField& field : sample.fields()) {
     if (only != nullptr && &field != only) continue;
     if (field.has_pixels()) warp_pixels(field, map, size, fill, filter_of(request));
+    if (field.is_raster()) field.defer_planes().pad_with(sample.raster_fill);
     if (field.meaning == Meaning::points) warp_points(sample.open(field.name, true).tensor().values<float>(), map);
     if (field.meaning == Meaning::keypoints) {
       warp_keypoints(sample.open(field.name, true).tensor(), map, size, sample.attributes);

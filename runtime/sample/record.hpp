@@ -94,6 +94,7 @@ class Record : public flowrun_sample {
 
   // Of the node that holds the sample now.
   Color default_fill;
+  std::span<const float> raster_fill;  // for each channel, or empty for 0
   NodeLoad* load = nullptr;
   std::uint64_t batch_key = 0;
 

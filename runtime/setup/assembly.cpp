@@ -67,8 +67,7 @@ void follow_decoding(const DataPath& path, PathReader& reader, const Streams& st
     if (at.joins) return;
     if (stream[&contract::Stream::kept_by] == id) {
       reader.keeper = node;
-    } else if (at.stage != nullptr &&
-               stream[&contract::Stream::fields]["image"][&contract::FieldDescription::decoded_by] != id) {
+    } else if (at.stage != nullptr && !is_decoder(*at.node, stream)) {
       return;
     }
     reader.last_alike = node;
@@ -87,7 +86,7 @@ bool augments(const GraphNode& node, Value before, Value after) {
     return declaration["name"] == Value("probability");
   });
   return node.role == Role::transform && (by_chance || (schema["keeps_geometry"].flag() && before == after)) &&
-         before["fields"]["image"] == after["fields"]["image"];
+         scene_of(before) == scene_of(after);
 }
 
 }  // namespace
@@ -266,7 +265,7 @@ void Assembly::open_rest(DataPath& path) {
       at.stage = &add(node, {}, inflow.stream);
       if (node.span.size() > 0) allow_for_absence(graph_, path, node, inflow.stream, streams_[&node]);
       at.augments = augments(node, inflow.stream, stream(node));
-      const Value& image = inflow.stream[&contract::Stream::fields]["image"];
+      const Value& image = scene_of(inflow.stream);
       at.keeps_images =
           stream(node)["kept_by"] == Value(node.id) && image.contains(&contract::FieldDescription::decoded_by) &&
           image[&contract::FieldDescription::decoded_by] == image[&contract::FieldDescription::changed_by];
@@ -280,9 +279,12 @@ void Assembly::open_rest(DataPath& path) {
 
   for (auto at = path.nodes.rbegin(); at != path.nodes.rend(); ++at) {
     if (const Value normalization = normalization_of(stream(*at->node)); !normalization.is_null()) {
-      detail::assign(at->fill, normalization["mean"]);
+      if (normalization.contains("mean")) detail::assign(at->fill, normalization["mean"]);
     } else if (!at->outputs.empty()) {
-      at->fill = path.nodes[at->outputs[0]].fill;
+      const PathNode& next = path.nodes[at->outputs[0]];
+      at->fill = next.fill;
+      detail::assign(at->raster_fill, normalization_of(stream(*next.node))["channel_mean"]);
+      if (at->raster_fill.empty()) at->raster_fill = next.raster_fill;
     }
   }
 }

@@ -28,6 +28,7 @@ struct PathNode {
   bool keeps_images = false;                          // which it gets just as they were decoded
   std::map<std::string, std::size_t> input_of_field;  // if it joins
   Color fill;                                         // the mean that its images will be normalised by
+  std::vector<float> raster_fill;                     // likewise for a raster's channels, while that is yet to come
   Random random{0};
   Stretch steps{0, std::numeric_limits<std::int64_t>::max()};  // in which it acts, counted from 0
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/formatted.hpp"
+#include "formats/text.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -36,11 +37,13 @@ void refuse_pairs_across_groups(const DataPath& path, const GraphNode& trainer, 
 
 std::string normalization_text(const Value& normalization) {
   if (normalization.is_null()) return "not at all";
-  const auto levels = [&](const char* key) {
-    const std::vector<Value>& rgb = normalization[key].items();
-    return formatted("{} [{:g}, {:g}, {:g}]", key, rgb.at(0).real(), rgb.at(1).real(), rgb.at(2).real());
-  };
-  return levels("mean") + ", " + levels("std");
+  std::vector<std::string> parts;
+  for (const std::string& key : normalization.keys()) {
+    std::vector<std::string> levels;
+    for (const Value& level : normalization[key].items()) levels.push_back(formatted("{:g}", level.real()));
+    parts.push_back(formatted("{} [{}]", key, join(levels)));
+  }
+  return join(parts);
 }
 
 }  // namespace
@@ -82,6 +85,7 @@ Stage& ReplicaPlan::add_evaluator(const GraphNode& evaluator, const DataPath& pa
   }
   refuse_resampling(path);
   check_column_names(evaluator, trained, path.stream);
+  check_raster_shapes(evaluator, trained, path.stream);
   if (path.stream[&contract::Stream::classes] != trained[&contract::Stream::classes]) {
     refuse(evaluator.origin, formatted("{} gets other classes than {}", evaluator.id, trainer_->id),
            "a stage that changes the classes must be in both chains");

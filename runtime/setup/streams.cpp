@@ -123,8 +123,12 @@ void check_needs(const GraphNode& node, const Plugin& plugin, const Value& strea
   for (const char* key : {"needs", "reads"}) {
     for (const Value& meaning : plugin.schema()[key].items()) {
       if (lists(present, meaning)) continue;
+      // A stage that names both takes either.
+      const Value& wanted = plugin.schema()[key];
+      if (meaning == Value(name_of(Meaning::raster)) && lists(wanted, name_of(Meaning::image))) continue;
       if (meaning == Value(name_of(Meaning::image)) && lists(present, name_of(Meaning::raster))) {
-        if (moves_pixels(plugin.schema())) continue;
+        const bool only_looks = key == std::string_view("reads");
+        if (only_looks || moves_pixels(plugin.schema()) || lists(wanted, name_of(Meaning::raster))) continue;
         refuse(node.origin, formatted("{} needs an 8-bit RGB image, but gets a raster", node.id),
                "rasters pass only the augmenters that move pixels, so remove it");
       }
@@ -180,7 +184,38 @@ Value normalization_of(const Value& stream) {
       return field[&contract::FieldDescription::normalization];
     }
   }
-  return {};
+  const Value& scene = scene_of(stream);
+  if (scene[&contract::FieldDescription::mean].size() == 0) return {};
+  return Value::table({{"channel_mean", scene[&contract::FieldDescription::mean]},
+                       {"channel_std", scene[&contract::FieldDescription::std]}});
+}
+
+const Value& scene_of(const Value& stream) {
+  const Value& fields = stream[&contract::Stream::fields];
+  const bool has_raster = fields.contains("input") && meaning_of(fields["input"]) == Meaning::raster;
+  return fields[has_raster && !fields.contains("image") ? "input" : "image"];
+}
+
+bool is_decoder(const GraphNode& node, const Value& stream) {
+  return scene_of(stream)[&contract::FieldDescription::decoded_by] == Value(node.id);
+}
+
+void check_raster_shapes(const GraphNode& evaluator, const Value& trained, const Value& stream) {
+  for (const auto& [name, field] : get_key(trained, &contract::Stream::fields)) {
+    const std::vector<std::int64_t> other = get_key(stream, &contract::Stream::fields)[name].shape;
+    if (field.shape.size() != 3 || other.size() != 3) continue;
+    if (other[0] != field.shape[0]) {
+      refuse(evaluator.origin,
+             formatted("\"{}\" has {} in training, and {} in {}", name, counted(field.shape[0], "channel"), other[0],
+                       evaluator.chain),
+             "give both chains the same channels");
+    }
+    if (other == field.shape || !trained[&contract::Stream::fields][name]["fixed_size"].flag()) continue;
+    refuse(evaluator.origin,
+           formatted("the model takes \"{}\" at {} by {} only, and in {} it {}", name, field.shape[2], field.shape[1],
+                     evaluator.chain, other[1] == 0 ? "may vary" : formatted("is {} by {}", other[2], other[1])),
+           "give that chain a `center_crop` or a `resize` to the same size");
+  }
 }
 
 }  // namespace flowrun::runtime

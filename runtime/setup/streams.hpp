@@ -31,7 +31,18 @@ void mark_changes(const GraphNode& node, Value& stream);
 // names are taken for synonyms.
 void check_column_names(const GraphNode& node, const Value& first, const Value& second);
 
-// That of the stream's first normalised image, as a table of `mean` and `std`, or null.
+// That of the stream's first normalised image, as a table of `mean` and `std`, or null. For a raster, the keys are
+// `channel_mean` and `channel_std`, as in the stage `normalize`.
 Value normalization_of(const Value& stream);
+
+// The description of the field "image", or else of the raster "input". Null if there is neither.
+const Value& scene_of(const Value& stream);
+
+// Whether the node has decoded that field. `stream` is what leaves it.
+bool is_decoder(const GraphNode& node, const Value& stream);
+
+// Refuses a validation whose rasters have other channels than in training, or another size where the model has marked
+// the field with `fixed_size`.
+void check_raster_shapes(const GraphNode& evaluator, const Value& trained, const Value& stream);
 
 }  // namespace flowrun::runtime

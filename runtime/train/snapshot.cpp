@@ -3,6 +3,7 @@
 #include "formats/formatted.hpp"
 #include "formats/json.hpp"
 #include "formats/text.hpp"
+#include "runtime/setup/streams.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -32,7 +33,7 @@ contract::GraphLayout layout_of(const TrainingPlan& plan) {
     std::vector<std::string>& nodes = layout.validations.entry(evaluator->chain);
     for (const PathNode& at : path->nodes) {
       const std::string& id = nodes.emplace_back(at.node->id);
-      if (contract::image_of(plan.assembly().stream(*at.node)).decoded_by == id) layout.decoders.entry(id) = true;
+      if (is_decoder(*at.node, plan.assembly().stream(*at.node))) layout.decoders.entry(id) = true;
     }
     nodes.push_back(evaluator->id);
   }

@@ -118,4 +118,8 @@ Inputs sets() {
 
 Inputs tar() { return fixtures("foreign/arrays", {"gnu.tar", "pax.tar", "ustar.tar"}); }
 
+Inputs tiff() {
+  return fixtures("tiff", {"uint16-planar-tiles-zstd.tif", "uint12-packed.tif", "uint16-pages.tif", "palette.tif"});
+}
+
 }  // namespace flowrun::test::seeds

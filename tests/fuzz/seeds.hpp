@@ -18,5 +18,6 @@ Inputs recordio();
 Inputs safetensors();
 Inputs sets();
 Inputs tar();
+Inputs tiff();
 
 }  // namespace flowrun::test::seeds

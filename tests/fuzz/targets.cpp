@@ -16,6 +16,8 @@
 #include "formats/text.hpp"
 #include "plugins/decode/baseline/window.hpp"
 #include "plugins/decode/image_header.hpp"
+#include "plugins/decode/raster/tiff_raster.hpp"
+#include "plugins/decode/raster_kind.hpp"
 #include "plugins/decode/sample_format.hpp"
 #include "plugins/read/array/array.hpp"
 #include "plugins/read/array/matlab.hpp"
@@ -146,6 +148,7 @@ void parse_image(std::string_view input) {
   const decode::Bytes file(reinterpret_cast<const std::uint8_t*>(input.data()), input.size());
   const Size size = decode::read_image_header(file).size;
   decode::read_sample_format(file);
+  decode::read_raster_kind(file);
   if (!decode::is_jpeg(file) || size.width > 512 || size.height > 512) return;
   const int shrink = 1 << (input.size() % 4);
   const Size shrunk{(size.width + shrink - 1) / shrink, (size.height + shrink - 1) / shrink};
@@ -169,6 +172,14 @@ void parse_image(std::string_view input) {
   require(decode_window(&entries) == plain);
 }
 
+void parse_tiff(std::string_view input) {
+  const decode::StoredRaster raster = decode::read_tiff_raster(
+      {reinterpret_cast<const std::uint8_t*>(input.data()), input.size()}, decode::Pages::channels, {0.1, "a.tif"});
+  std::vector<float> values(raster.shape().elements());
+  require(!values.empty() && values.size() <= 400'000);
+  raster.copy_to({values.data(), DType::of<float>(), raster.shape()});
+}
+
 void parse_matlab(std::string_view input) {
   const std::unique_ptr<read::ArrayFile> file = read::open_plain_matlab(std::string(input));
   if (!file) return;
@@ -188,7 +199,8 @@ const std::map<std::string, FuzzTarget>& fuzz_targets() {
                                                          {"recordio", {parse_recordio, seeds::recordio}},
                                                          {"safetensors", {parse_safetensors, seeds::safetensors}},
                                                          {"set", {parse_sets, seeds::sets}},
-                                                         {"tar", {parse_tar, seeds::tar}}};
+                                                         {"tar", {parse_tar, seeds::tar}},
+                                                         {"tiff", {parse_tiff, seeds::tiff}}};
   return targets;
 }
 

@@ -21,6 +21,7 @@ import drop_in
 import languages
 import learning
 import pytorch_models
+import rasters
 import translated_transforms
 from workshop import ROOT, Workshop
 
@@ -39,6 +40,7 @@ QUICK = {
     "transforms": translated_transforms.against_their_libraries,
     "coco": coco.twelve_figures,
     "mat": arrays.matlab_files,
+    "rasters": rasters.against_torchvision_and_scipy,
     "translators": languages.translators,
     "bleu": languages.bleu,
 }

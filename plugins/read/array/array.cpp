@@ -95,10 +95,15 @@ std::vector<float> Array::values() const {
 }
 
 std::unique_ptr<ArrayFile> ArrayFile::open(const std::filesystem::path& path) try {
-  std::string bytes = read_file(path, largest_file);
+  return open(path, read_file(path, largest_file));
+} catch (const Error& error) {
+  throw Unreadable(error.what());
+}
+
+std::unique_ptr<ArrayFile> ArrayFile::open(const std::filesystem::path& path, std::string bytes) try {
   if (bytes.empty()) throw Error("the file is empty");
-  std::unique_ptr<ArrayFile> file = bytes.starts_with("\x93NUMPY") ? std::make_unique<NumpyFile>(std::move(bytes))
-                                                                   : open_matlab(path, std::move(bytes));
+  std::unique_ptr<ArrayFile> file =
+      bytes.starts_with("\x93NUMPY") ? std::make_unique<NumpyFile>(std::move(bytes)) : open_matlab(std::move(bytes));
   file->path_ = path;
   return file;
 } catch (const Error& error) {

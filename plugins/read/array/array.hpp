@@ -36,6 +36,7 @@ class ArrayFile {
 
   // The content decides the format.
   static std::unique_ptr<ArrayFile> open(const std::filesystem::path& path);
+  static std::unique_ptr<ArrayFile> open(const std::filesystem::path& path, std::string bytes);
 
   // Both take the variable of that name or, without one, the only array of real numbers. Several are a Refusal. For an
   // input, a scalar counts only if there is nothing else, and `except` never does.

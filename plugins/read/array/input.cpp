@@ -39,7 +39,7 @@ bool has_channels_last(const Shape& shape, const std::string& axes, const std::s
 FilesByStem list_arrays(const std::filesystem::path& folder) { return list_files(folder, {".mat", ".npy"}); }
 
 void InputSettings::add_to(Schema& schema) {
-  schema.makes("input", Meaning::data);
+  schema.makes("input", Meaning::raster);
   schema.param("variable", variable, "The sample's array in a MAT-file. If empty, its only one that is no scalar.");
   schema
       .param("axes", axes,
@@ -77,6 +77,12 @@ void InputSettings::learn_shape(const std::vector<std::string>& files, Setup& se
   axes = channels_last ? "hwc" : "chw";
 }
 
+void InputSettings::describe_input(Setup& setup) const {
+  Value& field = setup.stream.entry(&contract::Stream::fields).entry("input");
+  field.entry(&contract::FieldDescription::shape) = Value::list(shape);
+  field.entry(&contract::FieldDescription::size) = Value::list({shape[2], shape[1]});
+}
+
 void InputSettings::add_input(ArrayFile& file, Sample& sample) const {
   const Array array = file.choose_input(variable, target_variable);
   const bool channels_last = has_channels_last(checked_shape(array), axes, sample.file());
@@ -84,7 +90,7 @@ void InputSettings::add_input(ArrayFile& file, Sample& sample) const {
     throw Unreadable(formatted("{} has the channels, height and width {}, where {} is expected", title_of(array),
                                found.text(), shape.text()));
   }
-  const std::span<float> values = sample.add<float>("input", Meaning::data, shape);
+  const std::span<float> values = sample.add<float>("input", Meaning::raster, shape);
   array.copy_to(values, channels_last);
   if (const auto faulty = std::ranges::count_if(values, [](float value) { return !std::isfinite(value); });
       faulty > 0) {

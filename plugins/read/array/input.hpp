@@ -1,4 +1,4 @@
-// A file's array as the field "input": float32 [channels, height, width].
+// A file's array as the field "input": a raster of float32 [channels, height, width].
 #pragma once
 
 #include <flowrun/sample.hpp>
@@ -23,6 +23,9 @@ struct InputSettings {
 
   // Takes the shape that most of the first files have, and settles `axes` by it.
   void learn_shape(const std::vector<std::string>& files, Setup& setup);
+
+  // Tells the stages after the reader the shape.
+  void describe_input(Setup& setup) const;
 
   // Another shape, or a value that is not finite, makes the sample unreadable.
   void add_input(ArrayFile& file, Sample& sample) const;

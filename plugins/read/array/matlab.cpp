@@ -9,7 +9,6 @@
 #include <optional>
 
 #include "formats/bytes.hpp"
-#include "formats/files.hpp"
 #include "formats/formatted.hpp"
 
 namespace flowrun::read {
@@ -118,6 +117,8 @@ class PlainFile final : public ArrayFile {
  public:
   explicit PlainFile(std::string bytes) : bytes_(std::make_shared<const std::string>(std::move(bytes))) {}
 
+  std::string_view contents() const { return *bytes_; }
+
   bool is_plain() {
     for (const std::string_view stored : stored_variables(*bytes_, false)) {
       const bool compressed = load<std::uint32_t>(stored) == compressed_type;
@@ -166,13 +167,14 @@ std::unique_ptr<ArrayFile> open_plain_matlab(std::string bytes) {
   return file->is_plain() ? std::move(file) : nullptr;
 }
 
-std::unique_ptr<ArrayFile> open_matlab(const std::filesystem::path& path, std::string bytes) {
+std::unique_ptr<ArrayFile> open_matlab(std::string bytes) {
   const bool little_endian = version_of(bytes) == little_endian_version;
   const bool big_endian = version_of(bytes) == big_endian_version;
   if (big_endian) stored_variables(bytes, true);
   if (!little_endian) return open_with_matio(bytes, big_endian);
-  if (auto file = open_plain_matlab(std::move(bytes))) return file;
-  return open_with_matio(InputFile(path).contents(), true);
+  auto file = std::make_unique<PlainFile>(std::move(bytes));
+  if (file->is_plain()) return file;
+  return open_with_matio(file->contents(), true);
 }
 
 }  // namespace flowrun::read

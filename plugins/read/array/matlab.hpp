@@ -6,7 +6,7 @@
 namespace flowrun::read {
 
 // `bytes` are the file's contents.
-std::unique_ptr<ArrayFile> open_matlab(const std::filesystem::path& path, std::string bytes);
+std::unique_ptr<ArrayFile> open_matlab(std::string bytes);
 
 // Through matio, whatever the file holds.
 std::unique_ptr<ArrayFile> open_with_matio(std::string_view bytes, bool is_level_5);

@@ -8,6 +8,7 @@
 #include "runtime/base/progress.hpp"
 #include "runtime/commands/check/augmenters.hpp"
 #include "runtime/pipeline/pipeline.hpp"
+#include "runtime/setup/streams.hpp"
 #include "runtime/setup/task.hpp"
 
 namespace flowrun::runtime {
@@ -16,7 +17,7 @@ namespace {
 std::size_t decoder_after(const Assembly& assembly, const DataPath& path, std::size_t reader) {
   for (std::size_t node = reader; !path.nodes[node].outputs.empty(); node = path.nodes[node].outputs[0]) {
     const GraphNode& at = *path.nodes[node].node;
-    if (assembly.stream(at)["fields"]["image"]["decoded_by"] == Value(at.id)) return node;
+    if (is_decoder(at, assembly.stream(at))) return node;
   }
   return reader;
 }
@@ -31,7 +32,8 @@ std::size_t last_node_without_chance(const Assembly& assembly, const DataPath& p
     const PathNode& at = path.nodes[node];
     if (at.stage == nullptr) continue;
     if (must_look_earlier) found = node;
-    must_look_earlier = contract::image_of(assembly.stream(*at.node)).moved_by == at.node->id;
+    must_look_earlier =
+        scene_of(assembly.stream(*at.node))[&contract::FieldDescription::moved_by] == Value(at.node->id);
     if (must_look_earlier && !at.node->parameters.contains("probability")) break;
   }
   return found;
@@ -53,7 +55,7 @@ Inspection::Inspection(Assembly& assembly, const DataPath& path, const Stage* ta
     if (const std::optional<std::size_t> cache = std::exchange(reader.keeper, {})) path_.nodes[*cache].stage = nullptr;
     chunk = std::max(chunk, reader.samples_per_chunk);
   }
-  const bool has_size = contract::image_of(path_.batcher_stream).size.has_value();
+  const bool has_size = scene_of(path_.batcher_stream).contains(&contract::FieldDescription::size);
   bool lacks_fields = false;  // that a stage of pairs makes, and one on whole batches may need
   for (PathNode& at : path_.nodes) {
     if (lacks_fields && at.node->role == Role::batch_transform) at.stage = nullptr;

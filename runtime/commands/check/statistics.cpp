@@ -42,13 +42,16 @@ std::string classes_text(const Value& classes) {
 
 std::string levels_text(const Value& levels) {
   std::vector<std::string> parts;
-  for (const Value& level : levels.items()) parts.push_back(formatted("{:.4g}", level.real()));
-  return "[" + join_some(parts, 8) + "]";
+  for (const Value& level : levels.items()) {
+    parts.push_back(std::abs(level.real()) < 1000 ? formatted("{:.4g}", level.real())
+                                                  : formatted("{:.6g}", level.real()));
+  }
+  return "[" + join_some(parts, 16) + "]";
 }
 
 }  // namespace
 
-// Of its first image, or else of its first float32 [channels, height, width].
+// Of its first image, or else of its first raster or float32 [channels, height, width].
 std::vector<Statistics::Moments> Statistics::channel_moments(Record& sample) {
   std::vector<Moments> channels;
   for (StoredField& field : sample.fields()) {
@@ -70,14 +73,23 @@ std::vector<Statistics::Moments> Statistics::channel_moments(Record& sample) {
       }
     }
   }
-  for (const StoredField& field : sample.fields()) {
-    if (!channels.empty() || field.shape.rank() != 3 || field.dtype != DType::of<float>()) continue;
-    for (std::int64_t channel = 0; channel < field.shape[0]; ++channel) {
+  const auto add_planes = [&]<class T>(const StoredField& field, T /*type*/) {
+    for (std::int64_t channel = 0; field.dtype == DType::of<T>() && channel < field.shape[0]; ++channel) {
       Moments& moments = channels.emplace_back();
-      for (const double value : field.tensor().row(channel).values<const float>()) {
+      for (const double value : field.tensor().row(channel).values<const T>()) {
         moments = {moments.count + 1, moments.sum + value, moments.squares + value * value};
       }
     }
+  };
+  for (StoredField& field : sample.fields()) {
+    const bool is_array =
+        field.meaning == Meaning::data && field.shape.rank() == 3 && field.dtype == DType::of<float>();
+    if (!channels.empty() || (!is_array && !field.is_raster())) continue;
+    field.render();
+    add_planes(field, float{});
+    add_planes(field, std::uint8_t{});
+    add_planes(field, std::uint16_t{});
+    add_planes(field, std::int16_t{});
   }
   return channels;
 }
@@ -104,7 +116,7 @@ void Statistics::add(Record& sample, std::uint64_t digest) {
   for (const StoredField& field : sample.fields()) {
     if (field.meaning == Meaning::boxes) add_boxes(field);
     if (field.meaning == Meaning::tokens) ++sizes_[field.name + "_tokens"][field.shape[0]];
-    if (field.is_picture()) {
+    if (field.is_picture() || field.is_raster()) {
       ++sizes_[field.name + "_width"][field.size().width];
       ++sizes_[field.name + "_height"][field.size().height];
     }

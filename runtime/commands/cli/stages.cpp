@@ -96,6 +96,11 @@ std::string fields_of(const Plugin& plugin) {
   const Value& schema = plugin.schema();
   Lines needed = schema["needs"].texts();
   std::ranges::copy(schema["reads"].texts(), std::back_inserter(needed));
+  if (const auto image = std::ranges::find(needed, "image");
+      image != needed.end() && std::ranges::count(needed, "raster") > 0) {
+    *image = "image or raster";
+    std::erase(needed, "raster");
+  }
   std::string text;
   if (!needed.empty()) text += formatted(" Needs {}.", join(needed));
   if (schema["makes"].size() > 0) text += formatted(" Makes {}.", join(schema["makes"].keys()));

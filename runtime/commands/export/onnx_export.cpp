@@ -17,14 +17,16 @@
 namespace flowrun::runtime {
 namespace {
 
-// What the user of the file has to do. The model normalises by itself, and `frame` and a cache change no pixel.
+// What the user of the file has to do. The model normalises an image by itself, and `frame` and a cache change no
+// pixel.
 Value steps_before_the_model(const StoredPlan& plan) {
   std::vector<contract::PreprocessingStep> steps;
   for (const PathNode& at : plan.data().nodes) {
     if (at.stage == nullptr || at.node->role == Role::batcher) continue;
     const std::string stage = at.node->plugin->name();
     const bool keeps = plan.assembly().stream(*at.node)[&contract::Stream::kept_by] == Value(at.node->id);
-    if (keeps || stage == "normalize" || stage == "frame" || stage == "image_files") continue;
+    const bool is_in_model = stage == "normalize" && plan.data().stream[&contract::Stream::fields].contains("image");
+    if (keeps || is_in_model || stage == "frame" || stage == "image_files") continue;
     Value parameters = at.node->parameters;
     if (at.node->role == Role::reader) parameters.erase("files");
     steps.push_back({at.node->id, stage, parameters});

@@ -56,14 +56,14 @@ OnnxInput::OnnxInput(const DataPath& path, const Value& trained)
     : name_(onnx_input_name(trained)),
       field_(get_key(path.stream, &contract::Stream::fields)[name_]),
       shape_(get_key(trained, &contract::Stream::fields)[name_].shape) {
-  if (!is_image()) return;
-  if (!field_.size) {
+  if (field_.shape.size() == 3) shape_ = Shape(field_.shape);
+  if (is_image() ? !field_.size : shape_.elements() == 0) {
     throw Refusal(
         formatted("an ONNX export takes images of one size, and those of this run vary\n  give them one, as with "
                   "--set '{}.fit={{stage=\"letterbox\", size=512, before=\"{}\"}}'",
                   path.batcher().chain, path.batcher().name));
   }
-  shape_ = {3, (*field_.size)[1], (*field_.size)[0]};
+  if (is_image() && field_.size) shape_ = {3, (*field_.size)[1], (*field_.size)[0]};
 }
 
 Value OnnxInput::description() const {
@@ -116,7 +116,14 @@ void OnnxInput::add_row(const StoredField& field, std::int64_t row) {
       }
     }
   } else {
-    std::ranges::copy(field.tensor().row(row).values<const float>(), std::back_inserter(values_));
+    const auto add = [&]<class T>(T /*type*/) {
+      if (field.dtype != DType::of<T>()) return;
+      for (const T value : field.tensor().row(row).values<const T>()) values_.push_back(float(value));
+    };
+    add(float{});
+    add(std::uint8_t{});
+    add(std::uint16_t{});
+    add(std::int16_t{});
   }
   if (values_.size() != before + shape_.elements()) {
     throw Refusal(formatted("a batch is {}, where the chain has announced samples of {}\n  end it with a `resize`",

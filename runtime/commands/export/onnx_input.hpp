@@ -13,7 +13,8 @@ std::string onnx_input_name(const Value& stream);
 
 class OnnxInput {
  public:
-  // As it leaves the data path. An array has its shape from the `trained` stream. Refuses images whose size varies.
+  // As it leaves the data path. An array that has no shape there gets that of the `trained` stream. Refuses a size
+  // that varies.
   OnnxInput(const DataPath& path, const Value& trained);
 
   const std::string& name() const { return name_; }

@@ -114,7 +114,7 @@ Value last_scaling(const Value& stored) {
 
 // What brings a photo to the size that the trainer got, or to the middle one of several. Null if nothing does.
 Value scaling_node(const Value& stored) {
-  const contract::FieldDescription image = contract::image_of(stored["stream"]);
+  const auto image = from_value<contract::FieldDescription>(scene_of(stored["stream"]));
   Value node = last_scaling(stored);
   auto sizes = from_value<std::vector<int>>(node["sizes"]);
   node.erase("sizes");
@@ -171,21 +171,24 @@ CutGraph with_plain_chain(Document document, const Value& stored, const Ids& inp
   keep_only(document, stored, {});
   Value nodes = Value::list({reader_of(stored, inputs)});
   Value batcher = Value::table({{"stage", "batcher"}, {"size", 32}});
-  if (const Value& image = stored["stream"]["fields"]["image"]; !image.is_null()) {
-    Value decoder = stored["stream"]["decoding"];
-    decoder.entry("stage") = "decoder";
+  const Value& image = stored["stream"]["fields"]["image"];
+  Value decoder = stored["stream"]["decoding"];
+  if (!image.is_null()) decoder.entry("stage") = "decoder";
+  if (decoder.contains("stage")) {
     nodes.append(decoder);
     nodes.append(frame_node());
-    const Value scaling = scaling_node(stored);
-    if (!scaling.is_null()) nodes.append(scaling);
-    if (Value normalize = normalization_of(stored["stream"]); !normalize.is_null()) {
-      normalize.entry("stage") = "normalize";
-      nodes.append(normalize);
-    }
     batcher.entry("size") = 1;
     copy_keys(image, {"dtype", "channels_last"}, batcher);
+  }
+  if (decoder.contains("stage") || scene_of(stored["stream"]).contains(&contract::FieldDescription::moved_by)) {
+    const Value scaling = scaling_node(stored);
+    if (!scaling.is_null()) nodes.append(scaling);
     note(formatted("the run has no validation chain, so each image is {}, and normalised as in training",
                    scaling_text(scaling)));
+  }
+  if (Value normalize = normalization_of(stored["stream"]); !normalize.is_null()) {
+    normalize.entry("stage") = "normalize";
+    nodes.append(normalize);
   }
   nodes.append(batcher);
   Setting chain = node_of(nodes, document);

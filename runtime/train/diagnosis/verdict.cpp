@@ -6,6 +6,7 @@
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
 #include "runtime/base/console.hpp"
+#include "runtime/setup/streams.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -42,8 +43,7 @@ class Judge {
     }
     const auto busiest = std::ranges::max_element(measures_.nodes, {}, &NodeMeasures::busy);
     const PathNode& at = path_.nodes[std::size_t(busiest - measures_.nodes.begin())];
-    const bool decodes =
-        at.stage != nullptr && contract::image_of(assembly_.stream(*at.node)).decoded_by == at.node->id;
+    const bool decodes = at.stage != nullptr && is_decoder(*at.node, assembly_.stream(*at.node));
     Verdict verdict{at.node,
                     decodes       ? "decoding"
                     : at.augments ? "augmenter"
