@@ -12,7 +12,7 @@
 namespace flowrun::read {
 namespace {
 
-bool is_among(const std::string& cell, std::initializer_list<std::string_view> words) {
+bool is_among(std::string_view cell, std::initializer_list<std::string_view> words) {
   return std::ranges::count(words, lower(cell)) > 0;
 }
 
@@ -44,7 +44,7 @@ class TableLabels {
     }
     std::vector<std::int64_t> lines(targets.rows.size());
     for (const Table::Row& row : rows_) {
-      const std::string name = name_column_ ? row.cells[*name_column_] : "";
+      const std::string name(name_column_ ? row[*name_column_] : "");
       const auto sample = name_column_ ? samples.find(name) : in_order[std::size_t(&row - rows_.data())];
       if (!sample) {
         samples.report_stray(setup.node, request_.source.string(), row.line, name);
@@ -69,20 +69,21 @@ class TableLabels {
 
   [[noreturn]] void refuse_name(std::size_t column) const {
     refuse(rows_[0].line,
-           formatted("\"{}\" is not the name of a sample, such as {}", rows_[0].cells[column],
+           formatted("\"{}\" is not the name of a sample, such as {}", rows_[0][column],
                      std::filesystem::path(request_.samples.files()[0]).stem().string()),
            "name the samples as their files are called");
   }
 
-  std::size_t width() const { return table_.rows[0].cells.size(); }
-  std::string heading(std::size_t column) const { return header_ != nullptr ? header_->cells[column] : ""; }
-  bool is_number(const std::string& cell) const { return table_.number(cell).has_value(); }
+  std::size_t width() const { return table_.width; }
+  std::string heading(std::size_t column) const { return std::string(header_ != nullptr ? (*header_)[column] : ""); }
+  std::optional<std::size_t> sample_of(std::string_view cell) const { return request_.samples.find(std::string(cell)); }
+  bool is_number(std::string_view cell) const { return table_.number(cell).has_value(); }
 
   // Of the rows above the data, it is the first of the fullest: titles come before it, and units after.
   void find_header() {
     const auto first = std::ranges::find_if(table_.rows, [&](const Table::Row& row) {
       return std::ranges::any_of(
-          row.cells, [&](const std::string& cell) { return is_number(cell) || request_.samples.find(cell); });
+          row.cells, [&](std::string_view cell) { return is_number(cell) || sample_of(cell); });
     });
     if (first == table_.rows.end()) {
       refuse(table_.rows[0].line, "no row has a number", "give each a sample's name and its targets");
@@ -90,7 +91,7 @@ class TableLabels {
     rows_ = std::span(first, table_.rows.end());
     if (first == table_.rows.begin()) return;
     header_ = &*std::ranges::min_element(table_.rows.begin(), first, {},
-                                         [](const Table::Row& row) { return std::ranges::count(row.cells, ""); });
+                                         [](const Table::Row& row) { return std::ranges::count(row.cells, "") - std::ssize(row.cells); });
   }
 
   // 0 for a column that does not name the samples. Numbers that happen to, such as a row index, count least.
@@ -98,9 +99,9 @@ class TableLabels {
     std::set<std::size_t> named;
     bool has_text = false;
     for (const Table::Row& row : rows_) {
-      const std::optional<std::size_t> sample = request_.samples.find(row.cells[column]);
+      const std::optional<std::size_t> sample = sample_of(row[column]);
       if (sample) named.insert(*sample);
-      has_text = has_text || (sample && !is_number(row.cells[column]));
+      has_text = has_text || (sample && !is_number(row[column]));
     }
     if (named.empty() || width() == 1) return 0;
     if (has_text) return 4;
@@ -115,7 +116,7 @@ class TableLabels {
     for (std::size_t column = 0; column < width(); ++column) {
       const int claim = claim_of(column);
       const auto agrees = [&](const Table::Row& row) {
-        return request_.samples.find(row.cells[column]) == request_.samples.find(row.cells[name_column_.value()]);
+        return sample_of(row[column]) == sample_of(row[name_column_.value()]);
       };
       if (claim > 0 && claim == strongest && !std::ranges::all_of(rows_, agrees)) rival = column;
       if (claim <= strongest) continue;
@@ -136,21 +137,21 @@ class TableLabels {
   // Among commas, decimal commas make more cells than there are headings.
   void check_widths() {
     if (header_ == nullptr) return;
-    if (header_->filled == 1 && width() > 1 && (name_column_ || table_.separator != ',')) {
+    if (header_->cells.size() == 1 && width() > 1 && (name_column_ || table_.separator != ',')) {
       header_ = nullptr;  // a title
       return;
     }
-    const auto wide = std::ranges::find_if(rows_, [&](const Table::Row& row) { return row.filled > header_->filled; });
+    const auto wide = std::ranges::find_if(rows_, [&](const Table::Row& row) { return row.cells.size() > header_->cells.size(); });
     if (wide == rows_.end()) return;
     refuse(wide->line,
-           formatted("it has {} cells, and the header in line {} has {}", wide->filled, header_->line, header_->filled),
+           formatted("it has {} cells, and the header in line {} has {}", wide->cells.size(), header_->line, header_->cells.size()),
            "head every column; with decimal commas, put semicolons between the cells, or use points");
   }
 
   bool holds_numbers(std::size_t column) const {
     std::int64_t balance = 0;
     for (const Table::Row& row : rows_) {
-      const std::string& cell = row.cells[column];
+      const std::string_view cell = row[column];
       if (!is_among(cell, {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?"})) {
         balance += starts_as_number(cell) ? 1 : -1;
       }
@@ -158,13 +159,14 @@ class TableLabels {
     return balance > 0;
   }
 
-  bool starts_as_number(const std::string& cell) const {
+  bool starts_as_number(std::string_view cell) const {
     return is_number(cell) || cell.find_first_not_of("+-$(") == cell.find_first_of("0123456789");
   }
 
   // Unless they are named: those of numbers, but for an index.
   void choose_columns() {
-    const std::vector<std::string> headings = header_ != nullptr ? header_->cells : std::vector<std::string>();
+    std::vector<std::string> headings;
+    for (std::size_t column = 0; column < width() && header_ != nullptr; ++column) headings.push_back(heading(column));
     for (const std::string& name : request_.columns) {
       const auto found = std::ranges::find(headings, lower(name), [](const std::string& text) { return lower(text); });
       if (found == headings.end()) {
@@ -175,7 +177,7 @@ class TableLabels {
     }
     for (std::size_t column = 0; column < width(); ++column) {
       const bool is_numeric = holds_numbers(column);
-      if (!is_numeric && !name_column_ && !rows_[0].cells[column].empty()) refuse_name(column);
+      if (!is_numeric && !name_column_ && !rows_[0][column].empty()) refuse_name(column);
       const bool is_index =
           header_ != nullptr && (is_among(heading(column), {"", "index"}) || heads_names(heading(column)));
       if (request_.columns.empty() && is_numeric && column != name_column_ && !is_index) columns_.push_back(column);
@@ -191,7 +193,7 @@ class TableLabels {
   Targets::Row values_of(const Table::Row& row) const {
     Targets::Row result;
     for (const std::size_t column : columns_) {
-      const std::string& cell = row.cells[column];
+      const std::string_view cell = row[column];
       const std::optional<double> number = table_.number(cell);
       if (!number && !cell.empty() && cell != "-" && starts_as_number(cell)) {
         refuse(row.line, formatted("\"{}\" is not a plain number", cell),
