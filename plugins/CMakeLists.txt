@@ -89,10 +89,17 @@ target_compile_options(pack_reader_stage PRIVATE $<$<CONFIG:Sanitize>:-Wno-maybe
 builtin_stage(folder_reader SOURCES read/folder_reader.cpp read/unread_layouts.cpp LIBRARIES flowrun_read)
 builtin_stage(image_files SOURCES read/image_files.cpp LIBRARIES flowrun_read)
 
+stage_library(flowrun_table SOURCES read/array/table.cpp LIBRARIES Boost::headers)
+stage_library(flowrun_sheet
+  SOURCES read/csv/cells.cpp read/csv/column_values.cpp read/csv/columns.cpp read/csv/image_index.cpp
+          read/csv/row_labels.cpp read/csv/sheet.cpp
+  LIBRARIES flowrun_read flowrun_table)
+builtin_stage(csv_reader SOURCES read/csv/findings.cpp read/csv/layout.cpp read/csv/proposal.cpp read/csv_reader.cpp
+              LIBRARIES flowrun_sheet)
+
 stage_library(flowrun_arrays
               SOURCES read/array/array.cpp read/array/input.cpp read/array/matio_file.cpp read/array/matlab.cpp
-                      read/array/table.cpp
-              LIBRARIES flowrun_read flowrun_pack_formats Boost::headers plain::deflate plain::matio ZLIB::ZLIB)
+              LIBRARIES flowrun_read flowrun_pack_formats flowrun_table plain::deflate plain::matio ZLIB::ZLIB)
 builtin_stage(mat_reader
   SOURCES read/array/sample_names.cpp read/array/table_targets.cpp read/array/targets.cpp
           read/mat_reader.cpp
@@ -110,7 +117,7 @@ builtin_stages(flowrun_text_stages STAGES tasks/translation/translation.cpp text
 stage_library(flowrun_zipf SOURCES demo/zipf.cpp)
 builtin_stages(flowrun_demos
   STAGES demo/demo_circles.cpp demo/demo_devkit.cpp demo/demo_exports.cpp demo/demo_figures.cpp demo/demo_phrases.cpp
-         demo/demo_shapes.cpp demo/demo_spots.cpp demo/demo_zipf.cpp
+         demo/demo_shapes.cpp demo/demo_spots.cpp demo/demo_table.cpp demo/demo_zipf.cpp
   SOURCES demo/scenes.cpp
   LIBRARIES flowrun_pack_formats flowrun_zipf opencv_imgcodecs opencv_imgproc plain::matio)
 
@@ -146,7 +153,7 @@ stage_library(flowrun_metrics
           tasks/detection/coco_precision.cpp tasks/detection/pairing.cpp)
 builtin_stages(flowrun_drawing_stages
   STAGES tasks/classification/classification.cpp tasks/contact_sheet.cpp tasks/detection/detection.cpp
-         tasks/exhibits.cpp tasks/predictions.cpp
+         tasks/exhibits.cpp tasks/multilabel/multilabel.cpp tasks/predictions.cpp
   SOURCES tasks/detection/scores.cpp
   LIBRARIES flowrun_metrics opencv_imgcodecs opencv_imgproc OpenSSL::Crypto)
 

@@ -87,7 +87,7 @@ add_tests(library_tests
 
 add_tests(input_tests
   SOURCES formats/pth_test.cpp plugins/folder_reader_test.cpp plugins/hub_test.cpp plugins/mat_reader_test.cpp
-          plugins/text_reader_test.cpp
+          plugins/csv_reader_test.cpp plugins/multilabel_test.cpp plugins/text_reader_test.cpp
   LIBRARIES flowrun::harness flowrun_hub flowrun_pack_formats flowrun_pth flowrun_text plain::matio)
 
 if(FLOWRUN_WITH_LIBTORCH)
@@ -102,7 +102,7 @@ if(FLOWRUN_WITH_LIBTORCH)
     SOURCES cli/exchange_test.cpp cli/groups_test.cpp cli/models_test.cpp cli/parity_test.cpp cli/training_test.cpp
             cli/monitor_test.cpp cli/translation_test.cpp cli/use_test.cpp
             cli/batch_formats_test.cpp cli/model_fit_test.cpp cli/torchscript_test.cpp cli/weights_test.cpp
-            cli/ema_test.cpp
+            cli/ema_test.cpp cli/tables_test.cpp
     LIBRARIES flowrun_pack_formats opencv_imgcodecs opencv_imgproc)
   add_dependencies(training_tests branches_stage tiny_net_stage)
 endif()

@@ -157,12 +157,15 @@ class TorchScript {
         .required()
         .operational();
     schema.param("task", task_, "Decides the metrics, and what its method `predict` must return.")
-        .one_of({"other", "classification", "detection", "regression"});
+        .one_of({"other", "classification", "multilabel", "detection", "regression"});
   }
 
   void setup(Setup& setup) {
     const contract::Run run = contract::run_of(setup);
     predicts_ = run.predicts;
+    if (task_ == "classification" && get_key(setup.stream, &contract::Stream::fields)["labels"].several) {
+      throw Refusal("the task `classification` needs one label for each sample\n  set task = \"multilabel\"");
+    }
     read_program(run, setup);
     const torch::jit::Module script = load();
     check_methods(script, setup);
@@ -181,11 +184,12 @@ class TorchScript {
   }
 
   std::shared_ptr<Network> build(TrainerServices& /*services*/) const {
+    const bool classifies = task_ == "classification" || task_ == "multilabel";
     return std::make_shared<ScriptNetwork>(load(),
-                                           task_ == "classification" ? "logits"
-                                           : task_ == "detection"    ? "detections"
-                                           : task_ == "regression"   ? "values"
-                                                                     : "output",
+                                           classifies              ? "logits"
+                                           : task_ == "detection"  ? "detections"
+                                           : task_ == "regression" ? "values"
+                                                                   : "output",
                                            !predicts_);
   }
 

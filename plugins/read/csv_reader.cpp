@@ -30,6 +30,7 @@ class CsvReader {
             "Read the images that a CSV file names, each with a class, several labels or numbers. It makes `labels` "
             "or `targets`. A column is named by its heading or its number from 1, and is found if its key is empty.")
         .makes("encoded", Meaning::encoded);
+    schema.example("root = 'demo:table'\nsplit = 'val'");
     split_.add_to(schema, "A table's name, a value of `split_column`");
     schema.param("table", keys_.table, "The CSV or TSV file, as seen from the root. If empty, that of the split.");
     schema.param("images", keys_.images, "The folder that the images lie in or below, as seen from the root.");
@@ -52,8 +53,10 @@ class CsvReader {
     schema.param("fold_case", folds_case_,
                  "Whether names that differ only in case are one class. They are by default, but single letters are "
                  "then refused.");
-    schema.param("missing_images", split_.missing_images, "Whether a row without an image counts against `max_skipped`.")
-        .one_of({"unreadable", "skip"});
+    schema
+        .param("missing_images", split_.missing_images, "Whether a row without an image counts against `max_skipped`.")
+        .one_of({"unreadable", "skip"})
+        .operational();
   }
 
   static Value recognize(const Value& request) { return propose_table(request); }
@@ -66,12 +69,16 @@ class CsvReader {
     Sheet sheet(training_table(tables, role_of(split_.name) == SplitRole::none ? split_.name : ""), images,
                 keys_.image_column, keys_.split_column);
     columns_ = decide_columns(sheet, keys_.columns);
-    if (keys_.columns.learnt().empty() || (keys_.columns.group.empty() && !columns_.group.empty())) setup.note(columns_.text());
+    if (keys_.columns.learnt().empty() || (keys_.columns.group.empty() && !columns_.group.empty())) {
+      setup.note(columns_.text());
+    }
     const std::string part = choose_split(tables, sheet, setup);
 
     const RowLabels labels(sheet, columns_);
     Rows rows = usable_rows(sheet, labels, part, setup);
-    if (!columns_.group.empty() && !split_.by_key) report_shared_groups(sheet, rows, columns_.group, split_.root, setup);
+    if (!columns_.group.empty() && !split_.by_key) {
+      report_shared_groups(sheet, rows, columns_.group, split_.root, setup);
+    }
     report_images_without_rows(sheet, split_.root, setup.node);
     const ClassNumbers numbers = regresses() ? ClassNumbers() : number_classes(sheet, labels, rows, setup);
     std::ranges::stable_sort(rows, {}, &Sheet::Row::image);
@@ -79,7 +86,8 @@ class CsvReader {
     if (files_.empty() && split_.by_key) split_.refuse_empty_share();
     if (regresses()) describe_targets(labels, setup);
     describe_samples(
-        setup, files_.size(), [&](std::size_t i) { return files_[i]; }, [&](std::size_t i) { return base_ + files_[i]; });
+        setup, files_.size(), [&](std::size_t i) { return files_[i]; },
+        [&](std::size_t i) { return base_ + files_[i]; });
     setup.stream.entry(&contract::Stream::fingerprint) = fingerprint(setup);
   }
 
@@ -161,9 +169,10 @@ class CsvReader {
         setup.node.report({kind, action, file, row.line(), message});
       };
       if (row.image == nullptr) {
-        report_missing_image(setup, split_, side_key(sheet, row, group),
-                             {"label_without_image", Action::skipped, file, row.line(),
-                              formatted("there is no image \"{}\" in {}", row[sheet.image_column], sheet.images->folder().string())});
+        report_missing_image(
+            setup, split_, side_key(sheet, row, group),
+            {"label_without_image", Action::skipped, file, row.line(),
+             formatted("there is no image \"{}\" in {}", row[sheet.image_column], sheet.images->folder().string())});
       } else if (!part.empty() && row.split.empty()) {
         report("row_without_split", Action::skipped, "it is in no split");
       } else if (const RowLabel label = labels.of(row); !label.fault.empty()) {
@@ -176,7 +185,8 @@ class CsvReader {
       }
     }
     if (!has_labels) {
-      sheet.refuse(sheet.rows[0].line(), "no row has both an image and its labels", "fill them in, or name other columns");
+      sheet.refuse(sheet.rows[0].line(), "no row has both an image and its labels",
+                   "fill them in, or name other columns");
     }
     return rows;
   }
@@ -234,9 +244,10 @@ class CsvReader {
         if (values == values_of(*first) && side_key(sheet, *first, group) == side_key(sheet, *row, group)) {
           place.report("row_twice", Action::noted, formatted("it repeats line {}, and counts once", first->line()));
         } else {
-          place.report("rows_conflict", Action::refused,
-                       formatted("line {} says otherwise of {}\n  keep one row for each image; several labels go into one cell",
-                                 first->line(), row->image->key));
+          place.report(
+              "rows_conflict", Action::refused,
+              formatted("line {} says otherwise of {}\n  keep one row for each image; several labels go into one cell",
+                        first->line(), row->image->key));
         }
         continue;
       }
@@ -266,7 +277,8 @@ class CsvReader {
   }
 
   std::string fingerprint(const Setup& setup) const {
-    const std::vector<std::uintmax_t> sizes = file_sizes(count(), setup.run, [&](std::size_t i) { return base_ + files_[i]; });
+    const std::vector<std::uintmax_t> sizes =
+        file_sizes(count(), setup.run, [&](std::size_t i) { return base_ + files_[i]; });
     Digest digest;
     for (const std::string& name : setup.classes()) digest.add(name);
     for (std::size_t i = 0; i < sizes.size(); ++i) {

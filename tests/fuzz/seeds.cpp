@@ -108,6 +108,12 @@ Inputs safetensors() {
   return {read_file(folder / "a")};
 }
 
+Inputs tables_of_images() {
+  return {"sep=;\nTitle\nimage;weight;split\n1;1,5;train\n02;2;train\n1;3,5;val\n",
+          "path,labels,patient_id\ntrain\\a.png,\"['x', 'y']\",7\nval/b.jpg,['x'],8\n",
+          "id\tx\ty\na\t1\tTRUE\nb\t0.0\t1\n"};
+}
+
 Inputs sets() {
   return {
       "data=a/${size}\nsize=.5\nrun.epochs=2", "train.flip={stage=\"blur\"}\ntrain.soft={stage='blur', after='flip'}",

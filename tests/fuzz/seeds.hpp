@@ -17,6 +17,7 @@ Inputs pth();
 Inputs recordio();
 Inputs safetensors();
 Inputs sets();
+Inputs tables_of_images();
 Inputs tar();
 
 }  // namespace flowrun::test::seeds

@@ -21,6 +21,7 @@
 #include "plugins/read/array/matlab.hpp"
 #include "plugins/read/array/table.hpp"
 #include "plugins/read/coco/annotations.hpp"
+#include "plugins/read/csv/row_labels.hpp"
 #include "plugins/read/yolo/description.hpp"
 #include "plugins/read/yolo/labels.hpp"
 #include "runtime/base/console.hpp"
@@ -137,8 +138,25 @@ void parse_annotations(std::string_view input) {
   if (input[0] != 't') return;
   const read::Table table = read::Table::read(as_file(input.substr(1)));
   for (const read::Table::Row& row : table.rows) {
-    require(row.cells.size() == table.rows[0].cells.size());
-    for (const std::string& cell : row.cells) table.number(cell);
+    require(!row.cells.empty() && row.cells.size() <= table.width);
+    for (const std::string_view cell : row.cells) table.number(cell);
+  }
+}
+
+void parse_table_of_images(std::string_view input) {
+  static const TemporaryFolder folder;
+  static const read::ImageIndex images = [] {
+    for (const char* name : {"train/1.jpg", "train/2.jpg", "train/a.png", "val/1.jpg", "val/b.jpg"}) {
+      folder.write(name, "");
+    }
+    return read::ImageIndex(folder.path(), "", "");
+  }();
+  const read::Sheet sheet({as_file(input), ""}, images, "", "");
+  const read::Columns columns = read::decide_columns(sheet, {});
+  const read::RowLabels labels(sheet, columns);
+  for (const read::Sheet::Row& row : sheet.rows) {
+    const read::RowLabel label = labels.of(row);
+    require(!label.is_usable() || label.numbers.size() == columns.of_targets.size());
   }
 }
 
@@ -179,16 +197,18 @@ void parse_matlab(std::string_view input) {
 }  // namespace
 
 const std::map<std::string, FuzzTarget>& fuzz_targets() {
-  static const std::map<std::string, FuzzTarget> targets{{"annotations", {parse_annotations, seeds::annotations}},
-                                                         {"image", {parse_image, seeds::images}},
-                                                         {"matlab", {parse_matlab, seeds::matlab}},
-                                                         {"npy", {parse_npy, seeds::npy}},
-                                                         {"pack_index", {parse_pack_index, seeds::pack_index}},
-                                                         {"pth", {parse_pth, seeds::pth}},
-                                                         {"recordio", {parse_recordio, seeds::recordio}},
-                                                         {"safetensors", {parse_safetensors, seeds::safetensors}},
-                                                         {"set", {parse_sets, seeds::sets}},
-                                                         {"tar", {parse_tar, seeds::tar}}};
+  static const std::map<std::string, FuzzTarget> targets{
+      {"annotations", {parse_annotations, seeds::annotations}},
+      {"image", {parse_image, seeds::images}},
+      {"matlab", {parse_matlab, seeds::matlab}},
+      {"npy", {parse_npy, seeds::npy}},
+      {"pack_index", {parse_pack_index, seeds::pack_index}},
+      {"pth", {parse_pth, seeds::pth}},
+      {"recordio", {parse_recordio, seeds::recordio}},
+      {"safetensors", {parse_safetensors, seeds::safetensors}},
+      {"set", {parse_sets, seeds::sets}},
+      {"table_of_images", {parse_table_of_images, seeds::tables_of_images}},
+      {"tar", {parse_tar, seeds::tar}}};
   return targets;
 }
 

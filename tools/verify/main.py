@@ -21,6 +21,7 @@ import drop_in
 import languages
 import learning
 import pytorch_models
+import tables
 import translated_transforms
 from workshop import ROOT, Workshop
 
@@ -38,12 +39,14 @@ QUICK = {
     "augmenters": augmenters,
     "transforms": translated_transforms.against_their_libraries,
     "coco": coco.twelve_figures,
+    "multilabel": tables.average_precision,
     "mat": arrays.matlab_files,
     "translators": languages.translators,
     "bleu": languages.bleu,
 }
 SLOW: dict[str, Callable[[Workshop], None]] = {
     "regression": learning.regression,
+    "wbc_table": tables.wbc,
     "flowers": learning.flowers,
     "dataloader": drop_in.fine_tune,
     "both_trainers": pytorch_models.both_trainers,

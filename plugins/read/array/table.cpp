@@ -105,10 +105,9 @@ Table Table::read(const std::filesystem::path& file) {
   std::string_view text = whole;
   char mark = ',';
   const char* after = text.begin();
-  const bool is_named = x3::parse(after, text.end(),
-                                  -x3::lit('"') >> x3::no_case["sep="] >> x3::char_(",;\t|") >>
-                                      x3::omit[*x3::char_("\",;\t")] >> x3::eol,
-                                  mark);
+  const bool is_named = x3::parse(
+      after, text.end(),
+      -x3::lit('"') >> x3::no_case["sep="] >> x3::char_(",;\t|") >> x3::omit[*x3::char_("\",;\t")] >> x3::eol, mark);
   if (is_named) {
     text = {after, text.end()};
   } else {

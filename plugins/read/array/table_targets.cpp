@@ -82,16 +82,16 @@ class TableLabels {
   // Of the rows above the data, it is the first of the fullest: titles come before it, and units after.
   void find_header() {
     const auto first = std::ranges::find_if(table_.rows, [&](const Table::Row& row) {
-      return std::ranges::any_of(
-          row.cells, [&](std::string_view cell) { return is_number(cell) || sample_of(cell); });
+      return std::ranges::any_of(row.cells, [&](std::string_view cell) { return is_number(cell) || sample_of(cell); });
     });
     if (first == table_.rows.end()) {
       refuse(table_.rows[0].line, "no row has a number", "give each a sample's name and its targets");
     }
     rows_ = std::span(first, table_.rows.end());
     if (first == table_.rows.begin()) return;
-    header_ = &*std::ranges::min_element(table_.rows.begin(), first, {},
-                                         [](const Table::Row& row) { return std::ranges::count(row.cells, "") - std::ssize(row.cells); });
+    header_ = &*std::ranges::min_element(table_.rows.begin(), first, {}, [](const Table::Row& row) {
+      return std::ranges::count(row.cells, "") - std::ssize(row.cells);
+    });
   }
 
   // 0 for a column that does not name the samples. Numbers that happen to, such as a row index, count least.
@@ -141,10 +141,12 @@ class TableLabels {
       header_ = nullptr;  // a title
       return;
     }
-    const auto wide = std::ranges::find_if(rows_, [&](const Table::Row& row) { return row.cells.size() > header_->cells.size(); });
+    const auto wide =
+        std::ranges::find_if(rows_, [&](const Table::Row& row) { return row.cells.size() > header_->cells.size(); });
     if (wide == rows_.end()) return;
     refuse(wide->line,
-           formatted("it has {} cells, and the header in line {} has {}", wide->cells.size(), header_->line, header_->cells.size()),
+           formatted("it has {} cells, and the header in line {} has {}", wide->cells.size(), header_->line,
+                     header_->cells.size()),
            "head every column; with decimal commas, put semicolons between the cells, or use points");
   }
 

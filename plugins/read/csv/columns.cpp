@@ -39,7 +39,9 @@ std::string quoted_list(std::vector<std::string> names) {
   return join_some(names);
 }
 
-std::int64_t top_line(const Sheet& sheet) { return sheet.header != nullptr ? sheet.header->line : sheet.rows[0].line(); }
+std::int64_t top_line(const Sheet& sheet) {
+  return sheet.header != nullptr ? sheet.header->line : sheet.rows[0].line();
+}
 
 // Empty, a row index, or the image's name once more.
 bool says_nothing(const Sheet& sheet, std::size_t column) {
@@ -120,9 +122,11 @@ bool decide_on_lists(const Sheet& sheet, std::size_t column, const ColumnValues&
       return true;
     }
     // Words that always come together make one class in either reading. "red oak" and "red pine" are names too.
-    const bool is_of_names = !stand_alone && separator == " " && (heads_classes(heading) || is_headed(heading, {"label"}));
+    const bool is_of_names =
+        !stand_alone && separator == " " && (heads_classes(heading) || is_headed(heading, {"label"}));
     if (!recur || is_of_names) continue;
-    sheet.refuse(example->line(), formatted("\"{}\" could be the name of one class, or several labels", (*example)[column]),
+    sheet.refuse(example->line(),
+                 formatted("\"{}\" could be the name of one class, or several labels", (*example)[column]),
                  formatted(R"(set class_columns = "{0}", or label_columns = "{0}" with label_separator = "{1}")",
                            sheet.name_of(column), separator));
   }
@@ -137,16 +141,18 @@ void decide_on_numbers(const Sheet& sheet, std::size_t column, const ColumnValue
     columns.of_targets = {name};
     return;
   }
-  const bool count_up = values.least >= 0 && values.least <= 1 && values.greatest - values.least < double(values.numbers);
+  const bool count_up =
+      values.least >= 0 && values.least <= 1 && values.greatest - values.least < double(values.numbers);
   const bool are_labels = is_headed(heading, {"label", "labels"}) && (count_up || values.greatest < 20);
   if (!values.has_fractions && (heads_classes(heading) || are_labels || values.numbers <= 2)) {
     columns.of_class = {name};
     return;
   }
-  sheet.refuse(top_line(sheet),
-               formatted("the {} different numbers in the column \"{}\", from {:g} to {:g}, could be classes or amounts",
-                         with_commas(std::int64_t(values.numbers)), name, values.least, values.greatest),
-               formatted(R"(set class_columns = "{0}" to tell them apart, or target_columns = "{0}" to regress them)", name));
+  sheet.refuse(
+      top_line(sheet),
+      formatted("the {} different numbers in the column \"{}\", from {:g} to {:g}, could be classes or amounts",
+                with_commas(std::int64_t(values.numbers)), name, values.least, values.greatest),
+      formatted(R"(set class_columns = "{0}" to tell them apart, or target_columns = "{0}" to regress them)", name));
 }
 
 void decide_on_one(const Sheet& sheet, std::size_t column, Columns& columns) {
@@ -156,11 +162,14 @@ void decide_on_one(const Sheet& sheet, std::size_t column, Columns& columns) {
     if (values.text == nullptr) return decide_on_numbers(sheet, column, values, columns);
     const std::string_view text = (*values.text)[column];
     const auto has_digit_in_front = [](const auto& entry) { return entry.first.find_first_of("0123456789") < 4; };
-    const bool are_amounts = 2 * std::size_t(std::ranges::count_if(values.distinct, has_digit_in_front)) > values.distinct.size() &&
-                             (values.numbers > 0 || text.find_first_of(".,%$ ") != std::string_view::npos);
-    if (are_amounts && !heads_classes(sheet.headings[column]) && !heads_lists(sheet.headings[column])) {
-      sheet.refuse(values.text->line(), formatted(R"("{}" is not a plain number, in a column that seems to hold numbers)", text),
-                   formatted(R"(write them without units or grouping, or set class_columns or label_columns = "{}")", name));
+    const bool are_amounts =
+        2 * std::size_t(std::ranges::count_if(values.distinct, has_digit_in_front)) > values.distinct.size() &&
+        (values.numbers > 0 || text.find_first_of(".,%$ ") != std::string_view::npos);
+    if (are_amounts && text.find_first_of("|;") == std::string_view::npos && !heads_classes(sheet.headings[column]) &&
+        !heads_lists(sheet.headings[column])) {
+      sheet.refuse(
+          values.text->line(), formatted(R"("{}" is not a plain number, in a column that seems to hold numbers)", text),
+          formatted(R"(write them without units or grouping, or set class_columns or label_columns = "{}")", name));
     }
     if (decide_on_lists(sheet, column, values, columns)) {
       columns.of_labels = {name};
@@ -177,14 +186,17 @@ void decide_on_one(const Sheet& sheet, std::size_t column, Columns& columns) {
 void decide_what_is_learnt(const Sheet& sheet, const ColumnList& open, Columns& columns) {
   ColumnList headed = open;
   std::erase_if(headed, [&](std::size_t column) { return !heads_what_is_learnt(sheet.headings[column]); });
-  const auto as_folders = std::ranges::find_if(headed, [&](std::size_t column) { return repeats_folders(sheet, column); });
+  const auto as_folders =
+      std::ranges::find_if(headed, [&](std::size_t column) { return repeats_folders(sheet, column); });
   if (as_folders != headed.end()) return decide_on_one(sheet, *as_folders, columns);
   refuse_places(sheet);
   if (open.empty()) {
     sheet.refuse(top_line(sheet), "it names images, but says nothing of them", "add a column with each one's class");
   }
   const auto all = [&](const auto& test) { return std::ranges::all_of(open, test); };
-  if (open.size() == 1 || headed.size() == 1) return decide_on_one(sheet, (open.size() == 1 ? open : headed)[0], columns);
+  if (open.size() == 1 || headed.size() == 1) {
+    return decide_on_one(sheet, (open.size() == 1 ? open : headed)[0], columns);
+  }
   if (sheet.header != nullptr && all([&](std::size_t column) { return holds_flags(sheet, column); })) {
     (has_one_flag_in_each_row(sheet, open) ? columns.of_class : columns.of_labels) = column_names(sheet, open);
     return;
@@ -219,14 +231,17 @@ std::string Columns::text() const {
   const std::string names = quoted_list(learnt());
   const std::string kept = group.empty() ? "" : formatted(", and the groups are in \"{}\"", group);
   if (!of_targets.empty()) return formatted("the numbers to regress are in {}{}", names, kept);
-  if (!of_class.empty()) return formatted("each image's class is {} {}{}", of_class.size() > 1 ? "one of" : "in", names, kept);
+  if (!of_class.empty()) {
+    return formatted("each image's class is {} {}{}", of_class.size() > 1 ? "one of" : "in", names, kept);
+  }
   return separator.empty() ? formatted("an image may have any of the labels {}{}", names, kept)
                            : formatted(R"(each image's labels are in {}, separated by "{}"{})", names, separator, kept);
 }
 
 Columns decide_columns(const Sheet& sheet, Columns given) {
   if (int(!given.of_class.empty()) + int(!given.of_labels.empty()) + int(!given.of_targets.empty()) > 1) {
-    throw Refusal("a model learns one kind of label\n  keep one of `class_columns`, `label_columns` and `target_columns`");
+    throw Refusal(
+        "a model learns one kind of label\n  keep one of `class_columns`, `label_columns` and `target_columns`");
   }
   if (!given.separator.empty() && given.of_labels.size() != 1) {
     throw Refusal("`label_separator` is for one column of labels\n  name that in `label_columns`, or remove the key");
@@ -234,8 +249,10 @@ Columns decide_columns(const Sheet& sheet, Columns given) {
   std::set<std::size_t> taken{sheet.image_column, sheet.split_column.value_or(sheet.image_column)};
   for (const std::string& name : given.learnt()) {
     if (taken.insert(sheet.column(name)).second) continue;
-    throw Refusal(formatted("the column \"{}\" is named twice, or also gives the image or the split\n  name each once; "
-                            "split_column = \"none\" frees that one", name));
+    throw Refusal(
+        formatted("the column \"{}\" is named twice, or also gives the image or the split\n  name each once; "
+                  "split_column = \"none\" frees that one",
+                  name));
   }
   ColumnList open;
   for (std::size_t column = 0; column < sheet.table.width; ++column) {

@@ -54,15 +54,19 @@ void report_shared_groups(const Sheet& sheet, std::span<const Sheet::Row* const>
     const std::optional<std::size_t> column = any.find_column(group);
     std::unordered_map<std::string_view, bool> trains;
     for (const Sheet::Row& row : any.rows) {
-      if (!trains.contains(row.split)) trains[row.split] = row.split != own_split && role_of(row.split) == SplitRole::train;
+      if (!trains.contains(row.split)) {
+        trains[row.split] = row.split != own_split && role_of(row.split) == SplitRole::train;
+      }
       if (!column || is_missing(row[*column]) || !(all || trains[row.split])) continue;
       std::string& place = trained[folded_name(row[*column])];
       if (place.empty()) place = formatted("{}:{}", any.file.path.filename().string(), row.line());
     }
   };
   if (validated.empty()) return;
-  take(sheet, validated[0]->split, false);
-  for (const TableFile& file : role_of(sheet.file.split) >= SplitRole::val ? list_tables(root) : std::vector<TableFile>()) {
+  const auto is_alike = [&](const Sheet::Row* row) { return row->split == validated[0]->split; };
+  if (std::ranges::all_of(validated, is_alike)) take(sheet, validated[0]->split, false);
+  for (const TableFile& file :
+       role_of(sheet.file.split) >= SplitRole::val ? list_tables(root) : std::vector<TableFile>()) {
     if (role_of(file.split) != SplitRole::train) continue;
     if (const std::optional<Sheet> other = try_sheet(file, *sheet.images)) take(*other, "", true);
   }
@@ -77,8 +81,9 @@ void report_shared_groups(const Sheet& sheet, std::span<const Sheet::Row* const>
     ++shared;
   }
   if (shared == 0) return;
-  setup.warn(formatted("training and validation share {} of \"{}\", so the scores will be too good; `flowrun check` lists them",
-                       counted(shared, "group"), group));
+  setup.warn(formatted(
+      "training and validation share {} of \"{}\", so the scores will be too good; `flowrun check` lists them",
+      counted(shared, "group"), group));
 }
 
 }  // namespace flowrun::read

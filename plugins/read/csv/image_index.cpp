@@ -40,7 +40,8 @@ bool are_at_odds(SplitRole one, SplitRole other) {
 // PNG takes several bits for each pixel of a photo. The allowance is for the header and a palette.
 bool is_too_plain_for_a_photo(const std::string& file) {
   const std::optional<Size> size = size_of_image(file);
-  return size && storage::status(file.c_str()).size < 1024 + std::uint64_t(size->width) * std::uint64_t(size->height) / 8;
+  return size &&
+         storage::status(file.c_str()).size < 1024 + std::uint64_t(size->width) * std::uint64_t(size->height) / 8;
 }
 
 }  // namespace
@@ -158,7 +159,9 @@ ImageIndex::Match ImageIndex::find(std::string_view name, SplitRole role) const 
     if (!extension.empty() || (is_word && !stems_.contains(folded_name(stem)))) stem = stem.substr(0, dot);
   }
   const auto [files, length, other] = longest_ending(folders, stem);
-  if (constexpr std::size_t most = 64; files.size() > most) return other.empty() ? Match{&files[0], &files[1]} : Match{};
+  if (constexpr std::size_t most = 64; files.size() > most) {
+    return other.empty() ? Match{&files[0], &files[1]} : Match{};
+  }
 
   // A folder that is not here is another computer's. One that is here, or is another split's, lacks the image.
   const bool is_elsewhere = names_repeat_ && !other.empty() && folders_.contains(other);

@@ -85,7 +85,9 @@ void keep_tables_of_splits(std::vector<TableFile>& tables, const std::vector<std
   const auto is_spare = [&](const TableFile& file) {
     return role_of(file.split) == SplitRole::none && std::ranges::count(wanted, file.split) == 0;
   };
-  const auto is_named = [&](const TableFile& file) { return role_of(file.split) == SplitRole::none && !is_spare(file); };
+  const auto is_named = [&](const TableFile& file) {
+    return role_of(file.split) == SplitRole::none && !is_spare(file);
+  };
   if (std::ranges::any_of(tables, is_for_training) || std::ranges::any_of(tables, is_named)) {
     std::erase_if(tables, is_spare);
   } else if (tables.size() > 1) {

@@ -8,6 +8,7 @@
 #include "formats/text.hpp"
 #include "plugins/read/csv/cells.hpp"
 #include "plugins/read/csv/layout.hpp"
+#include "plugins/read/raster_proposal.hpp"
 
 namespace flowrun::read {
 namespace {
@@ -66,8 +67,11 @@ Proposal propose_splits(const Value& request, std::vector<std::string> splits, c
   return {rest, table_title, 0, splits};
 }
 
-Proposal propose_tables(const Value& request, std::vector<TableFile> tables, const Sheet& sheet, const Columns& columns) {
-  const auto relative = [&](const TableFile& file) { return file.path.lexically_relative(request["folder"].text()).string(); };
+Proposal propose_tables(const Value& request, std::vector<TableFile> tables, const Sheet& sheet,
+                        const Columns& columns) {
+  const auto relative = [&](const TableFile& file) {
+    return file.path.lexically_relative(request["folder"].text()).string();
+  };
   std::vector<std::string> splits = splits_within(sheet, columns);
   const bool by_rows = splits.size() > 1;
   std::erase_if(tables, [&](const TableFile& file) {
@@ -103,7 +107,9 @@ Proposal propose_tables(const Value& request, std::vector<TableFile> tables, con
 void propose_columns(const Sheet& sheet, const Columns& columns, Proposal& proposal) {
   proposal.set("image_column", sheet.name_of(sheet.image_column));
   const bool regresses = !columns.of_targets.empty();
-  proposal.set(regresses ? "target_columns" : columns.of_class.empty() ? "label_columns" : "class_columns",
+  proposal.set(regresses                  ? "target_columns"
+               : columns.of_class.empty() ? "label_columns"
+                                          : "class_columns",
                Value::list(columns.learnt()));
   if (!columns.separator.empty()) proposal.set("label_separator", columns.separator);
   if (!columns.group.empty()) proposal.set("group_column", columns.group);
@@ -122,14 +128,18 @@ void propose_images(const Sheet& sheet, Proposal& proposal) {
   }
   if (sheet.images->has_masks() && !extensions.contains("png")) {
     if (extensions.size() == 1) proposal.set("extension", *extensions.begin());
-    proposal.note("the PNG files beside the images are too plain for photos, so it takes them for masks and leaves them out");
+    proposal.note(
+        "the PNG files beside the images are too plain for photos, so it takes them for masks and leaves them out");
   }
   std::vector<std::string> some;
   std::vector<double> sides;
   for (std::size_t i = 0; i < images.size(); i += images.size() / 16 + 1) {
     some.push_back(sheet.images->base() + images[i]->key);
-    if (const std::optional<Size> size = size_of_image(some.back())) sides.push_back(std::sqrt(1.0 * size->width * size->height));
+    if (const std::optional<Size> size = size_of_image(some.back())) {
+      sides.push_back(std::sqrt(1.0 * size->width * size->height));
+    }
   }
+  propose_raster_decoder(proposal.table, some);
   std::ranges::sort(sides);
   if (!sides.empty()) proposal.table.entry("image_side") = sides[sides.size() / 2];
 }
@@ -163,9 +173,11 @@ Value propose_table(const Value& request) {
     proposal.table.entry("priority") = adds_nothing ? table_repeats_folders : table_is_clear;
     return proposal.table;
   } catch (const Refusal& refusal) {
-    return Value::table({{"title", "images-with-CSV"},
-                         {"priority", priority},
-                         {"doubt", formatted("{}\n  init takes a key as --set KEY=VALUE, and --format names another format", refusal.what())}});
+    return Value::table(
+        {{"title", "images-with-CSV"},
+         {"priority", priority},
+         {"doubt",
+          formatted("{}\n  init takes a key as --set KEY=VALUE, and --format names another format", refusal.what())}});
   }
 }
 

@@ -65,7 +65,8 @@ RowLabel RowLabels::of(const Sheet::Row& row) const {
     } else if (!keys_.of_targets.empty()) {
       read_number(cell, label);
     } else {
-      label.names = keys_.separator.empty() ? std::vector{without_zero_fraction(cell)} : names_in(cell, keys_.separator);
+      label.names =
+          keys_.separator.empty() ? std::vector{without_zero_fraction(cell)} : names_in(cell, keys_.separator);
     }
   }
   if (label.is_usable() && !keys_.of_class.empty() && label.names.size() != 1) {

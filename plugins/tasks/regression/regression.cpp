@@ -3,6 +3,7 @@
 
 #include "formats/distinct_names.hpp"
 #include "plugins/tasks/outputs.hpp"
+#include "plugins/tasks/whole_image_recipe.hpp"
 
 namespace flowrun::tasks {
 namespace {
@@ -21,6 +22,16 @@ class Regression {
                                     {"badness", "RMSE"}}),
             .minor = {"rmse_of_mean"},
             .unbounded = {"rmse_by_target", "mae_by_target"}};
+  }
+
+  // For images. `init` knows the graph for arrays by itself.
+  static contract::Recipe recipe(const contract::RecipeRequest& request) {
+    contract::Recipe chosen = whole_image_recipe(request, "regressor");
+    chosen.changes.entry("train.flip.enabled") = false;
+    chosen.notes.emplace_back(
+        "the images are neither cropped nor flipped, since that could change their numbers; if it does not, switch "
+        "`random_crop` and `flip` on");
+    return chosen;
   }
 
   void setup(Setup& setup) {
