@@ -98,10 +98,17 @@ builtin_stage(mask_reader
   LIBRARIES flowrun_mask_classes flowrun_mask_pixels)
 builtin_stage(image_files SOURCES read/image_files.cpp LIBRARIES flowrun_read)
 
+stage_library(flowrun_table SOURCES read/array/table.cpp LIBRARIES Boost::headers)
+stage_library(flowrun_sheet
+  SOURCES read/csv/cells.cpp read/csv/column_values.cpp read/csv/columns.cpp read/csv/image_index.cpp
+          read/csv/row_labels.cpp read/csv/sheet.cpp
+  LIBRARIES flowrun_read flowrun_table)
+builtin_stage(csv_reader SOURCES read/csv/findings.cpp read/csv/layout.cpp read/csv/proposal.cpp read/csv_reader.cpp
+              LIBRARIES flowrun_sheet)
+
 stage_library(flowrun_arrays
               SOURCES read/array/array.cpp read/array/input.cpp read/array/matio_file.cpp read/array/matlab.cpp
-                      read/array/table.cpp
-              LIBRARIES flowrun_read flowrun_pack_formats Boost::headers plain::deflate plain::matio ZLIB::ZLIB)
+              LIBRARIES flowrun_read flowrun_pack_formats flowrun_table plain::deflate plain::matio ZLIB::ZLIB)
 builtin_stage(mat_reader
   SOURCES read/array/sample_names.cpp read/array/table_targets.cpp read/array/targets.cpp
           read/mat_reader.cpp
@@ -119,7 +126,7 @@ builtin_stages(flowrun_text_stages STAGES tasks/translation/translation.cpp text
 stage_library(flowrun_zipf SOURCES demo/zipf.cpp)
 builtin_stages(flowrun_demos
   STAGES demo/demo_circles.cpp demo/demo_devkit.cpp demo/demo_exports.cpp demo/demo_figures.cpp demo/demo_phrases.cpp
-         demo/demo_shapes.cpp demo/demo_spots.cpp demo/demo_zipf.cpp
+         demo/demo_shapes.cpp demo/demo_spots.cpp demo/demo_table.cpp demo/demo_zipf.cpp
          demo/demo_cells.cpp
   SOURCES demo/scenes.cpp
   LIBRARIES flowrun_pack_formats flowrun_zipf opencv_imgcodecs opencv_imgproc plain::matio)
@@ -165,7 +172,7 @@ stage_library(flowrun_metrics
 kernel_library(flowrun_pixel_classes SOURCES tasks/segmentation/pixel_classes.cpp LIBRARIES opencv_core)
 builtin_stages(flowrun_drawing_stages
   STAGES tasks/classification/classification.cpp tasks/contact_sheet.cpp tasks/detection/detection.cpp
-         tasks/exhibits.cpp tasks/predictions.cpp tasks/segmentation/segmentation.cpp
+         tasks/exhibits.cpp tasks/multilabel/multilabel.cpp tasks/predictions.cpp tasks/segmentation/segmentation.cpp
   SOURCES tasks/detection/scores.cpp
   LIBRARIES flowrun_metrics flowrun_pixel_classes opencv_imgcodecs opencv_imgproc OpenSSL::Crypto)
 

@@ -18,6 +18,7 @@ Inputs pth();
 Inputs recordio();
 Inputs safetensors();
 Inputs sets();
+Inputs tables_of_images();
 Inputs tar();
 Inputs tiff();
 

@@ -23,6 +23,7 @@ import learning
 import pytorch_models
 import rasters
 import segmenters
+import tables
 import translated_transforms
 from workshop import ROOT, Workshop
 
@@ -40,6 +41,7 @@ QUICK = {
     "augmenters": augmenters,
     "transforms": translated_transforms.against_their_libraries,
     "coco": coco.twelve_figures,
+    "multilabel": tables.average_precision,
     "mat": arrays.matlab_files,
     "rasters": rasters.against_torchvision_and_scipy,
     "translators": languages.translators,
@@ -47,6 +49,7 @@ QUICK = {
 }
 SLOW: dict[str, Callable[[Workshop], None]] = {
     "regression": learning.regression,
+    "wbc_table": tables.wbc,
     "flowers": learning.flowers,
     "dataloader": drop_in.fine_tune,
     "both_trainers": pytorch_models.both_trainers,
