@@ -61,17 +61,23 @@ endfunction()
 stage_library(flowrun_image_headers
               SOURCES decode/avif_header.cpp decode/box_frame.cpp decode/image_header.cpp decode/jpeg_header.cpp
                       decode/sample_format.cpp)
+kernel_library(flowrun_outline SOURCES read/outline.cpp)
+target_compile_options(flowrun_outline PRIVATE -ffp-contract=off)  # or an edge could round otherwise on some processors
+stage_library(flowrun_instances
+              SOURCES read/instance_fields.cpp read/instance_proposal.cpp read/keypoint_keys.cpp
+              LIBRARIES flowrun_image_headers flowrun_outline)
 stage_library(flowrun_read
               SOURCES read/box_collector.cpp read/box_reader.cpp read/class_table.cpp read/folder.cpp
                       read/frame_choice.cpp read/frame_evidence.cpp read/membership.cpp read/objects.cpp
                       read/split.cpp read/split_names.cpp read/survey.cpp
-              LIBRARIES flowrun_image_headers)
-stage_library(flowrun_coco SOURCES read/coco/annotations.cpp LIBRARIES flowrun_read)
+              LIBRARIES flowrun_image_headers flowrun_instances)
+stage_library(flowrun_coco SOURCES read/coco/annotations.cpp read/coco/segmentation.cpp LIBRARIES flowrun_read)
 stage_library(flowrun_yolo SOURCES read/yolo/description.cpp read/yolo/labels.cpp
               LIBRARIES flowrun_read yaml-cpp::yaml-cpp)
 builtin_stage(voc_reader SOURCES read/voc/annotation.cpp read/voc/layout.cpp read/voc_reader.cpp
               LIBRARIES flowrun_read pugixml::pugixml)
-builtin_stage(coco_reader SOURCES read/coco/layout.cpp read/coco_reader.cpp LIBRARIES flowrun_coco)
+builtin_stage(coco_reader SOURCES read/coco/keypoint_table.cpp read/coco/layout.cpp read/coco_reader.cpp
+              LIBRARIES flowrun_coco)
 builtin_stage(yolo_reader
   SOURCES read/yolo/forms.cpp read/yolo/layout.cpp read/yolo/numbering.cpp read/yolo/pairing.cpp
           read/yolo_reader.cpp
@@ -107,7 +113,7 @@ builtin_stages(flowrun_text_stages STAGES tasks/translation/translation.cpp text
 stage_library(flowrun_zipf SOURCES demo/zipf.cpp)
 builtin_stages(flowrun_demos
   STAGES demo/demo_circles.cpp demo/demo_devkit.cpp demo/demo_exports.cpp demo/demo_figures.cpp demo/demo_phrases.cpp
-         demo/demo_shapes.cpp demo/demo_spots.cpp demo/demo_zipf.cpp
+         demo/demo_poses.cpp demo/demo_shapes.cpp demo/demo_spots.cpp demo/demo_zipf.cpp
   SOURCES demo/scenes.cpp
   LIBRARIES flowrun_pack_formats flowrun_zipf opencv_imgcodecs opencv_imgproc plain::matio)
 

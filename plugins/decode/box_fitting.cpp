@@ -9,21 +9,20 @@
 namespace flowrun::decode {
 namespace {
 
-// Zero if the annotation gives none.
-Size stated_size(const Value& attributes) {
-  const Value& sides = attributes["stated_size"];
-  if (sides.size() != 2) return {};
-  const Size size{int(sides.items()[0].integer()), int(sides.items()[1].integer())};
-  return size.width > 0 && size.height > 0 ? size : Size{};
+Affine scaling(Size from, Size to) {
+  return Affine::scale(double(to.width) / from.width, double(to.height) / from.height);
 }
 
-void scale_boxes(Sample& sample, Size from, Size to) {
-  const Affine scale = Affine::scale(double(to.width) / from.width, double(to.height) / from.height);
+bool is_of_planes(const Field& field) { return field.meaning == Meaning::mask || field.meaning == Meaning::class_map; }
+
+// It clips nothing, so that what lies outside is reported.
+void scale_objects(Sample& sample, const Affine& scale) {
   for (const Field& field : sample.fields()) {
-    if (field.meaning != Meaning::boxes && field.meaning != Meaning::points) continue;
+    if (!is_placed(field.meaning) || is_of_planes(field)) continue;
     const std::span<float> numbers = sample.edit(field.name).values<float>();
-    for (std::size_t i = 0; i < numbers.size(); ++i) {
-      numbers[i] = float(numbers[i] * (i % 2 == 0 ? scale.xx : scale.yy));
+    for (std::size_t i = 0; i < numbers.size(); i += field.meaning == Meaning::keypoints ? 3 : 2) {
+      numbers[i] = float(numbers[i] * scale.xx);
+      numbers[i + 1] = float(numbers[i + 1] * scale.yy);
     }
   }
 }
@@ -40,7 +39,8 @@ bool others_fit_only(Size real, Size stated, const Value& reach) {
   return is_far_larger && boxes_fit(all, real) && usual[0].x1 > 0.95 * real.width && usual[0].y1 > 0.95 * real.height;
 }
 
-void settle_sizes(Sample& sample, Size stated, Size real, bool rescales, const Node& node) {
+// Returns the map that the boxes have got.
+Affine settle_sizes(Sample& sample, Size stated, Size real, bool rescales, const Node& node) {
   const std::span<const Box> boxes = sample.boxes();
   const std::string sizes = formatted("it is {} by {}, but its annotation says {} by {}", real.width, real.height,
                                       stated.width, stated.height);
@@ -50,13 +50,54 @@ void settle_sizes(Sample& sample, Size stated, Size real, bool rescales, const N
              (!boxes_fit(boxes, stated) || others_fit_only(real, stated, sample.attributes()["box_reach"]))) {
     node.report({"size_mismatch", Action::noted, sample.file(), 0, sizes + "; its boxes fit only the image, and stay"});
   } else if (have_same_aspect(stated, real)) {
-    scale_boxes(sample, stated, real);
+    scale_objects(sample, scaling(stated, real));
     node.report({"boxes_scaled", Action::repaired, sample.file(), 0, sizes + "; its boxes are scaled to the image"});
+    return scaling(stated, real);
   } else {
     throw Unreadable(sizes +
                      ", which is another shape, so it is unclear where its boxes belong; correct the annotation, or "
                      "set the decoder's stated_size = \"ignore\" if the boxes are right as they are");
   }
+  return {};
+}
+
+// The host refuses any other mask that is left with a size of its own.
+void fit_masks(Sample& sample, const Drawing& drawing, const Affine& boxes_map, bool rescales, const Node& node) {
+  for (const Field& field : sample.fields()) {
+    if (!is_of_planes(field)) continue;
+    if (field.meaning == Meaning::mask && sample.attributes()[masks_follow_boxes].flag()) {
+      sample.warp_only(field.name, boxes_map, drawing.real);
+      continue;
+    }
+    const Size own = size_of_planes(field);
+    if (own == drawing.real) continue;
+    const std::string sizes = formatted("it is {} by {}, but its mask is {} by {}", drawing.real.width,
+                                        drawing.real.height, own.width, own.height);
+    const bool parts_from_boxes = boxes_map == Affine{} && !sample.boxes().empty();
+    if (rescales && own == drawing.stated && have_same_aspect(own, drawing.real) && !parts_from_boxes) {
+      sample.warp_only(field.name, scaling(own, drawing.real), drawing.real);
+      node.report({"mask_scaled", Action::repaired, sample.file(), 0, sizes + "; the mask is scaled to the image"});
+    } else if (field.meaning == Meaning::class_map) {
+      throw Unreadable(sizes + ", so it is unclear where the mask belongs; give both one size");
+    }
+  }
+}
+
+void clip_keypoints(Sample& sample, const Node& node) {
+  const std::optional<Field> field = sample.find(Meaning::keypoints);
+  if (!field) return;
+  const Size size = sample.size();
+  const std::span<const float> numbers = sample.read(field->name).values<const float>();
+  for (std::size_t i = 0; i < numbers.size(); i += 3) {
+    const Point point{numbers[i], numbers[i + 1]};
+    if (numbers[i + 2] <= 0 || (point.x >= 0 && point.y >= 0 && point.x <= size.width && point.y <= size.height)) {
+      continue;
+    }
+    node.report({"keypoint_outside_image", Action::skipped, sample.file(), 0,
+                 formatted("the keypoint ({:g}, {:g}) lies outside the image of {} by {}", point.x, point.y, size.width,
+                           size.height)});
+  }
+  sample.warp_only(field->name, Affine{}, size);
 }
 
 void clip_boxes(Sample& sample, const Node& node) {
@@ -87,26 +128,22 @@ Affine upright_map(const ImageHeader& header) {
 }
 
 void fit_boxes_and_turn(Sample& sample, const ImageHeader& header, bool rescales, const Node& node) {
-  const Value attributes = sample.attributes();
-  Size stated = stated_size(attributes);
-  const bool turns = header.orientation != 1;
-  bool on_stored = false;
-  if (turns) {
-    const FrameClues clues(header, stated, sample.boxes());
-    const Value& given = attributes["boxes_on"];
-    on_stored = given.is_null() ? clues.frame() == BoxFrame::stored : given == Value("stored");
-    // Some tools show the one image, and write down the size of the other.
-    if (clues.by_size == (on_stored ? BoxFrame::upright : BoxFrame::stored)) std::swap(stated.width, stated.height);
-    if (!on_stored) sample.warp_only("image", upright_map(header), header.upright());
+  const Drawing drawing(header, sample);
+  if (header.orientation != 1 && !drawing.is_on_stored) {
+    sample.warp_only(sample.find("image") ? "image" : "input", upright_map(header), header.upright());
   }
-  if (const Size real = on_stored ? header.size : header.upright(); stated != Size{} && stated != real) {
-    settle_sizes(sample, stated, real, rescales, node);
+  Affine boxes_map;
+  if (drawing.is_of_another_size() && (sample.find(Meaning::boxes) || !sample.find(Meaning::class_map))) {
+    boxes_map = settle_sizes(sample, drawing.stated, drawing.real, rescales, node);
   }
+  fit_masks(sample, drawing, boxes_map, rescales, node);
+  clip_keypoints(sample, node);
   clip_boxes(sample, node);
-  if (!on_stored) return;
-  if (!sample.boxes().empty()) {
-    node.report({"boxes_turned", Action::repaired, sample.file(), 0,
-                 "its boxes were drawn before its EXIF rotation, and are turned with it"});
+  if (!drawing.is_on_stored) return;
+  if (const bool has_boxes = !sample.boxes().empty(); has_boxes || sample.find(Meaning::class_map)) {
+    node.report({has_boxes ? "boxes_turned" : "mask_turned", Action::repaired, sample.file(), 0,
+                 has_boxes ? "its boxes were drawn before its EXIF rotation, and are turned with it"
+                           : "its mask was drawn before its EXIF rotation, and is turned with it"});
   }
   sample.warp(upright_map(header), header.upright());
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <flowrun/sample.hpp>
 #include <span>
 
 #include "plugins/decode/image_header.hpp"
@@ -26,5 +27,23 @@ struct FrameClues {
 
   BoxFrame frame() const { return by_boxes != BoxFrame::unknown ? by_boxes : by_size; }
 };
+
+// What a sample's objects were drawn on, by its boxes and its attributes `boxes_on` and `stated_size`. A class map
+// states its own size.
+struct Drawing {
+  bool is_on_stored = false;  // of a photo that is turned
+  Size real;                  // of the image, in that frame
+  Size stated;                // in that frame, or zero
+
+  Drawing(const ImageHeader& header, const Sample& sample);
+
+  bool is_of_another_size() const { return stated != Size{} && stated != real; }
+};
+
+// A sample's attribute. If it is true, the masks are in the coordinates of the boxes, whatever their own size.
+inline constexpr const char* masks_follow_boxes = "masks_follow_boxes";
+
+// Of a mask or a class map.
+Size size_of_planes(const Field& field);
 
 }  // namespace flowrun::decode

@@ -1,5 +1,6 @@
 #include "plugins/read/box_collector.hpp"
 
+#include <algorithm>
 #include <numbers>
 
 #include "formats/bytes.hpp"
@@ -23,11 +24,44 @@ Box around_rotated(const Box& box, double degrees) {
   return {float(x - reach_x), float(y - reach_y), float(x + reach_x), float(y + reach_y)};
 }
 
+void settle_keypoints(std::vector<Keypoint>& keypoints, const Place& place) {
+  for (std::size_t i = 0; i < keypoints.size(); ++i) {
+    if (!std::isnan(keypoints[i].visibility)) continue;
+    place.report("keypoint_not_a_number", Action::skipped, formatted("the keypoint {} is no number, and is absent", i));
+    keypoints[i] = {};
+  }
+  if (std::ranges::count(keypoints, Keypoint{}) == std::ssize(keypoints)) keypoints = std::vector<Keypoint>();
+}
+
 }  // namespace
+
+// False if the object is to be left out.
+bool BoxCollector::settle_mask(ObjectDetails& details, const Box& box, const std::string& name,
+                               const Place& place) const {
+  if (rules_.without_mask.empty() || (details.fault.empty() && !details.outline.empty())) return true;
+  const std::string problem = formatted("the {} at ({:g}, {:g}) has no mask: {}", name, box.x0, box.y0,
+                                        details.fault.empty() ? "it is only a box" : details.fault);
+  if (rules_.without_mask == "box") {
+    place.report("mask_missing", Action::repaired, problem + "; it gets its whole box");
+    details.outline = {};
+    return details.outline.add_polygon(
+        std::array<double, 8>{box.x0, box.y0, box.x1, box.y0, box.x1, box.y1, box.x0, box.y1}, rules_.is_relative);
+  }
+  // Such a polygon is a slip of the mouse, as a box without an area is.
+  if (rules_.without_mask == "skip" || details.fault == ObjectDetails::faulty_polygon) {
+    place.report("mask_missing", Action::skipped, problem);
+  } else {
+    place.report("mask_missing", Action::refused,
+                 problem +
+                     "\n  outline it, or set without_mask = \"skip\" to leave such objects out, or \"box\" to "
+                     "fill their boxes");
+  }
+  return false;
+}
 
 // Whether the sample has such an object already. Past the first few, hashes spare nearly every search.
 bool BoxCollector::is_repeated(const BoxSample& sample, const Box& box, std::int64_t label, bool is_difficult,
-                               bool is_crowd) {
+                               bool is_crowd, const ObjectDetails& details) {
   constexpr std::size_t few = 32;
   std::size_t end = sample.boxes.size();
   if (end >= few) {
@@ -36,14 +70,15 @@ bool BoxCollector::is_repeated(const BoxSample& sample, const Box& box, std::int
   }
   for (std::size_t i = 0; i < end; ++i) {
     if (sample.boxes[i] == box && sample.labels[i] == label && (sample.difficult[i] != 0) == is_difficult &&
-        (sample.crowd[i] != 0) == is_crowd) {
+        (sample.crowd[i] != 0) == is_crowd && (!rules_.keeps_details || sample.details[i] == details)) {
       return true;
     }
   }
   return false;
 }
 
-void BoxCollector::add(BoxSample& sample, const WrittenObject& object, const ClassName& name, const Place& place) {
+void BoxCollector::add(BoxSample& sample, const WrittenObject& object, const ClassName& name, const Place& place,
+                       ObjectDetails details) {
   const bool is_inclusive = rules_.counts_from_one && !rules_.is_relative;
   const std::optional<Box> repaired = repair_box(object.corners, place, is_inclusive);
   if (!repaired) return;
@@ -63,9 +98,10 @@ void BoxCollector::add(BoxSample& sample, const WrittenObject& object, const Cla
                            object.rotation, box.x0, box.y0, box.x1, box.y1));
   }
   const std::optional<std::int64_t> label = classes.add(name, place);
-  if (!label) return;
+  if (!label || !settle_mask(details, box, name.text, place)) return;
+  settle_keypoints(details.keypoints, place);
   const bool is_difficult = object.is_difficult || object.is_crowd;
-  if (is_repeated(sample, box, *label, is_difficult, object.is_crowd)) {
+  if (is_repeated(sample, box, *label, is_difficult, object.is_crowd, details)) {
     place.report("box_twice", rules_.keeps_duplicates ? Action::noted : Action::repaired,
                  formatted("the {} at ({:g}, {:g}, {:g}, {:g}) is there twice, and counts {}", name.text,
                            object.corners[0], object.corners[1], object.corners[2], object.corners[3],
@@ -77,6 +113,7 @@ void BoxCollector::add(BoxSample& sample, const WrittenObject& object, const Cla
   sample.difficult.push_back(is_difficult ? 1 : 0);
   sample.crowd.push_back(object.is_crowd ? 1 : 0);
   sample.areas.push_back(object.area);
+  if (rules_.keeps_details) sample.details.push_back(std::move(details));
 }
 
 }  // namespace flowrun::read

@@ -5,7 +5,6 @@
 
 #include "formats/bytes.hpp"
 #include "formats/digest.hpp"
-#include "plugins/read/folder.hpp"
 #include "plugins/read/membership.hpp"
 #include "plugins/read/survey.hpp"
 
@@ -52,9 +51,11 @@ void BoxReader::declare_class_ids(Schema& schema) {
 }
 
 BoxCollector BoxReader::make_collector(BoxCollector::Rules rules) const {
-  rules.is_relative = coordinates_ == "relative";
+  rules.is_relative = has_relative_coordinates();
+  rules.keeps_details = instances.any();
+  if (instances.masks) rules.without_mask = instances.without_mask;
   const ClassTable::Order order = keeps_class_ids() ? ClassTable::Order::declared : ClassTable::Order::by_name;
-  return {ClassTable(classes, other_classes_ == "ignore", order), rules};
+  return {ClassTable(classes, other_classes_ == "ignore", order), std::move(rules)};
 }
 
 void BoxReader::add_scoring_fields(Setup& setup) {
@@ -70,8 +71,10 @@ void BoxReader::adopt(std::vector<BoxSample> samples, const ClassTable& table, S
     for (std::int64_t& label : sample.labels) label = numbers[std::size_t(label)];
     for (const Box& box : sample.boxes) check.add(box, sample.file);
   }
-  const bool is_relative = coordinates_ == "relative";
+  const bool is_relative = has_relative_coordinates();
   check.require(is_relative);
+  instances.describe(samples, setup);
+  if (instances.any() && setup.run[&contract::Run::evaluated].flag()) add_scoring_fields(setup);
   part_namesakes(samples, split.root);
   if (!is_relative) reach_ = BoxReach(samples);
   const std::string index = split.root.string() + " " + (split.by_key ? "" : split.name);
@@ -93,19 +96,22 @@ void BoxReader::read(std::int64_t index, Sample& sample) const {
   const BoxSample& own = samples_.at(std::size_t(index));
   sample.identify(own.key, own.file);
   if (!own.problem.empty()) throw Unreadable(own.problem);
-  add_encoded(sample, own.file);
+  add_image(sample, own.file);
   std::vector<Box> boxes = own.boxes;
-  frame.place(boxes, coordinates_ == "relative", own.stated_size, sample);
+  frame.place(boxes, has_relative_coordinates(), own.stated_size, sample);
   reach_.mark(own.stated_size, sample);
   sample.set_boxes(boxes);
   std::ranges::copy(own.labels, sample.add<std::int64_t>("labels", Meaning::labels, {std::ssize(boxes)}).begin());
   std::ranges::copy(own.difficult,
                     sample.add<std::uint8_t>("difficult", Meaning::attribute, {std::ssize(boxes)}).begin());
+  const std::vector<float> mask_areas = instances.fill(own, has_relative_coordinates(), sample);
   if (has_scoring_fields_) {
     sample.add<std::int64_t>("image_id", Meaning::data, {})[0] = own.image_id;
     std::ranges::copy(own.crowd, sample.add<std::uint8_t>("crowd", Meaning::attribute, {std::ssize(boxes)}).begin());
-    std::ranges::transform(own.areas, boxes, sample.add<float>("area", Meaning::attribute, {std::ssize(boxes)}).begin(),
-                           [](float area, const Box& box) { return std::isnan(area) ? box.area() : area; });
+    const std::span<float> areas = sample.add<float>("area", Meaning::attribute, {std::ssize(boxes)});
+    for (std::size_t i = 0; i < areas.size(); ++i) {
+      areas[i] = !std::isnan(own.areas[i]) ? own.areas[i] : mask_areas.empty() ? boxes[i].area() : mask_areas[i];
+    }
   }
 }
 
@@ -122,6 +128,7 @@ std::string BoxReader::fingerprint(const std::vector<std::string>& names, const 
         .add(characters(sample.labels))
         .add(characters(sample.difficult));
   }
+  instances.add_to_fingerprint(samples_, digest);
   return digest.hex();
 }
 

@@ -5,7 +5,9 @@
 
 #include "plugins/read/box_collector.hpp"
 #include "plugins/read/box_reach.hpp"
+#include "plugins/read/folder.hpp"
 #include "plugins/read/frame_choice.hpp"
+#include "plugins/read/instance_fields.hpp"
 #include "plugins/read/split.hpp"
 
 namespace flowrun::read {
@@ -24,10 +26,13 @@ class BoxReader {
   bool keeps_class_ids() const { return class_ids_ == "declared"; }
   static constexpr const char* merge_remedy = "class_ids = \"by_name\"";
 
-  // Its rules' `is_relative` comes from `coordinates`.
+  bool has_relative_coordinates() const { return coordinates_ == "relative"; }
+
+  // The rules for coordinates, masks and keypoints come from the keys.
   BoxCollector make_collector(BoxCollector::Rules rules = {}) const;
 
-  // Gives each sample the fields `crowd`, `area` and `image_id` too, which COCO's scores need.
+  // Gives each sample the fields `crowd`, `area` and `image_id` too, which COCO's scores need. `adopt`
+  // does so for the validation of masks and keypoints.
   void add_scoring_fields(Setup& setup);
 
   // Takes all samples of the chosen split.
@@ -36,6 +41,8 @@ class BoxReader {
   Split split;
   std::vector<std::string> classes;
   FrameChoice frame;
+  InstanceFields instances;
+  void (*add_image)(Sample&, const std::filesystem::path&) = add_encoded;  // from a BoxSample's `file`
 
  private:
   std::string fingerprint(const std::vector<std::string>& names, const Value& run) const;

@@ -9,6 +9,7 @@
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
 #include "plugins/read/box_reader.hpp"
+#include "plugins/read/coco/keypoint_table.hpp"
 #include "plugins/read/coco/layout.hpp"
 #include "plugins/read/folder.hpp"
 #include "plugins/read/membership.hpp"
@@ -62,11 +63,27 @@ std::unordered_map<std::string_view, ClassName> declare_categories(const std::ve
   return declared;
 }
 
+constexpr std::int64_t usual_limit = std::int64_t{4} << 30U;
+
+// For `init`. None if they cannot be told; the reader then says why.
+std::vector<std::string> list_images_of(const fs::path& file, const std::string& split, const Value& request) try {
+  const CocoFile contents = CocoFile::parse(text_of_file(file, read_file(file, usual_limit)), file.string());
+  const CocoImages home = CocoImages::find(contents.images, given_path(request, "images").value_or(""),
+                                           request["folder"].text(), file, split);
+  std::vector<std::string> files(contents.images.size());
+  std::ranges::transform(contents.images, files.begin(),
+                         [&](const CocoFile::Named& image) { return (home.folder / home.name_of(image)).string(); });
+  return files;
+} catch (const Error&) {
+  return {};
+}
+
 class CocoReader : public BoxReader {
  public:
   void describe(Schema& schema) {
     schema.summary(
-        "Read images and boxes from a COCO JSON file. An object without a `bbox` gets the box around its polygons.");
+        "Read images and boxes from a COCO JSON file, and their masks or keypoints if you ask. An object without a "
+        "`bbox` gets the box around its polygons.");
     schema.example("root = 'demo:exports/coco'\nsplit = 'val'");
     declare(schema, "A file's name without instances_ and .json, a folder that holds one", "pixels");
     declare_class_ids(schema);
@@ -76,19 +93,31 @@ class CocoReader : public BoxReader {
         .param("crowds", crowds_,
                "In validation, an object with `iscrowd` is `difficult`, or is skipped. Training always skips it.")
         .one_of({"difficult", "skip"});
+    instances.add_to(schema);
     schema.param("max_file_size", limit_, "A larger JSON file is refused.").operational();
   }
 
   static Value recognize(const Value& request) {
-    const std::vector<std::string> splits = keys_of(find_coco_files(request["folder"].text()));
-    if (splits.empty()) return {};
-    return Proposal(request, "COCO", 1, splits).table;
+    const fs::path root = request["folder"].text();
+    const std::map<std::string, fs::path> files = find_coco_files(root, InstanceKinds::asked_for(request).keypoints);
+    if (files.empty()) return {};
+    Proposal proposal(request, "COCO", 1, keys_of(files));
+    const auto validation = files.find(proposal.split("val"));
+    const auto& chosen = *(validation != files.end() ? validation : files.begin());
+    InstanceKinds seen = glance_at_coco(chosen.second);
+    for (const auto& [name, file] : find_coco_files(root, true)) {
+      if (name == chosen.first && file != chosen.second) seen.keypoints = true;
+    }
+    const auto images = [&] { return list_images_of(chosen.second, chosen.first, request); };
+    propose_instances(request, seen, images, proposal);
+    return proposal.table;
   }
 
   void setup(Setup& setup) {
     const auto [name, file] = choose_file(setup);
     std::string bytes = read_file(file, limit_.count, "if it is the right file, raise `max_file_size`");
-    const CocoFile contents = CocoFile::parse(text_of_file(file, std::move(bytes)), file.string());
+    CocoFile contents = CocoFile::parse(text_of_file(file, std::move(bytes)), file.string(),
+                                        {instances.masks, instances.keypoints, has_relative_coordinates()});
     const Place place{setup.node, file.string()};
     const ById images = index_by_id(contents.images, "image", place);
     const CocoImages home = CocoImages::find(contents.images, images_.value_or(""), split.root, file, name);
@@ -116,10 +145,9 @@ class CocoReader : public BoxReader {
         throw Refusal(formatted("there is no file {}\n  correct `annotations`", annotations_->string()));
       }
       if (split.holdout > 0) split.choose({}, setup);
-      const std::string stem = annotations_->stem().string();
-      return {stem.substr(stem.find('_') + 1), *annotations_};
+      return {split_of_coco_file(*annotations_), *annotations_};
     }
-    const std::map<std::string, fs::path> files = find_coco_files(split.root);
+    const std::map<std::string, fs::path> files = find_coco_files(split.root, instances.keypoints);
     if (files.empty()) {
       throw Refusal(formatted(
           "there is no COCO file in {}, its annotations/ or the folders of its splits\n  name it in `annotations`",
@@ -166,13 +194,17 @@ class CocoReader : public BoxReader {
     return samples;
   }
 
-  void add_objects(const CocoFile& contents, const ById& images, const CocoImages& home, BoxCollector& collector,
-                   Place place, std::map<std::string, BoxSample>& samples) const {
+  // It takes the objects' details out of `contents`.
+  void add_objects(CocoFile& contents, const ById& images, const CocoImages& home, BoxCollector& collector, Place place,
+                   std::map<std::string, BoxSample>& samples) {
     const auto categories = declare_categories(contents.categories, collector.classes, place, merge_remedy);
     std::vector<BoxSample*> sample_of(contents.images.size());
     std::ranges::transform(contents.images, sample_of.begin(),
                            [&](const auto& image) { return &samples.at(home.name_of(image)); });
-    for (const CocoFile::Object& object : contents.objects) {
+    CocoKeypointTable keypoints(contents, categories);
+    for (std::size_t i = 0; i < contents.objects.size(); ++i) {
+      const CocoFile::Object& object = contents.objects[i];
+      ObjectDetails details = instances.any() ? std::move(contents.details[i]) : ObjectDetails();
       const auto image = images.find(object.image);
       const auto category = categories.find(object.category);
       place.line = object.line;
@@ -187,11 +219,12 @@ class CocoReader : public BoxReader {
       } else if (object.written.is_crowd && crowds_ == "skip") {
         place.report("crowd", Action::skipped,
                      formatted("a crowd at ({:g}, {:g})", object.written.corners[0], object.written.corners[1]));
-      } else {
+      } else if (!category->second.number || keypoints.arrange(object.category, details.keypoints, place)) {
         collector.add(*sample_of[std::size_t(image->second - contents.images.data())], object.written, category->second,
-                      place);
+                      place, std::move(details));
       }
     }
+    instances.written = keypoints.written;
   }
 
   static void report_unlisted(const fs::path& folder, const std::map<std::string, BoxSample>& samples,
@@ -212,7 +245,7 @@ class CocoReader : public BoxReader {
   std::optional<fs::path> annotations_;
   std::optional<fs::path> images_;
   std::string crowds_ = "difficult";
-  Bytes limit_{std::int64_t{4} << 30U};
+  Bytes limit_{usual_limit};
   bool is_alone_ = false;  // no other file can list the other images of its folder
 };
 

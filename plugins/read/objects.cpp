@@ -9,9 +9,16 @@
 namespace flowrun::read {
 
 double coordinate_from(std::string_view text) {
+  if (const std::optional<double> plain = parse_number(text)) return *plain;
   std::string spelling(trim(text));
   std::ranges::replace(spelling, ',', '.');
   return parse_number(spelling).value_or(NAN);
+}
+
+std::vector<double> coordinates_from(std::span<const std::string_view> texts) {
+  std::vector<double> numbers(texts.size());
+  std::ranges::transform(texts, numbers.begin(), coordinate_from);
+  return numbers;
 }
 
 std::array<double, 4> corners_around(std::span<const double> polygon) {

@@ -8,6 +8,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "plugins/read/class_table.hpp"
 
@@ -15,6 +16,7 @@ namespace flowrun::read {
 
 // With a decimal point or comma. Not a number, if it is none.
 double coordinate_from(std::string_view text);
+std::vector<double> coordinates_from(std::span<const std::string_view> texts);
 
 // Of a polygon's x, y, x, y and so on. Not numbers, if one of those is none.
 std::array<double, 4> corners_around(std::span<const double> polygon);

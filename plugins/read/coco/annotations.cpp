@@ -7,6 +7,7 @@
 #include "formats/formatted.hpp"
 #include "formats/json_parser.hpp"
 #include "formats/text.hpp"
+#include "plugins/read/coco/segmentation.hpp"
 
 namespace flowrun::read {
 namespace {
@@ -42,9 +43,10 @@ void place_box(std::span<const double> bbox, std::string_view mode, WrittenObjec
 struct CocoEntry {
   std::int64_t line = 0;
   std::vector<std::pair<std::string_view, std::string_view>> members;
-  std::string_view rotation;               // CVAT keeps a rotated box upright, with its angle among the attributes
-  std::vector<std::string_view> bbox;      // of a list, or of the lists in one
-  std::vector<std::string_view> polygons;  // likewise
+  std::string_view rotation;                // CVAT keeps a rotated box upright, with its angle among the attributes
+  std::vector<std::string_view> bbox;       // of a list, or of the lists in one
+  std::vector<std::string_view> keypoints;  // likewise: an object's numbers, or a category's names
+  CocoSegmentation segmentation;
 
   CocoFile::Named named(std::string_view name_key) const {
     CocoFile::Named result{line};
@@ -72,8 +74,7 @@ struct CocoEntry {
       if (key == "ignore" || key == "difficult") written.is_difficult = flag_from(text) || written.is_difficult;
       if (key == "area") written.area = float(std::clamp(parse_number(text).value_or(NAN), 0.0, 1e30));
     }
-    std::vector<double> numbers((bbox.empty() ? polygons : bbox).size());
-    std::ranges::transform(bbox.empty() ? polygons : bbox, numbers.begin(), coordinate_from);
+    const std::vector<double> numbers = coordinates_from(bbox.empty() ? segmentation.corners : bbox);
     if (bbox.empty()) {
       written.corners = corners_around(numbers);
     } else {
@@ -82,12 +83,27 @@ struct CocoEntry {
     }
     return result;
   }
+
+  // An object that is only an RLE gets its corners from that.
+  ObjectDetails details(CocoFile::Wanted wanted, WrittenObject& written) const {
+    ObjectDetails result;
+    if (wanted.masks) {
+      const std::optional<std::array<double, 4>> corners = segmentation.read_into(result, wanted.is_relative);
+      if (corners && bbox.empty()) written.corners = *corners;
+    }
+    if (keypoints.size() % 3 != 0) {
+      throw Refusal(formatted("an object's `keypoints` are {} numbers\n  give each an x, a y and a visibility",
+                              keypoints.size()));
+    }
+    result.keypoints = keypoints_from(coordinates_from(keypoints), 3);
+    return result;
+  }
 };
 
 // The file's lists are at depth 1, their entries at 2, and the entries' members at 3.
 class CocoParser final : public JsonParser {
  public:
-  using JsonParser::JsonParser;
+  CocoParser(std::string text, CocoFile::Wanted wanted) : JsonParser(std::move(text)), wanted_(wanted) {}
 
   CocoFile result;
   std::set<std::string_view> lists;
@@ -121,27 +137,43 @@ class CocoParser final : public JsonParser {
       entry_.members.clear();
       entry_.rotation = {};
       entry_.bbox.clear();
-      entry_.polygons.clear();
+      entry_.keypoints.clear();
+      entry_.segmentation.clear();
     } else if (depth == 3) {
       entry_.members.emplace_back(key_, text);
-      numbers_ = key_ == "bbox" ? &entry_.bbox : key_ == "segmentation" ? &entry_.polygons : nullptr;
+      numbers_ = key_ == "bbox" ? &entry_.bbox : key_ == "segmentation" ? &entry_.segmentation.corners : nullptr;
+      if (wanted_.keypoints && key_ == "keypoints") numbers_ = &entry_.keypoints;
       if (kind != Kind::list) numbers_ = nullptr;
+      is_in_rle_ = wanted_.masks && kind == Kind::table && key_ == "segmentation";
     } else if (numbers_ != nullptr) {
       if (kind != Kind::list) numbers_->push_back(text);
       if (kind == Kind::table) numbers_ = nullptr;
+    } else if (depth == 4 && is_in_rle_) {
+      CocoSegmentation& rle = entry_.segmentation;
+      if (kind == Kind::list) numbers_ = key_ == "counts" ? &rle.counts : key_ == "size" ? &rle.size : nullptr;
+      if (kind == Kind::text && key_ == "counts") rle.compressed_counts = text;
     } else if (depth == 4 && key_ == "rotation" && entry_.members.back().first == "attributes") {
       entry_.rotation = text;
     }
   }
 
   void on_end(int depth) override {
-    if (depth == 3) numbers_ = nullptr;
+    if (depth == 4 && numbers_ == &entry_.segmentation.corners) entry_.segmentation.ends.push_back(numbers_->size());
+    if (depth == 3 || (depth == 4 && is_in_rle_)) numbers_ = nullptr;
     if (depth != 2) return;
     if (list_ == "images") result.images.push_back(entry_.named("file_name"));
     if (list_ == "categories") result.categories.push_back(entry_.named("name"));
-    if (list_ == "annotations") result.objects.push_back(entry_.object());
+    if (list_ == "categories" && wanted_.keypoints) {
+      std::vector<std::string>& names = result.keypoint_names.emplace_back();
+      for (const std::string_view name : entry_.keypoints) names.emplace_back(trim(name));
+    }
+    if (list_ != "annotations") return;
+    WrittenObject& written = result.objects.emplace_back(entry_.object()).written;
+    if (wanted_.masks || wanted_.keypoints) result.details.push_back(entry_.details(wanted_, written));
   }
 
+  CocoFile::Wanted wanted_;
+  bool is_in_rle_ = false;
   std::string_view key_;
   std::string_view list_;  // empty within any other member of the file
   CocoEntry entry_;
@@ -150,8 +182,8 @@ class CocoParser final : public JsonParser {
 
 }  // namespace
 
-CocoFile CocoFile::parse(std::string text, const std::string& file) {
-  CocoParser parser(std::move(text));
+CocoFile CocoFile::parse(std::string text, const std::string& file, Wanted wanted) {
+  CocoParser parser(std::move(text), wanted);
   try {
     parser.parse();
   } catch (const Refusal& refusal) {

@@ -30,8 +30,18 @@ struct CocoFile {
   std::vector<Named> categories;
   std::vector<Object> objects;
 
+  // Both stay empty unless they are wanted.
+  std::vector<ObjectDetails> details;                    // of each object
+  std::vector<std::vector<std::string>> keypoint_names;  // of each category
+
+  struct Wanted {
+    bool masks;
+    bool keypoints;
+    bool is_relative;
+  };
+
   // Refuses what is not such a file.
-  static CocoFile parse(std::string text, const std::string& file);
+  static CocoFile parse(std::string text, const std::string& file, Wanted wanted = {});
 };
 
 }  // namespace flowrun::read
