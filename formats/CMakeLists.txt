@@ -1,5 +1,7 @@
 find_package(Boost CONFIG REQUIRED)
 find_package(RapidJSON CONFIG REQUIRED)
+find_library(DEFLATE_LIBRARY deflate REQUIRED)
+find_path(DEFLATE_INCLUDE_DIR libdeflate.h REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 # File formats that both the runtime and plugins speak. They depend on the SDK alone.
@@ -14,8 +16,9 @@ set_source_files_properties(json_parser.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFI
 
 # Packs, and the formats that they and their kin are made of.
 add_library(flowrun_pack_formats STATIC
-  file_window.cpp npy.cpp pack_index.cpp pack_sample.cpp pack_writer.cpp recordio.cpp tar.cpp)
-target_link_libraries(flowrun_pack_formats PUBLIC flowrun_formats)
+  file_window.cpp gzip.cpp npy.cpp pack_index.cpp pack_sample.cpp pack_writer.cpp recordio.cpp tar.cpp)
+target_link_libraries(flowrun_pack_formats PUBLIC flowrun_formats PRIVATE ${DEFLATE_LIBRARY})
+target_include_directories(flowrun_pack_formats SYSTEM PRIVATE "${DEFLATE_INCLUDE_DIR}")
 
 # The link to a process of Python.
 add_library(flowrun_python_link STATIC channel.cpp python_process.cpp)

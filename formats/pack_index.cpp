@@ -2,19 +2,21 @@
 
 #include <algorithm>
 #include <array>
+#include <flowrun/contracts/stream.hpp>
 
 #include "formats/bytes.hpp"
 #include "formats/checksum.hpp"
 #include "formats/digest.hpp"
 #include "formats/formatted.hpp"
 #include "formats/json.hpp"
+#include "formats/pack_sample.hpp"
 
 namespace flowrun {
 namespace {
 
 constexpr std::string_view magic = "FLOWPACK";
-constexpr std::uint64_t newest_format = 1;
-constexpr std::uint64_t head_size = 16;  // of the file, and of each section
+constexpr std::uint64_t newest_format = 2;  // which has added compressed members
+constexpr std::uint64_t head_size = 16;     // of the file, and of each section
 
 static_assert(sizeof(PackIndex::Entry) == 32);
 
@@ -44,6 +46,15 @@ bool is_consistent(const PackIndex& index) {
   };
   return has_rows(index.keys, index.entries.size()) && has_rows(index.labels, index.entries.size()) &&
          std::ranges::all_of(index.entries, lies_in_its_shard) && index.stream.type() == Value::Type::table;
+}
+
+// The oldest that can hold such samples.
+std::uint64_t format_for(const Value& stream) {
+  const auto is_compressed = [](const Value& field) {
+    const std::optional<Meaning> meaning = find_meaning(field[&contract::FieldDescription::meaning].text());
+    return meaning && is_packed_with_gzip(*meaning);
+  };
+  return std::ranges::any_of(stream[&contract::Stream::fields].items(), is_compressed) ? 2 : 1;
 }
 
 PackIndex read_sections(const InputFile& file, FileWindow& window) {
@@ -86,7 +97,7 @@ PackIndex PackIndex::read(const std::filesystem::path& file) {
 
 std::string PackIndex::bytes() const {
   std::string file(magic);
-  file += characters(std::array{newest_format});
+  file += characters(std::array{format_for(stream)});
   std::string description = to_json(Value::table({{"stream", stream}}));
   for_each_section(*this, description, [&](const auto& values) {
     const std::string_view section = characters(values);

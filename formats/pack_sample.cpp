@@ -4,6 +4,7 @@
 
 #include "formats/bytes.hpp"
 #include "formats/formatted.hpp"
+#include "formats/gzip.hpp"
 #include "formats/json.hpp"
 #include "formats/npy.hpp"
 #include "formats/tar.hpp"
@@ -68,7 +69,7 @@ std::string pack_sample(std::int64_t number, const std::string& key, const Value
   std::size_t size = 4 * tar_block;
   for (const Field& field : fields) {
     meanings.entry(field.name) = name_of(field.meaning);
-    size += field.bytes().size() + 3 * tar_block;
+    size += (is_packed_with_gzip(field.meaning) ? 0 : field.bytes().size()) + 3 * tar_block;
   }
   members.reserve(size);
   add("json", to_json(Value::table({{"key", key}, {"fields", meanings}, {"attributes", attributes}})));
@@ -77,8 +78,11 @@ std::string pack_sample(std::int64_t number, const std::string& key, const Value
     if (is_file(field)) {
       const std::string_view file = characters(field.bytes());
       add((name == "encoded" ? "" : name + ".") + extension_of(file), file);
+    } else if (const std::string array = to_npy(field);
+               is_packed_with_gzip(field.meaning) && array.size() <= UINT32_MAX) {
+      add(name + ".npy.gz", to_gzip(array));
     } else {
-      add(name + ".npy", to_npy(field));
+      add(name + ".npy", array);
     }
   }
   const auto labels = std::ranges::find(fields, Meaning::labels, &Field::meaning);
@@ -111,8 +115,9 @@ void unpack_sample(FileWindow& window, std::uint64_t offset, Sample& sample) {
     const Meaning meaning = meaning_called(meanings[name].text());
     const TarMember member = next_member();
     const std::string_view contents = window.at(member.contents);
-    if (member.name.ends_with(".npy")) {
-      const NpyArray array(contents);
+    if (const bool is_compressed = member.name.ends_with(".npy.gz"); is_compressed || member.name.ends_with(".npy")) {
+      const std::string expanded = is_compressed ? from_gzip(contents) : "";
+      const NpyArray array(is_compressed ? std::string_view(expanded) : contents);
       array.copy_to(sample.add(name, meaning, array.dtype(), array.shape()));
     } else {
       const Field field = sample.add(name, meaning, DType::of<std::uint8_t>(), {std::ssize(contents)});

@@ -17,6 +17,9 @@ inline constexpr std::string_view pack_group = "flowrun-pack";
 // What the names of sample `number`'s members start with. Its own key may hold dots, at which WebDataset would cut it.
 std::string pack_member_stem(std::int64_t number);
 
+// Masks and class maps are nearly all runs, so a pack compresses them.
+inline bool is_packed_with_gzip(Meaning meaning) { return meaning == Meaning::mask || meaning == Meaning::class_map; }
+
 // Throws for what would not come back exactly.
 void check_fits_json(const Value& value, std::string_view what);
 

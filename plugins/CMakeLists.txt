@@ -79,9 +79,12 @@ builtin_stage(voc_reader SOURCES read/voc/annotation.cpp read/voc/layout.cpp rea
 builtin_stage(coco_reader SOURCES read/coco/keypoint_table.cpp read/coco/layout.cpp read/coco_reader.cpp
               LIBRARIES flowrun_coco)
 builtin_stage(yolo_reader
-  SOURCES read/yolo/forms.cpp read/yolo/layout.cpp read/yolo/numbering.cpp read/yolo/pairing.cpp
+  SOURCES read/yolo/details.cpp read/yolo/forms.cpp read/yolo/layout.cpp read/yolo/numbering.cpp read/yolo/pairing.cpp
           read/yolo_reader.cpp
   LIBRARIES flowrun_yolo)
+stage_library(flowrun_labelme SOURCES read/labelme/file.cpp read/labelme/shapes.cpp
+              LIBRARIES flowrun_read opencv_imgcodecs OpenSSL::Crypto)
+builtin_stage(labelme_reader SOURCES read/labelme/layout.cpp read/labelme_reader.cpp LIBRARIES flowrun_labelme)
 builtin_stage(pack_reader
   SOURCES read/pack_reader.cpp read/pack/annotations.cpp read/pack/brace_pattern.cpp read/pack/indexed_pack.cpp
           read/pack/layout.cpp read/pack/record_list.cpp read/pack/record_pack.cpp read/pack/shards.cpp

@@ -13,7 +13,7 @@ add_custom_target(fixtures)
 compile_together(fixture_objects
   STAGES fixtures/batch_probe.cpp fixtures/culprit.cpp fixtures/negative.cpp fixtures/numbers.cpp fixtures/oddities.cpp
          fixtures/probe.cpp fixtures/replay.cpp fixtures/sluggard.cpp fixtures/step_counter.cpp fixtures/table_watch.cpp
-         fixtures/tallied_sums.cpp fixtures/tally.cpp fixtures/two_lanes.cpp)
+         fixtures/strata.cpp fixtures/tallied_sums.cpp fixtures/tally.cpp fixtures/two_lanes.cpp)
 foreach(name ${fixture_objects_stages})
   flowrun_add_stage(${name} LIBRARIES fixture_objects DIRECTORY "${fixture_folder}")
   add_dependencies(fixtures ${name}_stage)
@@ -124,6 +124,7 @@ add_tests(pack_tests
 
 add_tests(image_tests
   SOURCES cli/per_box_fields_test.cpp plugins/box_frame_test.cpp plugins/image_levels_test.cpp
+          plugins/instance_markers_test.cpp plugins/instances_test.cpp plugins/labelme_reader_test.cpp
   LIBRARIES flowrun::harness flowrun_pack_formats opencv_imgcodecs opencv_imgproc ZLIB::ZLIB)
 
 add_tests(recipe_tests

@@ -130,7 +130,7 @@ Affine upright_map(const ImageHeader& header) {
 void fit_boxes_and_turn(Sample& sample, const ImageHeader& header, bool rescales, const Node& node) {
   const Drawing drawing(header, sample);
   if (header.orientation != 1 && !drawing.is_on_stored) {
-    sample.warp_only(sample.find("image") ? "image" : "input", upright_map(header), header.upright());
+    sample.warp_only("image", upright_map(header), header.upright());
   }
   Affine boxes_map;
   if (drawing.is_of_another_size() && (sample.find(Meaning::boxes) || !sample.find(Meaning::class_map))) {

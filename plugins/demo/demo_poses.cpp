@@ -81,6 +81,26 @@ cv::Mat draw_poses(unsigned number, Random random, Value& annotations) {
   return image;
 }
 
+// The same figures as labelme has them. Each has a group of its polygon and its points.
+Value labelme_file(const Value& image, const std::string& path, const Value& annotations) {
+  Value shapes = Value::list();
+  const auto add = [&](const char* label, const char* type, const Value& group, std::span<const Value> numbers) {
+    Value points;
+    for (std::size_t i = 0; i < numbers.size(); i += 2) points.append(Value::list(numbers.subspan(i, 2)));
+    shapes.append(Value::table({{"label", label}, {"points", points}, {"group_id", group}, {"shape_type", type}}));
+  };
+  for (const Value& figure : annotations.items()) {
+    if (figure["image_id"] != image["id"]) continue;
+    add(build_names.at(std::size_t(figure["category_id"].integer() - 1)), "polygon", figure["id"],
+        figure["segmentation"].items()[0].items());
+    for (std::size_t i = 0; i < limb_names.size(); ++i) {
+      add(limb_names[i], "point", figure["id"], std::span(figure["keypoints"].items()).subspan(3 * i, 2));
+    }
+  }
+  return Value::table(
+      {{"shapes", shapes}, {"imagePath", path}, {"imageHeight", image["height"]}, {"imageWidth", image["width"]}});
+}
+
 void write_poses(const std::filesystem::path& folder, const std::string& split, unsigned count, const Random& random) {
   Value coco;
   for (int id = 0; const char* name : build_names) {
@@ -93,8 +113,11 @@ void write_poses(const std::filesystem::path& folder, const std::string& split, 
     std::vector<uchar> jpeg;
     cv::imencode(".jpg", image, jpeg, {cv::IMWRITE_JPEG_QUALITY, 90});
     write_text(folder / split / name, {jpeg.begin(), jpeg.end()});
-    coco.entry("images").append(
-        Value::table({{"id", number}, {"file_name", name}, {"width", image.cols}, {"height", image.rows}}));
+    const Value entry =
+        Value::table({{"id", number}, {"file_name", name}, {"width", image.cols}, {"height", image.rows}});
+    coco.entry("images").append(entry);
+    write_text((folder / "labelme" / split / name).replace_extension(".json"),
+               to_json(labelme_file(entry, formatted("../../{}/{}", split, name), coco["annotations"])));
   }
   write_text(folder / formatted("annotations/instances_{}.json", split), to_json(coco));
 }
@@ -104,7 +127,8 @@ struct DemoPoses {
 
   void describe(Schema& schema) {
     schema.summary(
-        "Write `demo:poses`, generated figures in COCO form, each with a polygon and five keypoints. Its splits are "
+        "Write `demo:poses`, generated figures in COCO form, each with a polygon and five keypoints. labelme/ has the "
+        "same for labelme. Its splits are "
         "`train` (96) and `val` (24).");
     schema.param("revision", revision, "Goes up when the data changes.");
   }

@@ -108,8 +108,8 @@ class CocoReader : public BoxReader {
     for (const auto& [name, file] : find_coco_files(root, true)) {
       if (name == chosen.first && file != chosen.second) seen.keypoints = true;
     }
-    const auto images = [&] { return list_images_of(chosen.second, chosen.first, request); };
-    propose_instances(request, seen, images, proposal);
+    const auto side = [&] { return usual_side(list_images_of(chosen.second, chosen.first, request)); };
+    propose_instances(request, seen, side, proposal);
     return proposal.table;
   }
 

@@ -19,12 +19,12 @@ struct InstanceKinds {
 };
 
 // Names the task `instances` if the request asks for either kind, and otherwise notes those that were `seen`.
-// `images` gives files, of which it looks at a few.
-void propose_instances(const Value& request, InstanceKinds seen,
-                       const std::function<std::vector<std::string>()>& images, Proposal& proposal);
+void propose_instances(const Value& request, InstanceKinds seen, const std::function<int()>& image_side,
+                       Proposal& proposal);
 
 // For a proposal's `image_side`: the median of the square roots of some images' areas. `size_of` gets numbers below
 // `count`, and may throw an Error.
 int usual_side(std::size_t count, const std::function<Size(std::size_t)>& size_of);
+int usual_side(const std::vector<std::string>& image_files);
 
 }  // namespace flowrun::read

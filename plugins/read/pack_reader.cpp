@@ -48,14 +48,16 @@ class PackReader {
   static Value recognize(const Value& request) {
     const std::vector<std::string> splits = pack_splits(request["folder"].text());
     if (splits.empty()) return {};
-    PackFormat format = PackFormat::web;
+    PackFiles first{PackFormat::web};
     try {
-      format = find_pack(request["folder"].text(), splits[0]).format;
+      first = find_pack(request["folder"].text(), splits[0]);
     } catch (const Refusal&) {
-      format = PackFormat::web;  // the reader says what is wrong, if it comes to that
+      first.format = PackFormat::web;  // the reader says what is wrong, if it comes to that
     }
-    if (format == PackFormat::web) return Proposal(request, "WebDataset shards", -2, splits).table;
-    return Proposal(request, format == PackFormat::indexed ? "a pack" : "RecordIO files", 3, splits).table;
+    if (first.format == PackFormat::web) return Proposal(request, "WebDataset shards", -2, splits).table;
+    Proposal proposal(request, first.format == PackFormat::indexed ? "a pack" : "RecordIO files", 3, splits);
+    if (first.format == PackFormat::indexed) propose_task_of_pack(first.files[0], proposal.table);
+    return proposal.table;
   }
 
   void setup(Setup& setup) {
@@ -70,7 +72,12 @@ class PackReader {
     const auto refuse_if = [&](bool is_set, const char* key) {
       if (is_set) throw Refusal(formatted("`{}` has no meaning for {}\n  remove it", key, files[0].string()));
     };
-    refuse_if(format == PackFormat::indexed && !settings_.classes.empty(), "classes");
+    if (format == PackFormat::indexed && !settings_.classes.empty()) {
+      throw Refusal(
+          formatted("`classes` has no meaning for {}\n  remove it; to choose among the classes, give it to "
+                    "the reader that you pack",
+                    files[0].string()));
+    }
     refuse_if(format == PackFormat::indexed && settings_.coordinates, "coordinates");
     refuse_if(format != PackFormat::web && !settings_.members.empty(), "members");
     refuse_if(format != PackFormat::records && settings_.record_label, "record_label");

@@ -5,8 +5,10 @@
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
 #include "plugins/read/box_reader.hpp"
+#include "plugins/read/instance_proposal.hpp"
 #include "plugins/read/membership.hpp"
 #include "plugins/read/survey.hpp"
+#include "plugins/read/yolo/details.hpp"
 #include "plugins/read/yolo/forms.hpp"
 #include "plugins/read/yolo/numbering.hpp"
 #include "plugins/read/yolo/pairing.hpp"
@@ -18,14 +20,25 @@ namespace fs = std::filesystem;
 
 bool has_labels(const YoloPair& pair) { return !pair.labels.empty(); }
 
+// For `init`.
+struct YoloGlance {
+  std::vector<std::string> images;
+  bool has_polygons = false;
+};
+
 // By the first label files of these images.
-bool has_boxes(const YoloLayout& layout, const YoloLayout::Sources& sources) {
+bool has_boxes(const YoloLayout& layout, const YoloLayout::Sources& sources, YoloGlance& glance) {
   const auto has_width = [](const YoloObject& object) { return object.corners[2] > object.corners[0]; };
   int tries = 50;
-  for (const YoloPair& pair : pair_yolo_files(layout, sources).pairs) {
+  const std::vector<YoloPair> pairs = pair_yolo_files(layout, sources).pairs;
+  std::ranges::transform(pairs, std::back_inserter(glance.images), &YoloPair::image);
+  for (const YoloPair& pair : pairs) {
     if (!has_labels(pair) || tries-- <= 0) continue;
     try {
-      if (std::ranges::any_of(parse_yolo_labels(read_text(pair.labels), true), has_width)) return true;
+      const std::string text = read_text(pair.labels);
+      const std::vector<YoloObject> objects = parse_yolo_labels(text, layout.description().has_keypoints);
+      if (std::ranges::count(objects, YoloForm::polygon, &YoloObject::form) > 0) glance.has_polygons = true;
+      if (std::ranges::any_of(parse_yolo_labels(text, true), has_width)) return true;
     } catch (const Error&) {
       continue;  // a caption, or a fault that the reader reports
     }
@@ -50,29 +63,33 @@ class YoloReader : public BoxReader {
                  "The label files' folder. If not set, labels/ beside images/, or the images' own.");
     schema
         .param("long_lines", long_lines_,
-               "Without `kpt_shape`, what a line of over six numbers is: `polygons`, or a box with `keypoints`, which "
-               "are passed over. `auto` refuses polygons that look like those.")
+               "Without `kpt_shape`, what a line of over six numbers is: `polygons`, or a box with `keypoints`. "
+               "`auto` refuses polygons that look like those.")
         .one_of({"auto", "polygons", "keypoints"});
     schema
         .param("sixth_number", sixth_number_,
                "After a class and a box: a `score` from 0 to 1, or anything. Both are passed over.")
         .one_of({"score", "ignore"})
         .operational();
+    instances.add_to(schema);
   }
 
   static Value recognize(const Value& request) {
     const auto given = [&](const char* key) { return given_path(request, key); };
     const YoloLayout layout(request["folder"].text(), {given("images"), given("labels"), given("names")}, "");
     std::vector<std::string> splits;
+    YoloGlance glance;
     for (const auto& [name, sources] : layout.splits()) {
-      if (has_boxes(layout, sources)) splits.push_back(name);
+      if (has_boxes(layout, sources, glance)) splits.push_back(name);
     }
-    const bool is_labelled = layout.splits().empty() ? has_boxes(layout, layout.whole()) : !splits.empty();
+    const bool is_labelled = layout.splits().empty() ? has_boxes(layout, layout.whole(), glance) : !splits.empty();
     if (!is_labelled && layout.description().names.empty()) return {};
     // A list of names alone may be another format's.
     Proposal proposal(request, "YOLO", is_labelled ? 0 : -3, splits);
     for (const std::string& complaint : layout.complaints()) proposal.note(complaint);
     for (const Finding& finding : layout.findings()) proposal.note(finding.file + ": " + finding.message);
+    const auto side = [&] { return usual_side(glance.images); };
+    propose_instances(request, {glance.has_polygons, layout.description().has_keypoints}, side, proposal);
     return proposal.table;
   }
 
@@ -92,7 +109,8 @@ class YoloReader : public BoxReader {
     std::map<fs::path, fs::path> lists;            // by folder, as `own_list` gives them
     std::map<fs::path, YoloNumbering> numberings;  // by list, so that folders without one share theirs
     YoloForms forms;
-    const bool has_keypoints = layout.description().has_keypoints || long_lines_ == "keypoints";
+    const bool has_keypoints = layout.description().has_keypoints || long_lines_ == "keypoints" || instances.keypoints;
+    const YoloDetails details(layout.description(), has_relative_coordinates(), instances);
     std::vector<BoxSample> samples;
     auto next = extracts.begin();
     for (const YoloPair& pair : pairs) {
@@ -106,7 +124,7 @@ class YoloReader : public BoxReader {
                                                setup.node, merge_remedy));
       }
       const Place place{setup.node, pair.labels};
-      if (!add_objects(*next++, has_keypoints, numberings.at(list), place, collector, forms, sample)) {
+      if (!add_objects(*next++, has_keypoints, details, numberings.at(list), place, collector, forms, sample)) {
         samples.pop_back();
       }
     }
@@ -176,8 +194,9 @@ class YoloReader : public BoxReader {
   }
 
   // False if the sample is refused.
-  static bool add_objects(const Extract& extract, bool has_keypoints, YoloNumbering& numbering, Place place,
-                          BoxCollector& collector, YoloForms& forms, BoxSample& sample) {
+  static bool add_objects(const Extract& extract, bool has_keypoints, const YoloDetails& details,
+                          YoloNumbering& numbering, Place place, BoxCollector& collector, YoloForms& forms,
+                          BoxSample& sample) {
     if (extract.is_refused) {
       place.report("over_limit", Action::refused, extract.problem);
       return false;
@@ -187,9 +206,9 @@ class YoloReader : public BoxReader {
       for (const YoloObject& object : parse_yolo_labels(extract.bytes, has_keypoints)) {
         place.line = object.line;
         forms.add(object, place);
-        if (const std::optional<ClassName> name = numbering.name_of(object.number, collector.classes, place)) {
-          collector.add(sample, {object.corners}, *name, place);
-        }
+        const std::optional<ClassName> name = numbering.name_of(object.number, collector.classes, place);
+        std::optional<ObjectDetails> own = details.of(object, place);
+        if (name && own) collector.add(sample, {object.corners}, *name, place, std::move(*own));
       }
     } catch (const Unreadable& fault) {
       sample = {sample.key, place.file, fault.what()};

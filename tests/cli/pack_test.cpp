@@ -3,8 +3,10 @@
 
 #include "formats/files.hpp"
 #include "formats/formatted.hpp"
+#include "formats/json.hpp"
 #include "tests/support/packs.hpp"
 #include "tests/support/process.hpp"
+#include "tests/support/proposals.hpp"
 
 namespace flowrun::test {
 namespace {
@@ -154,6 +156,45 @@ TEST_F(Packs, TarReadsAShard) {
   EXPECT_EQ(listing.err, "");
   EXPECT_THAT(listing.out,
               ::testing::EndsWith("000000001.json\n000000001.index.npy\n000000001.labels.npy\n000000001.cls\n1"));
+}
+
+TEST_F(Packs, MasksAndKeypointsComeBackWithTheirSides) {
+  graph(
+      "stage = 'coco_reader', root = 'demo:poses', split = 'val', masks = true, keypoints = true, "
+      "keypoint_sigmas = [0.07] }, { stage = 'decoder' }, { stage = 'flip' }, { stage = 'resize', size = 32");
+  EXPECT_LT(pack()["splits"]["train"]["bytes"].integer(), 24 * 160 * 144);  // less than one plain mask for each
+  expect_same_batches("g.toml", {"--batches", "3"});
+  const Harness reader = open_pack(folder / "p");
+  EXPECT_THAT(to_json(reader.stream()["fields"]["keypoints"]), mentions("left_hand", "[0,4,3,2,1]", "[0.07,0.07,"));
+  const Value proposal = proposal_of(reader, folder / "p");
+  EXPECT_EQ(proposal["task"], Value("instances"));
+  EXPECT_NEAR(proposal["image_side"].real(), 172, 12);
+  EXPECT_THAT(refusal_of(folder / "p", "classes = ['slim']"), mentions("`classes`", "the reader that you pack"));
+}
+
+TEST_F(Packs, RastersClassMapsSeveralLabelsAndTargetsComeBackWithTheirDescriptions) {
+  for (const auto& [with, task, description] :
+       {std::array<const char*, 3>{"class_map", "segmentation", R"("sand":[128])"},
+        {"several", "multilabel", R"("several":true)"},
+        {"targets", "regression", R"("names":["depth"])"}}) {
+    fs::remove_all(folder / "p");
+    graph(formatted("stage = 'strata', with = '{}'", with));
+    pack();
+    expect_same_batches("g.toml", {"--batches", "2"});
+    const Harness reader = open_pack(folder / "p");
+    EXPECT_THAT(to_json(reader.stream()["fields"]), mentions(description, "[2,32,48]", "uint16"));
+    EXPECT_EQ(proposal_of(reader, folder / "p")["task"], Value(task));
+  }
+}
+
+TEST_F(Packs, GzipReadsAClassMapAndOnlyItsPackNeedsTheSecondFormat) {
+  graph("stage = 'strata'");
+  pack();
+  const std::string command = "tar -xOf p/train-000000.tar 000000001.mask.npy.gz | gzip -d";
+  EXPECT_THAT(Process({"/bin/sh", "-c", command}, folder.path()).wait().out, mentions("NUMPY", "'<i2'"));
+  EXPECT_EQ(read("p/train.index")[8], 2);
+  pack({"--set", "train.strata.with=several"}, "g.toml", "q");
+  EXPECT_EQ(read("q/train.index")[8], 1);
 }
 
 TEST_F(Packs, APackOfTheFirstFormatIsStillRead) {

@@ -1,5 +1,5 @@
 add_library(fuzz_targets STATIC seeds.cpp targets.cpp)
-target_link_libraries(fuzz_targets PUBLIC flowrun_arrays flowrun_baseline_jpeg flowrun_coco flowrun_pth
+target_link_libraries(fuzz_targets PUBLIC flowrun_arrays flowrun_baseline_jpeg flowrun_coco flowrun_labelme flowrun_pth
                                           flowrun_runtime flowrun_yolo opencv_imgcodecs test_support)
 add_tests(fuzz_tests SOURCES replay_test.cpp LIBRARIES fuzz_targets)
 

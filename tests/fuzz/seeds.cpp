@@ -4,6 +4,7 @@
 
 #include <opencv2/imgcodecs.hpp>
 
+#include "formats/gzip.hpp"
 #include "formats/npy.hpp"
 #include "formats/pack_index.hpp"
 #include "formats/safetensors.hpp"
@@ -28,6 +29,7 @@ Inputs annotations() {
  "annotations": [{"image_id": 1, "category_id": "2", "bbox": [1, 2, NaN, 4e0], "iscrowd": true},
  {"segmentation": [[1, 2, 3, 4, 5, 6]], "more": {"a": null}}], "categories": [{"id": 2, "name": "cat"}]})",
       "ypath: ../a # b\ntrain:\n- 'it''s'\n- b\nval: [c, \"d\\\\e\"]\nkpt_shape: [1, 2]\n",
+      "ykpt_shape: [2, 3]\nflip_idx: [1, 0]\nkpt_names: {0: [a, b]}\n",
       "ynames:\n  0: \"caf\\xE9\"\n  1: \"\\u732B\"\n",
       "ynames: {0: a,\n 1: b}\n",
       "ynames: [a, 'b, c']\n",
@@ -36,6 +38,8 @@ Inputs annotations() {
       "tTitle\nname;value\n\"a;\"\"b\";1,5\n\nc;1.250,5\n",
       "ta,b\r\n1,2\r\n"};
 }
+
+Inputs gzip() { return {to_gzip(std::string(500, 'a') + "bc")}; }
 
 Inputs images() {
   cv::Mat image(37, 45, CV_8UC3);
@@ -57,6 +61,17 @@ Inputs images() {
   add(image.reshape(1), ".jpg");
   for (const char* extension : {".png", ".webp", ".bmp", ".tiff", ".ppm", ".gif"}) add(image({0, 0, 3, 2}), extension);
   return inputs;
+}
+
+Inputs instances() {
+  return {
+      R"(c{"images": [], "categories": [{"id": 1, "name": "a", "keypoints": ["b"]}], "annotations": [
+ {"segmentation": [[1, 2, 30.5, -4, 5, 60], [1, 1]], "keypoints": [1, 2, 2]},
+ {"segmentation": {"counts": [8, 2, 38], "size": [6, 8]}}, {"segmentation": {"counts": "824O5Oj0", "size": [6, 8]}}]})",
+      R"(l{"imageData": "YWJj", "imageWidth": 9, "shapes": [{"label": "a", "points": [[1, 2], [9, 3], [4, 8]], "group_id": 1},
+ {"label": "b", "shape_type": "point", "points": [[3, 3]], "group_id": 1},
+ {"label": "a", "shape_type": "circle", "points": [[5, 5], [7, 5]]}, {"label": "c", "shape_type": "mask", "points": [[1, 1], [3, 2]],
+ "mask": "iVBORw0KGgoAAAANSUhEUgAAAAMAAAACCAAAAAC4HznGAAAAEElEQVR4nGNgZGRkYGBgBAAAGwAF+PgxvQAAAABJRU5ErkJggg=="}]})"};
 }
 
 Inputs matlab() {

@@ -9,7 +9,9 @@ namespace flowrun::test::seeds {
 using Inputs = std::vector<std::string>;
 
 Inputs annotations();
+Inputs gzip();
 Inputs images();
+Inputs instances();
 Inputs matlab();
 Inputs npy();
 Inputs pack_index();

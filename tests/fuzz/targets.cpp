@@ -7,6 +7,7 @@
 #include "formats/checksum.hpp"
 #include "formats/encoding.hpp"
 #include "formats/formatted.hpp"
+#include "formats/gzip.hpp"
 #include "formats/npy.hpp"
 #include "formats/pack_index.hpp"
 #include "formats/pth.hpp"
@@ -21,6 +22,7 @@
 #include "plugins/read/array/matlab.hpp"
 #include "plugins/read/array/table.hpp"
 #include "plugins/read/coco/annotations.hpp"
+#include "plugins/read/labelme/shapes.hpp"
 #include "plugins/read/yolo/description.hpp"
 #include "plugins/read/yolo/labels.hpp"
 #include "runtime/base/console.hpp"
@@ -142,6 +144,35 @@ void parse_annotations(std::string_view input) {
   }
 }
 
+// The first letter tells COCO from labelme.
+void parse_instances(std::string_view input) {
+  if (input.empty()) return;
+  const std::string text(input.substr(1));
+  const bool is_relative = text.size() % 4 == 0;
+  const auto draw = [](const read::ObjectDetails& details) {
+    std::vector<std::uint8_t> plane(std::size_t{23} * 17);
+    const std::int64_t pixels = details.outline.draw({23, 17}, plane);
+    require(pixels == std::ranges::count(plane, 1));
+  };
+  if (input[0] == 'c') {
+    const read::CocoFile file = read::CocoFile::parse(text, "a.json", {true, true, is_relative});
+    require(file.details.size() == file.objects.size());
+    std::ranges::for_each(file.details, draw);
+    return;
+  }
+  const std::string extract = read::LabelmeFile::extract(text);
+  if (extract.empty()) return;
+  const read::LabelmeFile file = read::LabelmeFile::from_extract(extract);
+  const std::array<std::string, 1> names{"b"};
+  for (const read::LabelmeObject& object : read::objects_of(file, {true, is_relative, names}, {})) draw(object.details);
+  require(read::LabelmeFile::image_in(text).size() <= text.size() * 2);
+}
+
+void parse_gzip(std::string_view input) {
+  const std::string bytes = from_gzip(input);
+  require(from_gzip(to_gzip(bytes)) == bytes);
+}
+
 void parse_image(std::string_view input) {
   const decode::Bytes file(reinterpret_cast<const std::uint8_t*>(input.data()), input.size());
   const Size size = decode::read_image_header(file).size;
@@ -180,7 +211,9 @@ void parse_matlab(std::string_view input) {
 
 const std::map<std::string, FuzzTarget>& fuzz_targets() {
   static const std::map<std::string, FuzzTarget> targets{{"annotations", {parse_annotations, seeds::annotations}},
+                                                         {"gzip", {parse_gzip, seeds::gzip}},
                                                          {"image", {parse_image, seeds::images}},
+                                                         {"instances", {parse_instances, seeds::instances}},
                                                          {"matlab", {parse_matlab, seeds::matlab}},
                                                          {"npy", {parse_npy, seeds::npy}},
                                                          {"pack_index", {parse_pack_index, seeds::pack_index}},

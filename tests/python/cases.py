@@ -17,7 +17,9 @@ TYPES = {
     "F16": torch.float16,
     "F32": torch.float32,
     "F64": torch.float64,
+    "I16": torch.int16,
     "I64": torch.int64,
+    "U16": torch.uint16,
     "U8": torch.uint8,
 }
 

@@ -16,6 +16,7 @@ import augmenter_draws
 import augmenter_pixels
 import classifiers
 import coco
+import coco_objects
 import detectors
 import drop_in
 import languages
@@ -38,6 +39,7 @@ QUICK = {
     "augmenters": augmenters,
     "transforms": translated_transforms.against_their_libraries,
     "coco": coco.twelve_figures,
+    "coco_objects": coco_objects.masks_and_keypoints,
     "mat": arrays.matlab_files,
     "translators": languages.translators,
     "bleu": languages.bleu,

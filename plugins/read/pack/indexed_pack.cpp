@@ -10,6 +10,7 @@
 #include "formats/tar.hpp"
 #include "formats/text.hpp"
 #include "plugins/decode/image_header.hpp"
+#include "plugins/read/instance_proposal.hpp"
 #include "plugins/read/pack/pack.hpp"
 #include "plugins/read/pack/shards.hpp"
 
@@ -70,6 +71,19 @@ class IndexedPack final : public Pack {
       return gather_evidence(count(), run, [this](std::size_t index) { return photo(index); });
     });
   }
+
+  // Null for those that `init` tells by itself.
+  const char* task() const {
+    const Value& fields = index_.stream[&contract::Stream::fields];
+    if (has_field("mask", Meaning::class_map)) return "segmentation";
+    if (has_field("masks", Meaning::mask) || has_field("keypoints", Meaning::keypoints)) {
+      return fields.contains("boxes") ? "instances" : nullptr;
+    }
+    if (fields["labels"][&contract::FieldDescription::several].flag()) return "multilabel";
+    return fields.contains("encoded") && fields.contains("targets") ? "regression" : nullptr;
+  }
+
+  Size image_size(std::size_t index) const { return photo(index).header.size; }
 
  private:
   static constexpr std::array scoring_fields{"crowd", "area"};
@@ -133,6 +147,14 @@ class IndexedPack final : public Pack {
 
 std::unique_ptr<Pack> open_indexed_pack(const fs::path& index_file, Setup& setup) {
   return std::make_unique<IndexedPack>(index_file, setup);
+}
+
+void propose_task_of_pack(const fs::path& index_file, Value& proposal) {
+  Setup unheard{Node(), Value::table(), Value::table()};
+  const IndexedPack pack(index_file, unheard);
+  if (pack.task() == nullptr) return;
+  proposal.entry("task") = pack.task();
+  proposal.entry("image_side") = usual_side(pack.count(), [&](std::size_t i) { return pack.image_size(i); });
 }
 
 }  // namespace flowrun::read

@@ -45,6 +45,9 @@ std::unique_ptr<Pack> open_web_pack(const std::vector<std::filesystem::path>& fi
 std::unique_ptr<Pack> open_record_pack(const std::vector<std::filesystem::path>& files, const ForeignSettings& settings,
                                        Setup& setup);
 
+// For `init`: adds the `task` and the `image_side` to a proposal, if the pack's fields call for a task of their own.
+void propose_task_of_pack(const std::filesystem::path& index_file, Value& proposal);
+
 // For the work on one sample: a fault in the file costs that sample, not the run.
 template <class Body>
 auto or_unreadable(const Body& body) {

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 #include <flowrun/error.hpp>
+#include <set>
 #include <sstream>
 
 #include "formats/encoding.hpp"
@@ -99,12 +100,39 @@ void take_names(const YAML::Node& names, YoloDescription& description) {
   }
 }
 
+std::vector<std::string> items_of(const YAML::Node& list) {
+  std::vector<std::string> items;
+  for (std::size_t i = 0; list.IsSequence() && i < list.size(); ++i) items.emplace_back(trim(list[i].Scalar()));
+  return items;
+}
+
+std::vector<int> whole_numbers_of(const YAML::Node& list) {
+  if (!list.IsSequence() && !list.IsNull()) return {-1};
+  std::vector<int> numbers;
+  for (const std::string& item : items_of(list)) {
+    const double number = parse_number(item).value_or(-1);
+    numbers.push_back(number >= 0 && number <= 1e4 && number == std::floor(number) ? int(number) : -1);
+  }
+  return numbers;
+}
+
+// One list, or one for each class.
+std::vector<std::string> keypoint_names_of(const YAML::Node& names) {
+  if (!names.IsMap()) return items_of(names);
+  std::set<std::vector<std::string>> lists;
+  for (const auto& entry : names) lists.insert(items_of(entry.second));
+  return lists.size() == 1 ? *lists.begin() : std::vector<std::string>();
+}
+
 void take_entry(const std::string& key, const YAML::Node& value, YoloDescription& description) {
   if (parse_number(key)) throw Error("a class must be indented with spaces under `names`");
   if (value.IsNull() && key.find(':') != std::string::npos) throw Error("a colon needs a space after it");
   if (key == "names") take_names(value, description);
   if (key == "path") description.base = text_of(value);
   if (key == "kpt_shape") description.has_keypoints = true;
+  if (key == "kpt_shape") description.keypoint_shape = whole_numbers_of(value);
+  if (key == "flip_idx") description.keypoint_mirror = whole_numbers_of(value);
+  if (key == "kpt_names") description.keypoint_names = keypoint_names_of(value);
   if (key != "train" && key != "val" && key != "valid" && key != "validation" && key != "test") return;
   std::vector<std::string> paths;
   for (std::size_t i = 0; i < (value.IsSequence() ? value.size() : 1); ++i) {

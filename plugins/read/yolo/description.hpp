@@ -18,6 +18,11 @@ struct YoloDescription {
   std::string base;                                        // of those
   bool has_keypoints = false;
 
+  // Still unchecked, since only some readers need them. What is no whole number is -1.
+  std::vector<int> keypoint_shape;          // `kpt_shape`
+  std::vector<int> keypoint_mirror;         // `flip_idx`
+  std::vector<std::string> keypoint_names;  // `kpt_names`, if all classes have the same
+
   // Its extension decides the form.
   static YoloDescription read(const std::filesystem::path& file);
   static YoloDescription parse(std::string_view text, const std::filesystem::path& file);

@@ -3,7 +3,7 @@
 namespace flowrun::read {
 
 void YoloForms::add(const YoloObject& object, const Place& place) {
-  if (object.form >= YoloForm::polygon) lengths_.insert(object.numbers);
+  if (object.form >= YoloForm::polygon) lengths_.insert(object.numbers.size());
   Lines& lines = lines_[object.form];
   if (lines.count++ == 0) lines.first = place;
 }

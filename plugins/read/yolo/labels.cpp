@@ -70,7 +70,7 @@ std::vector<YoloObject> parse_yolo_labels(std::string_view text, bool has_keypoi
       throw Unreadable(formatted("line {} has a track's number after its class; remove that column", line));
     }
     YoloObject& object = objects.emplace_back(YoloObject{line, std::int64_t(numbers[0])});
-    object.numbers = numbers.size() - 1;
+    object.numbers.assign(numbers.begin() + 1, numbers.end());
     if (numbers.size() == 5 || numbers.size() == 6 || (has_keypoints && numbers.size() > 6)) {
       const auto [x, y, width, height] = std::array{numbers[1], numbers[2], numbers[3], numbers[4]};
       object.corners = {x - width / 2, y - height / 2, x + width / 2, y + height / 2};

@@ -24,7 +24,7 @@ struct YoloObject {
   std::int64_t number = 0;
   std::array<double, 4> corners{};
   YoloForm form = YoloForm::box;
-  std::size_t numbers = 0;  // after the class
+  std::vector<double> numbers;  // after the class
 };
 
 // Keypoints or a score may follow a box. Throws Unreadable for a line that does not start with a class's number.
