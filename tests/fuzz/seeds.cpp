@@ -67,7 +67,7 @@ Inputs instances() {
   return {
       R"(c{"images": [], "categories": [{"id": 1, "name": "a", "keypoints": ["b"]}], "annotations": [
  {"segmentation": [[1, 2, 30.5, -4, 5, 60], [1, 1]], "keypoints": [1, 2, 2]},
- {"segmentation": {"counts": [8, 2, 38], "size": [6, 8]}}, {"segmentation": {"counts": "824O5Oj0", "size": [6, 8]}}]})",
+ {"segmentation": {"counts": [8, 2, 38], "size": [6, 8]}}, {"segmentation": {"counts": "824Om0", "size": [6, 8]}}]})",
       R"(l{"imageData": "YWJj", "imageWidth": 9, "shapes": [{"label": "a", "points": [[1, 2], [9, 3], [4, 8]], "group_id": 1},
  {"label": "b", "shape_type": "point", "points": [[3, 3]], "group_id": 1},
  {"label": "a", "shape_type": "circle", "points": [[5, 5], [7, 5]]}, {"label": "c", "shape_type": "mask", "points": [[1, 1], [3, 2]],

@@ -33,7 +33,7 @@ class CocoInstances : public BoxReaderTest {
 TEST_F(CocoInstances, PolygonsAndBothKindsOfRleBecomeMasks) {
   write({patch, R"("segmentation": [[0, 0, 4, 0, 4, 4, 0, 4], [2, 2, 9, 2, 9, 9, 2, 9], [1, 1]])",
          R"("segmentation": {"counts": [8, 2, 4, 2, 32], "size": [6, 8]})",
-         R"("segmentation": {"size": [6, 8], "counts": "824O5Oj0"}, "area": 7.5)",
+         R"("segmentation": {"size": [6, 8], "counts": "824Om0"}, "area": 7.5)",
          R"("segmentation": [5, 0, 8, 0, 8, 1, 5, 1])"});
   const Harness reader = open_in_chain(true, "masks = true");
   const OwnedSample sample = reader.read(0);
