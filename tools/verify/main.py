@@ -16,6 +16,7 @@ import augmenter_draws
 import augmenter_pixels
 import classifiers
 import coco
+import coco_objects
 import detectors
 import drop_in
 import languages
@@ -42,6 +43,7 @@ QUICK = {
     "transforms": translated_transforms.against_their_libraries,
     "coco": coco.twelve_figures,
     "multilabel": tables.average_precision,
+    "coco_objects": coco_objects.masks_and_keypoints,
     "mat": arrays.matlab_files,
     "rasters": rasters.against_torchvision_and_scipy,
     "translators": languages.translators,
