@@ -3,6 +3,7 @@ find_package(CURL REQUIRED)
 find_package(MPI REQUIRED COMPONENTS C)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(pugixml REQUIRED)
+find_package(TIFF 4.5 REQUIRED)
 find_package(yaml-cpp REQUIRED)
 
 # For libraries that come without CMake files.
@@ -60,22 +61,34 @@ endfunction()
 
 stage_library(flowrun_image_headers
               SOURCES decode/avif_header.cpp decode/box_frame.cpp decode/image_header.cpp decode/jpeg_header.cpp
-                      decode/sample_format.cpp)
+                      decode/raster_kind.cpp decode/sample_format.cpp)
+kernel_library(flowrun_outline SOURCES read/outline.cpp)
+target_compile_options(flowrun_outline PRIVATE -ffp-contract=off)  # or an edge could round otherwise on some processors
+stage_library(flowrun_instances
+              SOURCES read/instance_fields.cpp read/instance_proposal.cpp read/keypoint_keys.cpp
+              LIBRARIES flowrun_image_headers flowrun_outline)
 stage_library(flowrun_read
               SOURCES read/box_collector.cpp read/box_reader.cpp read/class_table.cpp read/folder.cpp
                       read/frame_choice.cpp read/frame_evidence.cpp read/membership.cpp read/objects.cpp
                       read/split.cpp read/split_names.cpp read/survey.cpp
-              LIBRARIES flowrun_image_headers)
-stage_library(flowrun_coco SOURCES read/coco/annotations.cpp LIBRARIES flowrun_read)
+              LIBRARIES flowrun_image_headers flowrun_instances)
+stage_library(flowrun_raster_proposal SOURCES read/raster_proposal.cpp
+              LIBRARIES flowrun_image_headers flowrun_pack_formats)
+target_link_libraries(flowrun_read PUBLIC flowrun_raster_proposal)
+stage_library(flowrun_coco SOURCES read/coco/annotations.cpp read/coco/segmentation.cpp LIBRARIES flowrun_read)
 stage_library(flowrun_yolo SOURCES read/yolo/description.cpp read/yolo/labels.cpp
               LIBRARIES flowrun_read yaml-cpp::yaml-cpp)
 builtin_stage(voc_reader SOURCES read/voc/annotation.cpp read/voc/layout.cpp read/voc_reader.cpp
               LIBRARIES flowrun_read pugixml::pugixml)
-builtin_stage(coco_reader SOURCES read/coco/layout.cpp read/coco_reader.cpp LIBRARIES flowrun_coco)
+builtin_stage(coco_reader SOURCES read/coco/keypoint_table.cpp read/coco/layout.cpp read/coco_reader.cpp
+              LIBRARIES flowrun_coco)
 builtin_stage(yolo_reader
-  SOURCES read/yolo/forms.cpp read/yolo/layout.cpp read/yolo/numbering.cpp read/yolo/pairing.cpp
+  SOURCES read/yolo/details.cpp read/yolo/forms.cpp read/yolo/layout.cpp read/yolo/numbering.cpp read/yolo/pairing.cpp
           read/yolo_reader.cpp
   LIBRARIES flowrun_yolo)
+stage_library(flowrun_labelme SOURCES read/labelme/file.cpp read/labelme/shapes.cpp
+              LIBRARIES flowrun_read opencv_imgcodecs OpenSSL::Crypto)
+builtin_stage(labelme_reader SOURCES read/labelme/layout.cpp read/labelme_reader.cpp LIBRARIES flowrun_labelme)
 builtin_stage(pack_reader
   SOURCES read/pack_reader.cpp read/pack/annotations.cpp read/pack/brace_pattern.cpp read/pack/indexed_pack.cpp
           read/pack/layout.cpp read/pack/record_list.cpp read/pack/record_pack.cpp read/pack/shards.cpp
@@ -83,13 +96,28 @@ builtin_stage(pack_reader
   LIBRARIES flowrun_read flowrun_pack_formats)
 # With AddressSanitizer, GCC sees such uses in <regex>.
 target_compile_options(pack_reader_stage PRIVATE $<$<CONFIG:Sanitize>:-Wno-maybe-uninitialized>)
-builtin_stage(folder_reader SOURCES read/folder_reader.cpp read/unread_layouts.cpp LIBRARIES flowrun_read)
+builtin_stage(folder_reader SOURCES read/folder_reader.cpp read/mask/folder_names.cpp LIBRARIES flowrun_read)
+kernel_library(flowrun_mask_pixels SOURCES read/mask/mask_image.cpp read/mask/plain_png.cpp read/mask/runs.cpp
+               LIBRARIES flowrun_image_headers opencv_imgcodecs plain::deflate)
+stage_library(flowrun_mask_classes SOURCES read/mask/class_file.cpp LIBRARIES flowrun_read)
+builtin_stage(mask_reader
+  SOURCES read/mask/conventions.cpp read/mask/folder_names.cpp read/mask/inventory.cpp read/mask/layout.cpp
+          read/mask/legend.cpp read/mask/pairing.cpp read/mask/proposal.cpp read/mask/selection.cpp
+          read/mask_reader.cpp
+  LIBRARIES flowrun_mask_classes flowrun_mask_pixels)
 builtin_stage(image_files SOURCES read/image_files.cpp LIBRARIES flowrun_read)
+
+stage_library(flowrun_table SOURCES read/array/table.cpp LIBRARIES Boost::headers)
+stage_library(flowrun_sheet
+  SOURCES read/csv/cells.cpp read/csv/column_values.cpp read/csv/columns.cpp read/csv/image_index.cpp
+          read/csv/row_labels.cpp read/csv/sheet.cpp
+  LIBRARIES flowrun_read flowrun_table)
+builtin_stage(csv_reader SOURCES read/csv/findings.cpp read/csv/layout.cpp read/csv/proposal.cpp read/csv_reader.cpp
+              LIBRARIES flowrun_sheet)
 
 stage_library(flowrun_arrays
               SOURCES read/array/array.cpp read/array/input.cpp read/array/matio_file.cpp read/array/matlab.cpp
-                      read/array/table.cpp
-              LIBRARIES flowrun_read flowrun_pack_formats Boost::headers plain::deflate plain::matio ZLIB::ZLIB)
+              LIBRARIES flowrun_read flowrun_pack_formats flowrun_table plain::deflate plain::matio ZLIB::ZLIB)
 builtin_stage(mat_reader
   SOURCES read/array/sample_names.cpp read/array/table_targets.cpp read/array/targets.cpp
           read/mat_reader.cpp
@@ -107,7 +135,8 @@ builtin_stages(flowrun_text_stages STAGES tasks/translation/translation.cpp text
 stage_library(flowrun_zipf SOURCES demo/zipf.cpp)
 builtin_stages(flowrun_demos
   STAGES demo/demo_circles.cpp demo/demo_devkit.cpp demo/demo_exports.cpp demo/demo_figures.cpp demo/demo_phrases.cpp
-         demo/demo_shapes.cpp demo/demo_spots.cpp demo/demo_zipf.cpp
+         demo/demo_poses.cpp demo/demo_shapes.cpp demo/demo_spots.cpp demo/demo_table.cpp demo/demo_zipf.cpp
+         demo/demo_cells.cpp
   SOURCES demo/scenes.cpp
   LIBRARIES flowrun_pack_formats flowrun_zipf opencv_imgcodecs opencv_imgproc plain::matio)
 
@@ -119,6 +148,14 @@ builtin_stage(decoder
               SOURCES decode/box_fitting.cpp decode/decoder.cpp decode/entry_store.cpp decode/jpeg_source.cpp
                       decode/whole_image.cpp
               LIBRARIES flowrun_baseline_jpeg flowrun_image_headers JPEG::JPEG opencv_imgcodecs opencv_imgproc)
+
+stage_library(flowrun_rasters
+              SOURCES decode/raster/array_raster.cpp decode/raster/stored_raster.cpp decode/raster/tiff_raster.cpp
+              LIBRARIES flowrun_arrays TIFF::TIFF)
+builtin_stage(raster_decoder
+              SOURCES decode/box_fitting.cpp decode/jpeg_source.cpp decode/raster/picture_raster.cpp
+                      decode/raster/raster_decoder.cpp
+              LIBRARIES flowrun_baseline_jpeg flowrun_rasters JPEG::JPEG opencv_imgcodecs)
 
 # All that need no other library.
 builtin_stages(flowrun_plain_stages
@@ -141,11 +178,12 @@ builtin_stage(tcp SOURCES reduce/tcp.cpp reduce/tcp_meeting.cpp reduce/tcp_socke
 stage_library(flowrun_metrics
   SOURCES tasks/charts/confusion.cpp tasks/charts/precision_recall.cpp tasks/detection/average_precision.cpp
           tasks/detection/coco_precision.cpp tasks/detection/pairing.cpp)
+kernel_library(flowrun_pixel_classes SOURCES tasks/segmentation/pixel_classes.cpp LIBRARIES opencv_core)
 builtin_stages(flowrun_drawing_stages
   STAGES tasks/classification/classification.cpp tasks/contact_sheet.cpp tasks/detection/detection.cpp
-         tasks/exhibits.cpp tasks/predictions.cpp
+         tasks/exhibits.cpp tasks/multilabel/multilabel.cpp tasks/predictions.cpp tasks/segmentation/segmentation.cpp
   SOURCES tasks/detection/scores.cpp
-  LIBRARIES flowrun_metrics opencv_imgcodecs opencv_imgproc OpenSSL::Crypto)
+  LIBRARIES flowrun_metrics flowrun_pixel_classes opencv_imgcodecs opencv_imgproc OpenSSL::Crypto)
 
 stage_library(flowrun_checkpoint SOURCES checkpoint/checkpoint.cpp checkpoint/checkpoint_store.cpp)
 builtin_stage(checkpointer SOURCES checkpoint/checkpointer.cpp LIBRARIES flowrun_checkpoint)
@@ -206,7 +244,7 @@ builtin_stages(flowrun_training
             ${CMAKE_DL_LIBS})
 builtin_stages(flowrun_models
   STAGES models/classifier.cpp models/regressor.cpp models/ssd/ssd.cpp models/torchscript.cpp
-         models/translation/lstm.cpp models/translation/transformer.cpp
+         models/translation/lstm.cpp models/translation/transformer.cpp models/unet.cpp
   SOURCES models/ssd/backbone.cpp models/ssd/batched_multibox_loss.cpp models/ssd/multibox_loss.cpp
           models/translation/cross_entropy.cpp models/translation/products.cpp models/translation/translator.cpp
   LIBRARIES torch flowrun_priors flowrun_search OpenMP::OpenMP_CXX)

@@ -16,11 +16,15 @@ import augmenter_draws
 import augmenter_pixels
 import classifiers
 import coco
+import coco_objects
 import detectors
 import drop_in
 import languages
 import learning
 import pytorch_models
+import rasters
+import segmenters
+import tables
 import translated_transforms
 from workshop import ROOT, Workshop
 
@@ -38,18 +42,23 @@ QUICK = {
     "augmenters": augmenters,
     "transforms": translated_transforms.against_their_libraries,
     "coco": coco.twelve_figures,
+    "multilabel": tables.average_precision,
+    "coco_objects": coco_objects.masks_and_keypoints,
     "mat": arrays.matlab_files,
+    "rasters": rasters.against_torchvision_and_scipy,
     "translators": languages.translators,
     "bleu": languages.bleu,
 }
 SLOW: dict[str, Callable[[Workshop], None]] = {
     "regression": learning.regression,
+    "wbc_table": tables.wbc,
     "flowers": learning.flowers,
     "dataloader": drop_in.fine_tune,
     "both_trainers": pytorch_models.both_trainers,
     **{f"overfit_{name}": partial(pytorch_models.overfit, name=name) for name in pytorch_models.MODELS},
     "bccd": learning.bccd,
     "raccoon": learning.raccoon,
+    "cells": segmenters.cells,
     "overfit": learning.overfit,
     "overfit_vgg": learning.overfit_vgg,
     "overfit_512": learning.overfit_512,
