@@ -37,21 +37,24 @@ class Unet : public ModelTest {
     std::vector<std::string> all{"weights=",
                                  "size=33",
                                  "run.steps=1",
+                                 "val.evaluator.every=100 steps",
                                  "train.trainer.freeze=[]",
-                                 "train.trainer.schedule={type='constant'}",
-                                 "train.trainer.optimizer={type='sgd', learning_rate=0.1, momentum=0}"};
+                                 "train.trainer.schedule={type='constant'}"};
     for (const char* chain : {"train", "val"}) {
       all.push_back(formatted(
           "{}.mask_reader={{stage='mask_reader', root='d', split='all', classes=['a', 'b', 'c'], levels=[200, 100, 0], "
           "ignore=[255]}}",
           chain));
+      all.push_back(formatted("{}.decoder.value_range=[0, 65535]", chain));
     }
     return train("segment", out, all, sets(changes) + flags);
   }
+
+  const std::string plain_sgd = "train.trainer.optimizer={type='sgd', learning_rate=0.1, momentum=0}";
 };
 
 TEST_F(Unet, PredictsMasksThatItsReaderReadsBack) {
-  const Value trained = segment("r", {"run.steps=3"}).json()["metrics"]["val"];
+  const Value trained = segment("r", {"run.steps=3", plain_sgd}).json()["metrics"]["val"];
   EXPECT_LT(trained["pixel_accuracy"].real(), 1);
   EXPECT_THAT(read("r/report.html"), mentions("confusion matrix of the pixels", "\"prediction\""));
   ASSERT_EQ(flowrun({"predict", "r", "d/images", "--out", "drawn"}).status, 0);
@@ -100,7 +103,7 @@ TEST_F(Unet, ItsLossIsWhatPlainLoopsMakeOfItsLogits) {
 
 TEST_F(Unet, ThreeReplicasTakeTheStepOfOne) {
   for (const std::string backbone : {"resnet18", "resnet50"}) {
-    const std::vector<std::string> changes{"backbone=" + backbone, "train.trainer.model.dice=1"};
+    const std::vector<std::string> changes{"backbone=" + backbone, "train.trainer.model.dice=1", plain_sgd};
     const Value one = segment(backbone, changes).json();
     const Value three = segment(backbone + "-3", changes, {"--replicas", "3"}).json();
     EXPECT_NEAR(metrics(backbone + "-3").at(0)["loss"].real(), metrics(backbone).at(0)["loss"].real(), 1e-5);
@@ -111,7 +114,7 @@ TEST_F(Unet, ThreeReplicasTakeTheStepOfOne) {
 }
 
 TEST_F(Unet, TakesRastersOfAnyScale) {
-  std::vector<std::string> changes{"run.steps=30", "train.color_jitter.enabled=false"};
+  std::vector<std::string> changes{"run.steps=30", "train.color_jitter.enabled=false", "train.affine.enabled=false"};
   for (const std::string chain : {"train", "val"}) {
     changes.push_back(chain + ".decoder={stage='raster_decoder', channels=1, dtype='uint16'}");
     changes.push_back(chain + ".normalize.enabled=false");

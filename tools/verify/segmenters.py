@@ -2,6 +2,7 @@
 
 import json
 import time
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -18,7 +19,11 @@ def cells(shop: Workshop) -> None:
     ours = summary["metrics"]["val"]
     shop.at_most("init and its graph on wbc, seconds", time.monotonic() - began, 300)
     shop.at_least("the mIoU at the end", ours["miou"], 0.88)
+    against_numpy(shop, data, graph, run, ours)
 
+
+def against_numpy(shop: Workshop, data: Path, graph: Path, run: Path, ours: dict[str, float]) -> None:
+    """From the masks that `predict` writes, and the data's own files."""
     dumped = shop.new_folder()
     shop.lines("dump", graph, "--chain", "val", "--batches", "100", "--out", dumped)
     keys: dict[str, None] = {}  # in their order, and each once
