@@ -121,6 +121,8 @@ class Unet {
           "the masks have fewer than two classes\n  the background counts as one; `flowrun preview` shows them");
     }
     setup.stream.entry(&contract::Stream::task) = "segmentation";
+    // `init` tries the data on a graph without weights, and should not warn of that.
+    if (setup.run[&contract::Run::checks].flag()) return;
     setup.stream.entry(&contract::Stream::usual_weights) = formatted("hf:timm/{}.a1_in1k", settings_.backbone);
   }
 

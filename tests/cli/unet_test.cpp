@@ -1,4 +1,5 @@
 // graphs/segment.toml, from random weights on a few generated masks whose sides are no multiples of the strides.
+#include <flowrun/contract.hpp>
 #include <opencv2/imgcodecs.hpp>
 
 #include "tests/support/models.hpp"
