@@ -55,7 +55,8 @@ add_subdirectory(runtime)
 add_subdirectory(plugins)
 add_subdirectory(python)
 
-foreach(graph ssd_voc ssd300_voc ssd512_flat pytorch resnet50 finetune mat_regression nmt_lstm nmt_transformer
+foreach(graph bench_segment512
+              ssd_voc ssd300_voc ssd512_flat pytorch resnet50 finetune mat_regression nmt_lstm nmt_transformer
               nmt_large_vocab bench_ssd300 bench_resnet224 bench_randaugment224 bench_trivialaugment224 bench_mosaic640)
   configure_file(graphs/${graph}.toml share/flowrun/graphs/${graph}.toml COPYONLY)
 endforeach()

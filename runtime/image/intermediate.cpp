@@ -32,6 +32,7 @@ Histogram count_levels(std::span<const std::uint8_t> rgb) {
 }
 
 void apply_statistics(const ColorOp& effect, std::span<std::uint8_t> rgb) {
+  if (effect.kind == FLOWRUN_COLOR_CONTRAST) return change_contrast(rgb, effect.values[0]);
   const Histogram histogram = count_levels(rgb);
   LevelTable table;
   for (std::ptrdiff_t channel = 0; channel < 3; ++channel) {

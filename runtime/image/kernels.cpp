@@ -248,6 +248,40 @@ void fill_row(const Color& color, std::size_t width, const Planes& row) {
 }
 
 // The smoothed image has the weight 5 in the middle, and 1 for each of the eight neighbours.
+std::array<std::uint64_t, 3> channel_sums(std::span<const std::uint8_t> rgb) {
+  const hn::ScalableTag<std::uint8_t> bytes;
+  const hn::ScalableTag<std::uint64_t> wide;
+  auto reds = hn::Zero(wide);
+  auto greens = reds;
+  auto blues = reds;
+  std::size_t at = 0;
+  for (; at + 3 * hn::Lanes(bytes) <= rgb.size(); at += 3 * hn::Lanes(bytes)) {
+    auto red = hn::Zero(bytes);
+    auto green = red;
+    auto blue = red;
+    hn::LoadInterleaved3(bytes, rgb.data() + at, red, green, blue);
+    reds = hn::Add(reds, hn::SumsOf8(red));
+    greens = hn::Add(greens, hn::SumsOf8(green));
+    blues = hn::Add(blues, hn::SumsOf8(blue));
+  }
+  std::array<std::uint64_t, 3> sums{hn::ReduceSum(wide, reds), hn::ReduceSum(wide, greens), hn::ReduceSum(wide, blues)};
+  for (; at < rgb.size(); ++at) sums[at % 3] += rgb[at];
+  return sums;
+}
+
+void stretch_about(std::span<std::uint8_t> levels, float grey, float factor) {
+  const auto stretched = [&](hn::Vec<Bytes> old) HWY_ATTR {
+    // Adding 0 keeps the product from being fused with the next sum, which would round otherwise than the table does.
+    const Vector distance = hn::MulAdd(hn::Set(d, factor), hn::Sub(widen(old), hn::Set(d, grey)), hn::Zero(d));
+    const Vector level = hn::Add(hn::Add(hn::Set(d, grey), distance), hn::Set(d, 0.5F));
+    return hn::DemoteTo(Bytes(), hn::ConvertTo(hn::RebindToSigned<Floats>(), level));
+  };
+  std::uint8_t* at = levels.data();
+  std::size_t rest = levels.size();
+  for (; rest >= lanes; rest -= lanes, at += lanes) hn::StoreU(stretched(hn::LoadU(Bytes(), at)), Bytes(), at);
+  hn::StoreN(stretched(hn::LoadN(Bytes(), at, rest)), Bytes(), at, rest);
+}
+
 void sharpen(const Pixels& source, float factor, std::uint8_t* target) {
   source.copy_to(target);
   const std::ptrdiff_t length = std::ptrdiff_t{3} * source.size.width;
@@ -283,6 +317,8 @@ HWY_EXPORT(load_bytes);
 HWY_EXPORT(add_layer);
 HWY_EXPORT(add_fill);
 HWY_EXPORT(fill_row);
+HWY_EXPORT(channel_sums);
+HWY_EXPORT(stretch_about);
 HWY_EXPORT(sharpen);
 
 void recolor_row(const Recoloring& colors, const Planes& row, std::size_t width) {
@@ -312,6 +348,13 @@ void add_fill(const RowSum& sum, const Color& fill, std::size_t width, const Pla
 
 void fill_row(const Color& color, std::size_t width, const Planes& row) {
   HWY_DYNAMIC_DISPATCH(fill_row)(color, width, row);
+}
+
+void change_contrast(std::span<std::uint8_t> rgb, float factor) {
+  const std::array<std::uint64_t, 3> sums = HWY_DYNAMIC_DISPATCH(channel_sums)(rgb);
+  const std::size_t pixels = rgb.size() / 3;
+  const auto mean = [&](std::size_t channel) { return float(sums[channel]) / float(pixels); };
+  HWY_DYNAMIC_DISPATCH(stretch_about)(rgb, 0.299F * mean(0) + 0.587F * mean(1) + 0.114F * mean(2), factor);
 }
 
 void sharpen(const Pixels& source, float factor, std::uint8_t* target) {

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <flowrun/color.hpp>
+#include <span>
 
 #include "runtime/image/plan.hpp"
 
@@ -36,6 +37,9 @@ void add_layer(const Planes& row, const float* coverage, float row_coverage, flo
 
 // Writes the finished row, and clears the sum for the next.
 void add_fill(const RowSum& sum, const Color& fill, std::size_t width, const Planes& row);
+
+// The levels of flowrun_table_of for FLOWRUN_COLOR_CONTRAST, without a histogram or a table. The pixels are dense.
+void change_contrast(std::span<std::uint8_t> rgb, float factor);
 
 // As Pillow does, which leaves the outermost pixels alone. The target is dense.
 void sharpen(const Pixels& source, float factor, std::uint8_t* target);

@@ -1,5 +1,7 @@
 // How the decoder brings deep, transparent and odd files to 8-bit RGB.
 
+#include <flowrun/canvases.h>
+
 #include "formats/formatted.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/image_files.hpp"
@@ -31,6 +33,23 @@ cv::Mat row_of(std::initializer_list<T> values) {
 template <class Exception = Refusal>
 std::string decoding_fault(const std::string& file, const std::string& keys = "") {
   return message_of<Exception>([&] { decoded_with(keys, file); });
+}
+
+TEST(ImageLevels, ContrastGivesTheLevelsOfTheTableThatDevicesUse) {
+  const auto level = [](int x, int y, int channel) { return (7 * x + 31 * y) % (256 - 70 * channel); };
+  for (int step = 0; step < 40; ++step) {
+    OwnedSample sample = testing::image_sample({37 + step, 9}, level);
+    const auto stored = sample.read("image").values<const std::uint8_t>();
+    std::vector<std::uint8_t> expected(stored.begin(), stored.end());
+    std::array<std::uint32_t, FLOWRUN_TABLE_LENGTH> histogram{};
+    for (std::size_t i = 0; i < expected.size(); ++i) ++histogram[256 * (i % 3) + expected[i]];
+    const ColorOp contrast = ColorOp::contrast(0.07 * step);
+    std::array<std::uint8_t, 256> table{};
+    flowrun_table_of(histogram.data(), &contrast, 0, table.data());
+    for (std::uint8_t& each : expected) each = table[each];
+    sample.recolor(contrast);
+    EXPECT_TRUE(std::ranges::equal(sample.read("image").values<const std::uint8_t>(), expected)) << step;
+  }
 }
 
 TEST(ImageLevels, TwelveBitsInSixteenAreRefusedUntilTheirRangeIsGiven) {
