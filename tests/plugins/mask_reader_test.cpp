@@ -223,6 +223,9 @@ TEST_F(MaskReader, ClassFilesNameTheLevels) {
     EXPECT_THAT(numbers(reader.read(0)), ElementsAre(0, 1, 1, 0)) << name;
     fs::remove(file);
   }
+  const fs::path table = folder.write("class_dict.csv", "van:a,0,0,0\nvan:b,200,0,0\n");
+  EXPECT_THAT(classes(open()), ElementsAre("van:a", "van:b"));
+  fs::remove(table);
   folder.write("classes.txt", "bus\n");
   EXPECT_THAT(to_json(open().stream()["notes"]), mentions("classes.txt does not fit"));
   folder.write("labelmap.txt", "sky:0,0,0::\nbus:200,0::\n");

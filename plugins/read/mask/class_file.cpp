@@ -34,14 +34,18 @@ ClassLine take_apart(const std::string& text, std::int64_t number) {
     if (!value) break;
     line.values.push_back(*value);
   }
+  char joint = 0;  // what follows the name so far, if more of it may come, as in "vehicle:car"
   while (!rest.empty()) {
     const std::size_t quote = trim(rest).starts_with('"') ? rest.find('"', rest.find('"') + 1) : 0;
     const std::size_t end = std::min(rest.find_first_of(",;:\t", quote), rest.size());
     const std::string_view cell = unquoted(rest.substr(0, end));
     if (const std::optional<unsigned> value = whole_number(cell)) {
       line.values.push_back(*value);
-    } else if (line.name.empty()) {
-      line.name = cell;
+      joint = 0;
+    } else if (!cell.empty() && (line.name.empty() || joint != 0)) {
+      if (joint != 0) line.name += joint;
+      line.name += cell;
+      joint = end < rest.size() && rest[end] != '\t' ? rest[end] : '\0';
     }
     rest.remove_prefix(std::min(end + 1, rest.size()));
   }
@@ -50,8 +54,9 @@ ClassLine take_apart(const std::string& text, std::int64_t number) {
 }
 
 Level level_on(const ClassLine& line, bool is_colored, const std::string& path) {
-  if (!is_colored && line.values.size() == 1) return line.values[0];
-  if (is_colored && line.values.size() >= 3) {
+  const bool is_whole = std::ranges::count(line.text, '"') % 2 == 0;
+  if (is_whole && !is_colored && line.values.size() == 1) return line.values[0];
+  if (is_whole && is_colored && line.values.size() >= 3) {
     const auto rgb = std::span(line.values).last(3);
     if (std::ranges::max(rgb) <= 255) return level_of(rgb[0], rgb[1], rgb[2]);
   }
