@@ -80,8 +80,11 @@ void InstanceFields::describe(const std::vector<BoxSample>& samples, Setup& setu
     }
   }
   if (!has_masks || !has_keypoints) {
-    throw Refusal(formatted("no object has {0}\n  remove `{0}`, or name the files that have them",
-                            has_masks ? "keypoints" : "masks"));
+    const auto faulty = std::ranges::find_if(samples, [](const BoxSample& sample) { return !sample.problem.empty(); });
+    throw Refusal(formatted(
+        "no object has {0} that can be used{1}\n  name the files that have them, or remove `{0}`",
+        has_masks ? "keypoints" : "masks",
+        faulty == samples.end() ? "" : formatted(", and {} is unreadable: {}", faulty->file, faulty->problem)));
   }
   if (!keypoints) return;
   keypoint_field_ = keys.describe(written);

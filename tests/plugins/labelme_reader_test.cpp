@@ -105,6 +105,7 @@ TEST_F(LabelmeReader, OtherSavingsReadTheSameAndADamagedFileIsUnreadable) {
   }
   folder.write("a.json", labelme_file({cat}).substr(0, 90));
   EXPECT_THAT(message_of<Unreadable>([&] { open().read(0); }), mentions("line 2", "not valid JSON"));
+  EXPECT_THAT(refusal("masks = true"), mentions("no object has masks", "a.json", "not valid JSON"));
   folder.write("a.json", labelme_file({cat}, "a.png", R"("no base64!")"));
   EXPECT_THAT(message_of<Unreadable>([&] { open().read(0); }), mentions("imageData", "base64"));
 }
