@@ -204,12 +204,18 @@ class CsvReader {
     ClassTable table(classes_, other_classes_ == "ignore",
                      folds_case_.value_or(true) ? ClassTable::Order::by_name : ClassTable::Order::declared);
     ClassNumbers numbers;
+    std::map<std::string, std::string_view> by_letters;
     for (const auto& [name, line] : lines) {
       if (!folds_case_ && name.size() == 1 && lower(name) != name && lines.contains(lower(name))) {
         sheet.refuse(line, formatted(R"("{}" and "{}" could be one class or two)", name, lower(name)),
                      "set `fold_case` to true or false");
       }
       const Place place{setup.node, sheet.file.path.string(), line};
+      const auto& [letters, similar] = *by_letters.try_emplace(squeezed(name), name).first;
+      if (letters.size() > 2 && lower(similar) != lower(name)) {
+        place.report("class_spelling", Action::noted,
+                     formatted(R"("{}" and "{}" look alike, and stay two classes)", similar, name));
+      }
       if (const std::optional<std::int64_t> number = table.add({std::string(name)}, place)) numbers[name] = *number;
     }
     const std::vector<std::int64_t> places = table.renumbering();

@@ -75,7 +75,7 @@ TEST_F(CsvReader, TheCellsTellClassesFromLabelsAndNumbers) {
   EXPECT_EQ(of("labels", "a b", "b", "a"), "001=[a+b];002=[b];003=[a];");
   EXPECT_EQ(of("labels", "['a', 'b']", "[]", "['b']"), "001=[a+b];002=[];003=[b];");
   EXPECT_EQ(of("label", "red oak", "red pine", "Red Oak"), "001=Red Oak;002=red pine;003=Red Oak;");
-  EXPECT_EQ(of("a;b", "TRUE;1.0", "0;FALSE", "0;1"), "001=[a+b];002=[];003=[b];");
+  EXPECT_EQ(of("a;b", "TRUE;1.0", "0;FALSE", "0;1.00e+00"), "001=[a+b];002=[];003=[b];");
   EXPECT_EQ(of("a;b", "1;1", "-1;-1", "-1;1"), "001=[a+b];002=[];003=[b];");
   EXPECT_EQ(of("a;b", "1;0", "0;1", "1;0"), "001=a;002=b;003=a;");
   EXPECT_EQ(reading("image,labels\n1,a;b\n2,a;c\n3,b;c\n"), "001=[a+b];002=[a+c];003=[b+c];");
@@ -127,6 +127,8 @@ TEST_F(CsvReader, WhatHasNoPartnerIsSkippedAndCounted) {
                                             "label_without_image labels.csv:2", "row_twice labels.csv:6",
                                             "row_without_label labels.csv:5"));
   EXPECT_EQ(open().stream()["unreadable"]["count"].integer(), 1);
+  folder.write("labels.csv", "id,class\n1,cat\n2,cat.\n");
+  EXPECT_THAT(to_json(open().findings()), mentions("look alike"));
 }
 
 TEST_F(CsvReader, ANameNeverMeansAnotherSplitsImage) {

@@ -63,7 +63,9 @@ std::optional<bool> flag_in(std::string_view cell) {
   const std::string word = lower(without_zero_fraction(cell));
   if (is_one_of(word, {"1", "true", "yes", "wahr", "vrai", "verdadero"})) return true;
   if (is_one_of(word, {"0", "false", "no", "falsch", "faux", "falso"})) return false;
-  return std::nullopt;
+  const double number = parse_number(cell).value_or(-1);  // NumPy writes 1.000e+00
+  return number == 0 || (number == 1 && word.find('e') != std::string::npos) ? std::optional(number == 1)
+                                                                             : std::nullopt;
 }
 
 std::vector<std::string_view> names_in(std::string_view cell, std::string_view separator) {

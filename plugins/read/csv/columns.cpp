@@ -209,7 +209,14 @@ void decide_what_is_learnt(const Sheet& sheet, const ColumnList& open, Columns& 
     columns.of_targets = column_names(sheet, open);
     return;
   }
-  sheet.refuse(top_line(sheet), "the model could learn any of the columns " + quoted_list(column_names(sheet, open)),
+  std::string problem = "the model could learn any of the columns " + quoted_list(column_names(sheet, open));
+  for (const std::size_t column : open) {
+    const ColumnValues values(sheet, column);
+    if (values.text == nullptr || values.numbers == 0) continue;
+    problem += formatted("; in line {}, \"{}\" is not a plain number", values.text->line(), (*values.text)[column]);
+    break;
+  }
+  sheet.refuse(top_line(sheet), problem,
                "name a class in `class_columns`, several labels in `label_columns`, or numbers in `target_columns`");
 }
 

@@ -162,6 +162,9 @@ void Sheet::find_image_column(const std::string& key) {
   const std::vector<std::size_t> columns = naming_columns(table, *images, role);
   if (columns.empty()) {
     names_images(table, file, *images);
+    if (table.rows.size() == 1) {
+      refuse(table.rows[0].line, "the file has only a header", "give it a row for each image");
+    }
     refuse(table.rows[0].line,
            formatted("no column names the images in {}, such as {}", images->folder().string(), images->files()[0].key),
            "set `images` to their folder, or `image_column` to the column of their names");
