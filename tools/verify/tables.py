@@ -71,7 +71,7 @@ def wbc(shop: Workshop) -> None:
     labels = shop.batches(graph, [*sets, "val.batcher.size=300"], 1, "val")[0]["labels"]
     commonest = float(labels.bincount().max()) / len(labels)
     shop.at_least(
-        f"wbc's CSV after {seconds:.0f} s, top-1 on {len(labels)} cells, of which the commonest class has {commonest:.2f}",
+        f"wbc's CSV after {seconds:.0f} s, top-1 on {len(labels)} cells, {commonest:.0%} of them of one class",
         summary["metrics"]["val"]["top1"],
         commonest + 0.15,
     )
