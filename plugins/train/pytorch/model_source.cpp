@@ -6,7 +6,10 @@ namespace flowrun::train {
 namespace {
 
 Value task_of(const contract::Stream& stream) {
-  if (stream.fields.contains("labels")) return stream.fields.contains("boxes") ? "detection" : "classification";
+  const bool has_labels = stream.fields.contains("labels");
+  if (has_labels && stream.fields.contains("boxes")) return "detection";
+  if (stream.fields["mask"].meaning == name_of(Meaning::class_map)) return "segmentation";
+  if (has_labels) return stream.fields["labels"].several ? "multilabel" : "classification";
   return stream.fields.contains("targets") ? Value("regression") : Value();
 }
 

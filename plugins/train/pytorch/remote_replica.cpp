@@ -2,6 +2,7 @@
 
 #include <flowrun/contracts/batch.hpp>
 #include <flowrun/contracts/step_result.hpp>
+#include <flowrun/original_masks.hpp>
 #include <thread>
 
 #include "formats/exact_json.hpp"
@@ -23,8 +24,9 @@ std::vector<NamedArray> arrays_of(const Sample& sample, const Wanted& is_wanted)
   return arrays;
 }
 
+// The original masks are for the task alone.
 std::vector<NamedArray> arrays_of(const Sample& batch) {
-  return arrays_of(batch, [](const std::string& /*name*/) { return true; });
+  return arrays_of(batch, [](const std::string& name) { return name != OriginalMasks::field; });
 }
 
 }  // namespace

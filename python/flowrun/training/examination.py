@@ -17,17 +17,23 @@ from flowrun.training.settings import Request, Settings
 def generated_batch(request: Request) -> Tensors:
     """Two samples, with the fields that a task knows."""
     fields, batch = request.fields, {}
-    width, height = fields.get("image", {}).get("size") or (224, 224)
+    width, height = request.size() or (224, 224)
     if "image" in fields:
         batch["image"] = torch.rand(2, 3, height, width)
     if "input" in fields:
-        batch["input"] = torch.rand(2, *fields["input"].get("shape", []))
+        batch["input"] = torch.rand(2, *(side or width for side in fields["input"].get("shape", [])))
     if request.task == "detection":
         batch["boxes"] = torch.tensor([[[0, 0, width / 2, height / 2]]] * 2)
+        if "masks" in fields:
+            batch["masks"] = torch.ones(2, 1, height, width, dtype=torch.uint8)
+        if "keypoints" in fields:
+            batch["keypoints"] = torch.ones(2, 1, len(fields["keypoints"].get("names", [])), 3)
     if request.task == "regression":
         batch["targets"] = torch.zeros(2, request.outputs())
+    elif request.task == "segmentation":
+        batch["mask"] = torch.zeros(2, height, width, dtype=torch.int16)
     elif request.task is not None:
-        batch["labels"] = torch.zeros((2, 1) if request.task == "detection" else (2,), dtype=torch.long)
+        batch["labels"] = torch.zeros((2,) if request.task == "classification" else (2, 1), dtype=torch.long)
     if "mixed_labels" in fields:
         batch.update(mixed_labels=torch.zeros(2, dtype=torch.long), mixed_share=torch.zeros(2))
     return batch

@@ -13,8 +13,9 @@ from flowrun.stages.seeding import Seeds
 from flowrun.training.arrays import Tensors
 from flowrun.training.batch_norm import SharedStatistics
 from flowrun.training.group import Group
+from flowrun.training.losses import Terms
 from flowrun.training.numerics import Mark, autocast
-from flowrun.training.objectives import Objective, Terms, tally
+from flowrun.training.objectives import Objective, tally
 from flowrun.training.parts import Part
 from flowrun.training.settings import Settings
 from flowrun.training.watches import Trace

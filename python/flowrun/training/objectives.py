@@ -1,20 +1,21 @@
 """A model together with its loss and its predictions, for each way in which models are called."""
 
 import inspect
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch.nn import functional
 
 from flowrun.errors import Refusal
+from flowrun.training import losses
 from flowrun.training.arrays import Tensors
 from flowrun.training.batch_norm import batch_norms_of
+from flowrun.training.losses import Terms
 from flowrun.training.settings import Normalization, Request, Settings
 
-Terms = dict[str, tuple[Any, Any]]  # a sum and a count, of "loss" first, and of each figure
-
 LEVELS: Normalization = {"mean": [0, 0, 0], "std": [1, 1, 1]}
-OUTPUT_NAMES = {"classification": "logits", "regression": "values", "detection": "detections", None: "output"}
+AUXILIARY_WEIGHT = 0.5  # of the loss of a segmenter's second head, as in torchvision's own training
 RESULT_KEYS = {"loss", "learning_rate", "gradient_norm", "loss_scale", "skipped", "pending", "layers", "step", "epoch"}
 
 
@@ -26,14 +27,22 @@ def tally(terms: Terms) -> torch.Tensor:
     return torch.stack(rows).view(-1, 2)
 
 
-def padded_detections(found: list[Tensors]) -> torch.Tensor:
-    """[samples, K, 6] from each image's `boxes`, `scores` and `labels`: the best first, and then rows of -1."""
+def padded_detections(found: list[Tensors], more: Sequence[str] = ()) -> Tensors:
+    """`detections` of [samples, K, 6] from each image's `boxes`, `scores` and `labels`: the best first, and then rows
+    of -1. What `more` names has its rows in the same order."""
     rows = [torch.cat([it["boxes"], it["scores"][:, None], it["labels"][:, None].float()], 1).float() for it in found]
     if torch.onnx.is_in_onnx_export():  # it takes one image, and orders its rows itself
-        return rows[0][None]
+        return {"detections": rows[0][None]}
     most = max(1, *map(len, rows))
-    ordered = [own[own[:, 4].argsort(descending=True, stable=True)] for own in rows]
-    return torch.stack([functional.pad(own, (0, 0, 0, most - len(own)), value=-1) for own in ordered])
+    orders = [own[:, 4].argsort(descending=True, stable=True) for own in rows]
+
+    def stacked(parts: list[torch.Tensor]) -> torch.Tensor:
+        whole = rows[0].new_full((len(parts), most, *parts[0].shape[1:]), -1)
+        for target, own, order in zip(whole, parts, orders, strict=True):
+            target[: len(own)] = own[order]
+        return whole
+
+    return {"detections": stacked(rows)} | {name: stacked([it[name] for it in found]) for name in more}
 
 
 class Objective(torch.nn.Module):  # type: ignore[misc]
@@ -44,6 +53,7 @@ class Objective(torch.nn.Module):  # type: ignore[misc]
         self.model = model
         self.request = request
         self.gives_mean = False  # once it has been called
+        self.detects: list[str] = []  # "masks" or "keypoints", if it gives those with its boxes
         self.prefers_channels_last = False
         self._layout = torch.contiguous_format
         self._still: list[torch.nn.Module] = []  # BatchNorm layers whose statistics stay as they are
@@ -80,7 +90,9 @@ class Objective(torch.nn.Module):  # type: ignore[misc]
         return self.model
 
     def prepared(self, batch: Tensors) -> Tensors:
-        """With float32 images of [samples, 3, height, width], on the model's scale."""
+        """With float32 images of [samples, 3, height, width], on the model's scale, and a float32 raster."""
+        if "input" in batch and self.request.fields.get("input", {}).get("meaning") == "raster":
+            batch = {**batch, "input": batch["input"].float().contiguous(memory_format=self._layout)}
         if (images := batch.get("image")) is None:
             return batch
         if images.shape[3] == 3 and (images.shape[1] != 3 or self.request.fields["image"].get("channels_last")):
@@ -93,6 +105,10 @@ class Objective(torch.nn.Module):  # type: ignore[misc]
             row = (1, 3, 1, images.shape[3])
             scale, shift = (it.expand(row).contiguous(memory_format=self._layout) for it in (scale, shift))
         return {**batch, "image": torch.addcmul(shift, images, scale)}
+
+    @staticmethod
+    def input_of(batch: Tensors) -> Any:
+        return batch.get("image", batch.get("input", batch))
 
     def forward(self, batch: Tensors | None) -> Terms:
         """Without a batch, its loss only makes the replica take part in the exchange."""
@@ -135,6 +151,7 @@ class PlainObjective(Objective):
 
     def __init__(self, model: torch.nn.Module, request: Request, normalization: Normalization | None) -> None:
         super().__init__(model, request, normalization)
+        self.scale_targets({"mean": [0], "std": [1]})
         self._own = {name for name in ("loss", "metrics", "predictions") if self._has_method(name)}
         needed = {"detection": {"loss", "predictions"}, None: {"loss"}}.get(request.task, set()) - self._own
         if needed:
@@ -149,6 +166,11 @@ class PlainObjective(Objective):
                 f"  remove it, or --set {request.node}.label_smoothing=0"
             )
 
+    def scale_targets(self, scale: dict[str, list[float]]) -> None:
+        """A regressor then learns how many `std` its targets lie from their `mean`."""
+        self.register_buffer("target_mean", torch.tensor(scale["mean"], dtype=torch.float32))
+        self.register_buffer("target_std", torch.tensor(scale["std"], dtype=torch.float32))
+
     def _has_method(self, name: str) -> bool:
         found = getattr(self.model, name, None)
         if found is None or inspect.ismethod(found):
@@ -159,7 +181,7 @@ class PlainObjective(Objective):
         )
 
     def _call(self, batch: Tensors) -> Any:
-        return self.model(batch.get("image", batch.get("input", batch)))
+        return self.model(self.input_of(batch))
 
     def _table(self, outputs: Any, samples: int) -> torch.Tensor:
         """The logits, or the values, checked so that nothing is broadcast."""
@@ -172,6 +194,20 @@ class PlainObjective(Objective):
             f"for {samples} samples the model gives {found}, and the data needs {list(wanted)}\n"
             f"  give its last layer {wanted[1]} outputs, or have a method `predictions` pick them"
         )
+
+    def _maps(self, outputs: Any, batch: Tensors) -> torch.Tensor:
+        """A segmenter's logits, at the size of its input."""
+        outputs, given = getattr(outputs, "logits", outputs), self.input_of(batch).shape
+        outputs, classes = outputs.get("out", outputs) if isinstance(outputs, dict) else outputs, self.request.outputs()
+        if not torch.is_tensor(outputs) or outputs.ndim != 4 or outputs.shape[:2] != (given[0], classes):
+            found = list(outputs.shape) if torch.is_tensor(outputs) else f"a {type(outputs).__name__}"
+            raise Refusal(
+                f"the model gives {found}, and the masks need [{given[0]}, {classes}, height, width]\n"
+                f"  give its last layer {classes} channels, or have a method `predictions` pick them"
+            )
+        if outputs.shape[2:] == given[2:]:
+            return outputs.float()
+        return functional.interpolate(outputs.float(), given[2:], mode="bilinear")
 
     def _pair(self, name: str, given: Any, samples: int) -> tuple[Any, Any]:
         if isinstance(given, tuple) and len(given) == 2 and all(getattr(it, "ndim", 0) == 0 for it in given):
@@ -210,31 +246,37 @@ class PlainObjective(Objective):
             raise Refusal("the model's loss has no gradient\n  compute it without `item`, `detach` or NumPy")
         return {"loss": (torch.as_tensor(pair[0]), pair[1])}
 
+    def _picked(self, outputs: Any) -> Any:
+        return self.model.predictions(outputs) if "predictions" in self._own else outputs
+
     def _task_loss(self, outputs: Any, batch: Tensors, samples: int) -> Terms:
-        table = self._table(self.model.predictions(outputs) if "predictions" in self._own else outputs, samples)
+        if self.request.task == "segmentation":
+            total, count = losses.of_pixels(self._maps(self._picked(outputs), batch), batch["mask"])["loss"]
+            if self.training and isinstance(outputs, dict) and "aux" in outputs:
+                second = losses.of_pixels(self._maps(outputs["aux"], batch), batch["mask"])["loss"][0]
+                total = total + AUXILIARY_WEIGHT * second
+            return {"loss": (total, count)}
+        table = self._table(self._picked(outputs), samples)
+        if self.request.task == "multilabel":
+            return losses.of_several_labels(table, batch["labels"])
         if self.request.task == "regression":
-            return {"loss": ((table - batch["targets"].view(table.shape)).square().sum(), table.numel())}
-
-        def against(labels: torch.Tensor) -> torch.Tensor:
-            smoothing = self.request.label_smoothing * self.training
-            losses = functional.cross_entropy(table, labels, reduction="none", label_smoothing=smoothing)
-            return torch.stack([losses, table.argmax(1) == labels])
-
-        both = against(batch["labels"])
-        if "mixed_labels" in batch:
-            both = both.lerp(against(batch["mixed_labels"]), batch["mixed_share"])
-        loss, hits = both.sum(1)
-        return {"loss": (loss, samples), "top1": (hits.detach(), samples)}
+            return losses.of_values(table - (batch["targets"].view(table.shape) - self.target_mean) / self.target_std)
+        return losses.of_one_label(table, batch, self.request.label_smoothing * self.training)
 
     def terms(self, batch: Tensors) -> Terms:
         return self._terms(self._call(batch), batch)
 
     def outputs(self, batch: Tensors, with_loss: bool) -> tuple[Tensors, Terms | None]:
         outputs, task = self._call(batch), self.request.task
-        found = self.model.predictions(outputs) if "predictions" in self._own else outputs
-        if task == "detection":
-            found = padded_detections(found)
-        elif task is not None:
-            found = self._table(found, next(iter(batch.values())).shape[0])
-        named = {OUTPUT_NAMES[task]: found} if torch.is_tensor(found) else found if isinstance(found, dict) else {}
+        found = self._picked(outputs)
+        if task is None:
+            named = {"output": found} if torch.is_tensor(found) else found if isinstance(found, dict) else {}
+        elif task == "detection":
+            named = padded_detections(found)
+        elif task == "segmentation":
+            named = {"logits": self._maps(found, batch)}
+        else:
+            table = self._table(found, next(iter(batch.values())).shape[0])
+            is_values = task == "regression"
+            named = {"values": table * self.target_std + self.target_mean} if is_values else {"logits": table}
         return named, self._terms(outputs, batch) if with_loss else None

@@ -43,8 +43,10 @@ class Deployed(torch.nn.Module):  # type: ignore[misc]
         outputs, _ = self.objective.predict(batch, with_loss=False)
         if "detections" in outputs:
             return self._best_rows(outputs["detections"])
-        scores = [outputs["logits"].softmax(1)] if "logits" in outputs else []
-        return (*scores, *outputs.values())
+        if "scores" not in self.output_names:
+            return tuple(outputs.values())
+        logits = outputs["logits"]
+        return logits.sigmoid() if self.objective.request.task == "multilabel" else logits.softmax(1), *outputs.values()
 
     def _best_rows(self, found: torch.Tensor) -> tuple[torch.Tensor, ...]:
         """There may be any number of them, in any order."""
@@ -173,6 +175,11 @@ def model_of(deployed: Deployed, levels: torch.Tensor, takes_batches: bool) -> A
 def export_onnx(objective: Objective, batch: Tensors, attributes: dict[str, Any]) -> Tensors:
     """Does what the attributes of flowrun/contracts/onnx.hpp ask for, and returns the model's outputs for the batch."""
     name = attributes["onnx_input"]
+    if objective.detects:
+        raise Refusal(
+            f"a model that gives {' and '.join(objective.detects)} with its boxes does not export to ONNX\n"
+            "  export its weights with --out FILE.safetensors"
+        )
     objective.eval()
     with torch.no_grad():
         expected, _ = objective.predict({name: batch[name].clone()}, with_loss=False)

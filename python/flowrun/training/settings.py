@@ -13,7 +13,7 @@ class Request:
     node: str
     model: str
     arguments: dict[str, Any]
-    task: str | None
+    task: str | None  # by the data alone, so "detection" even if the boxes have masks or keypoints
     classes: list[str]
     fields: dict[str, dict[str, Any]]  # as the training chain describes them
     key: int  # of the first weights
@@ -27,6 +27,15 @@ class Request:
 
     def outputs(self) -> int:
         return len(self.fields["targets"]["names"] if self.task == "regression" else self.classes)
+
+    def channels(self) -> int:
+        """Of what the model gets."""
+        return 3 if "image" in self.fields else int((self.fields.get("input", {}).get("shape") or [3])[0])
+
+    def size(self) -> list[int] | None:
+        """Its width and height, if all samples have the same."""
+        sides = self.fields.get("input", {}).get("shape", [])[:0:-1]
+        return self.fields.get("image", {}).get("size") or (sides if len(sides) == 2 and all(sides) else None)
 
     def downloads(self) -> bool:
         return self.start == "published" and self.stored is None

@@ -7,7 +7,7 @@ import torch
 from flowrun.errors import Refusal
 from flowrun.stages.seeding import Seeds
 from flowrun.training.arrays import Tensors, description_of
-from flowrun.training.models import of_timm, of_torchvision, of_transformers, of_user
+from flowrun.training.models import of_timm, of_torchvision, of_transformers, of_user, torchvision_calls
 from flowrun.training.models.built import Built, normalization_of
 from flowrun.training.models.weights import load_weights
 from flowrun.training.objectives import Objective, PlainObjective
@@ -26,7 +26,7 @@ def expected_normalization(built: Built, request: Request) -> Normalization | No
         return normalization_of(*stated)
     if stated is not None and not callable(stated):  # or else it is a layer
         raise Refusal(f"the model's `normalization` is {stated!r}\n  give (mean, std) as in torchvision, or rename it")
-    if of_torchvision.is_detector(built.model):  # it takes 0 to 1, and normalises that itself
+    if torchvision_calls.is_detector(built.model):  # it takes 0 to 1, and normalises that itself
         return normalization_of(0, 1)
     libraries = (of_timm, of_torchvision, of_transformers)
     own = built.normalization or next(filter(None, (it.normalization_of_model(built.model) for it in libraries)), None)
@@ -35,12 +35,25 @@ def expected_normalization(built: Built, request: Request) -> Normalization | No
 
 def objective_for(built: Built, request: Request, normalization: Normalization | None) -> Objective:
     """It goes by the model's class, so a user's file may return a library's model."""
-    if of_torchvision.is_detector(built.model):
-        return of_torchvision.Detector(built.model, request, normalization)
+    if torchvision_calls.is_detector(built.model):
+        return torchvision_calls.Detector(built.model, request, normalization)
+    if request.task == "segmentation" and torchvision_calls.pooled_norms_of(built.model):
+        return torchvision_calls.DeepLab(built.model, request, normalization)
     if of_transformers.is_model(built.model):
         kind = of_transformers.Detector if request.task == "detection" else of_transformers.Classifier
         return kind(built.model, request, normalization)
     return PlainObjective(built.model, request, normalization)
+
+
+def target_scale(request: Request) -> dict[str, list[float]] | None:
+    """For a library's model on decoded pictures. Its new head would take long to reach a price or a year."""
+    if request.stored is not None:
+        return request.architecture({}).get("targets")
+    targets = request.fields["targets"]
+    is_decoded = any(field.get("decoded_by") for field in request.fields.values())
+    if not (is_decoded and len(targets.get("mean", ())) == len(targets.get("std", ())) == request.outputs()):
+        return None
+    return {"mean": targets["mean"], "std": [std or 1 for std in targets["std"]]}
 
 
 def build_model(request: Request, weights: Tensors) -> tuple[Objective, dict[str, Any]]:
@@ -56,6 +69,9 @@ def build_model(request: Request, weights: Tensors) -> tuple[Objective, dict[str
     normalization = expected_normalization(built, request)
     objective = objective_for(built, request, normalization)
     objective.prefers_channels_last = library in LIBRARIES
+    if library in LIBRARIES and request.task == "regression" and (scale := target_scale(request)):
+        objective.scale_targets(scale)
+        built.architecture["targets"] = scale
     if objective.converts and normalization is not None and request.stored is None:
         mean, std = (", ".join(f"{level:.5g}" for level in normalization[key]) for key in ("mean", "std"))
         built.notes.append(f"images are converted to the model's own mean [{mean}] and std [{std}]")
@@ -66,7 +82,8 @@ def build_model(request: Request, weights: Tensors) -> tuple[Objective, dict[str
             "  add `normalize` to each chain, or give the model a `normalization`; (0, 1 / 255) keeps the levels"
         )
     stream = {
-        "task": request.task,
+        "task": "instances" if objective.detects else request.task,
+        "detects": objective.detects,
         "architecture": built.architecture,
         "model_normalization": normalization,
         "sources": {"model": request.model, "weights": request.start, **built.sources},

@@ -13,18 +13,21 @@ def normalization_of_model(model: Any) -> Normalization | None:
 
 
 def build(name: str, request: Request) -> Built:
-    if request.task not in ("classification", "regression"):
+    if request.task not in ("classification", "multilabel", "regression"):
         raise Refusal(
-            "timm's models give a class or numbers for an image, and this data has other targets\n"
-            "  for boxes, take torchvision:retinanet_resnet50_fpn or hf:facebook/detr-resnet-50"
+            "timm's models give classes or numbers for a whole image, and this data has other targets\n"
+            "  for boxes, take torchvision:retinanet_resnet50_fpn or hf:facebook/detr-resnet-50; for masks, "
+            "torchvision:deeplabv3_resnet50"
         )
     timm = import_library("timm")
-    fitted = {}
+    fitted: dict[str, Any] = {}
+    if request.channels() != 3 and "in_chans" not in request.arguments:
+        fitted["in_chans"] = request.channels()
     if ":" not in name:  # or else it is a place, such as hf-hub:OWNER/NAME
         require_known(name.partition(".")[0], timm.list_models(), "timm")
         with fetching(request):
             known = timm.models.get_pretrained_cfg(name)
-        size = request.fields.get("image", {}).get("size")
+        size = request.size() if "image" in request.fields or "img_size" not in request.arguments else None
         if known and known.fixed_input_size and size and size[::-1] != list(known.input_size[1:]):
             fitted["img_size"] = size[::-1]
     fitted = request.architecture(fitted)

@@ -13,8 +13,9 @@ import torch
 
 from flowrun.errors import Refusal
 from flowrun.training.arrays import Tensors, bytes_of
+from flowrun.training.losses import Terms
 from flowrun.training.models.built import Built, cache_of, digest_of, fetching, import_library, keep, listed
-from flowrun.training.objectives import Objective, PlainObjective, Terms
+from flowrun.training.objectives import Objective, PlainObjective
 from flowrun.training.settings import Normalization, Request
 
 CONFIG = "config.json"  # a run keeps it, so that it opens without the hub
@@ -83,8 +84,8 @@ def config_for(transformers: Any, name: str, request: Request) -> Any:
 
 
 def build(name: str, request: Request) -> Built:
-    if request.task is None or "image" not in request.fields:
-        raise Refusal("hf: takes classifiers and detectors of images\n  build another model in a file of your own")
+    if request.task in (None, "segmentation") or "image" not in request.fields:
+        raise Refusal("hf: takes classifiers and detectors of RGB images\n  build another model in a file of your own")
     transformers = import_library("transformers")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -127,7 +128,7 @@ class Classifier(PlainObjective):
 
     def _call(self, batch: Tensors) -> Any:
         """A ViT takes other sizes than its own only if it is told to."""
-        images, own = batch["image"], getattr(self.model.config, "image_size", None)
+        images, own = self.input_of(batch), getattr(self.model.config, "image_size", None)
         differs = isinstance(own, int) and images.shape[2:] != (own, own)
         if differs and "interpolate_pos_encoding" in inspect.signature(self.model.forward).parameters:
             return self.model(pixel_values=images, interpolate_pos_encoding=True)

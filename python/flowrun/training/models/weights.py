@@ -36,10 +36,11 @@ def load_weights(built: Built, given: Tensors, request: Request) -> None:
         if places[name] in own:
             raise Refusal(f"in {title}, {name} is not plain numbers\n  save it as a dense tensor of floats")
     loaded, left_over, by_class = [], [], False
+    classifies = request.task in ("classification", "multilabel")
     for name, tensor in given.items():
         place = places[name]
         target = own.get(place)
-        has_classes = place in head and request.task == "classification" and len(tensor) == file["classes"] > 0
+        has_classes = place in head and classifies and len(tensor) == file["classes"] > 0
         if target is not None and has_classes and tensor.shape[1:] == target.shape[1:]:
             target[file["rows_here"]] = tensor[file["rows_there"]].to(target.dtype)
             by_class = True
