@@ -56,7 +56,8 @@ add_subdirectory(plugins)
 add_subdirectory(python)
 
 foreach(graph ssd_voc ssd300_voc ssd512_flat pytorch resnet50 finetune mat_regression nmt_lstm nmt_transformer
-              nmt_large_vocab bench_ssd300 bench_resnet224 bench_randaugment224 bench_trivialaugment224 bench_mosaic640)
+              nmt_large_vocab bench_ssd300 bench_resnet224 bench_randaugment224 bench_trivialaugment224 bench_mosaic640
+              instances)
   configure_file(graphs/${graph}.toml share/flowrun/graphs/${graph}.toml COPYONLY)
 endforeach()
 configure_file(runtime/commands/cli/completion/bash.sh share/bash-completion/completions/flowrun COPYONLY)

@@ -144,7 +144,8 @@ stage_library(flowrun_metrics
 builtin_stages(flowrun_drawing_stages
   STAGES tasks/classification/classification.cpp tasks/contact_sheet.cpp tasks/detection/detection.cpp
          tasks/exhibits.cpp tasks/predictions.cpp
-  SOURCES tasks/detection/scores.cpp
+         tasks/instances/instances.cpp
+  SOURCES tasks/detection/scores.cpp tasks/instances/instance_scores.cpp tasks/instances/pasted_mask.cpp
   LIBRARIES flowrun_metrics opencv_imgcodecs opencv_imgproc OpenSSL::Crypto)
 
 stage_library(flowrun_checkpoint SOURCES checkpoint/checkpoint.cpp checkpoint/checkpoint_store.cpp)

@@ -133,6 +133,7 @@ add_tests(recipe_tests
 
 add_tests(output_tests
   SOURCES cli/full_disk_test.cpp cli/mistakes_test.cpp cli/names_test.cpp cli/tasks_test.cpp plugins/charts_test.cpp
+          plugins/instances_test.cpp
   LIBRARIES flowrun::harness opencv_imgcodecs opencv_imgproc ZLIB::ZLIB)
 
 add_tests(contract_tests SOURCES runtime/progress_test.cpp sdk/contract_test.cpp LIBRARIES flowrun_runtime)

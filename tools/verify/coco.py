@@ -60,7 +60,8 @@ def seeded_detections(truths: Any, seed: int) -> Iterator[dict[str, Any]]:
                 box = [x + (a - 0.5) * 0.3 * width, y + (b - 0.5) * 0.3 * height]
                 box += [(0.8 + 0.4 * c) * width, (0.8 + 0.4 * d) * height]
             category = categories[int(stray * 10 * len(categories))] if stray < 0.1 else truth["category_id"]
-            yield {"image_id": truth["image_id"], "category_id": category, "bbox": box, "score": int(20 * score) / 20}
+            found = {"image_id": truth["image_id"], "category_id": category, "bbox": box, "score": int(20 * score) / 20}
+            yield found | {"drawn_from": truth["id"]}
 
 
 def write_for_replay(file: Path, truths: Any, detections: list[dict[str, Any]]) -> None:
@@ -76,6 +77,16 @@ def write_for_replay(file: Path, truths: Any, detections: list[dict[str, Any]]) 
                 (y + height) / image["height"],
             )
             print(Path(image["file_name"]).stem, *corners, found["score"], names[found["category_id"]], file=lines)
+
+
+def figures_of_pycocotools(annotations: Path, results: list[dict[str, Any]], kind: str) -> list[float]:
+    with contextlib.redirect_stdout(io.StringIO()):
+        whole = COCO(annotations)
+        theirs = COCOeval(whole, whole.loadRes(results), kind)
+        theirs.evaluate()
+        theirs.accumulate()
+        theirs.summarize()
+    return list(theirs.stats)
 
 
 def twelve_figures(shop: Workshop) -> None:
@@ -99,13 +110,8 @@ def twelve_figures(shop: Workshop) -> None:
         write_for_replay(folder / "found.txt", truths, detections)
         summary = shop.lines(folder / "graph.toml", "--json", "--out", shop.new_folder(), sets=common + sets)
         ours = json.loads(summary)["metrics"]["val"]
-        with contextlib.redirect_stdout(io.StringIO()):
-            whole = COCO(annotations)
-            theirs = COCOeval(whole, whole.loadRes(detections), "bbox")
-            theirs.evaluate()
-            theirs.accumulate()
-            theirs.summarize()
+        theirs = figures_of_pycocotools(annotations, detections, "bbox")
         if seed == 1:
-            print("pycocotools, seed 1:", ", ".join(f"{figure:.9f}" for figure in theirs.stats))
-        gap = max(abs(ours[f"coco_{name}"] - figure) for name, figure in zip(NAMES, theirs.stats, strict=True))
+            print("pycocotools, seed 1:", ", ".join(f"{figure:.9f}" for figure in theirs))
+        gap = max(abs(ours[f"coco_{name}"] - figure) for name, figure in zip(NAMES, theirs, strict=True))
         shop.at_most(f"seed {seed}, {len(detections):,} detections, the twelve figures' largest difference", gap, 1e-6)

@@ -16,10 +16,12 @@ import augmenter_draws
 import augmenter_pixels
 import classifiers
 import coco
+import coco_instances
 import detectors
 import drop_in
 import languages
 import learning
+import pytorch_masks
 import pytorch_models
 import translated_transforms
 from workshop import ROOT, Workshop
@@ -38,6 +40,8 @@ QUICK = {
     "augmenters": augmenters,
     "transforms": translated_transforms.against_their_libraries,
     "coco": coco.twelve_figures,
+    "mask_ap": coco_instances.masks,
+    "keypoint_ap": coco_instances.keypoints,
     "mat": arrays.matlab_files,
     "translators": languages.translators,
     "bleu": languages.bleu,
@@ -48,6 +52,7 @@ SLOW: dict[str, Callable[[Workshop], None]] = {
     "dataloader": drop_in.fine_tune,
     "both_trainers": pytorch_models.both_trainers,
     **{f"overfit_{name}": partial(pytorch_models.overfit, name=name) for name in pytorch_models.MODELS},
+    **{f"overfit_{name}": partial(pytorch_masks.overfit, name=name) for name in pytorch_masks.MODELS},
     "bccd": learning.bccd,
     "raccoon": learning.raccoon,
     "overfit": learning.overfit,

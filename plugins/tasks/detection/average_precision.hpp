@@ -31,6 +31,7 @@ struct Detection {
   Box box;
   std::int64_t label = 0;
   float score = 0;
+  std::int64_t row = 0;  // in its image's outputs
 };
 
 // Of one image.

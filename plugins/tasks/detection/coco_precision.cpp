@@ -6,8 +6,6 @@
 namespace flowrun::tasks {
 namespace {
 
-constexpr std::uint32_t most_per_class = 100;
-
 // Both ends count, so an object of 32 by 32 pixels is small and medium.
 bool has_size(double area, std::size_t size) {
   constexpr std::array<std::pair<double, double>, 4> bounds{
@@ -25,46 +23,54 @@ double threshold_of(std::size_t level) { return level == 9 ? 0.95 : 0.5 + double
 }  // namespace
 
 void CocoPrecision::add_image(std::span<const Truth> truths, std::vector<Detection> detections, std::int64_t image_id) {
-  std::ranges::stable_sort(detections, std::greater{}, &Detection::score);
-  std::map<std::int64_t, std::pair<std::vector<Truth>, std::vector<Detection>>> by_class;
-  for (const Truth& truth : truths) by_class[truth.label].first.push_back(truth);
-  for (const Detection& detection : detections) {
-    std::vector<Detection>& own = by_class[detection.label].second;
-    if (own.size() < most_per_class) own.push_back(detection);
-  }
-  for (const auto& [label, own] : by_class) match(own.first, own.second, image_id, classes_.at(std::size_t(label)));
+  add_image(truths, std::move(detections), image_id, [&](const Detection& detection) {
+    Comparison comparison{exact_area(detection.box), std::vector<double>(truths.size())};
+    for (std::size_t i = 0; i < truths.size(); ++i) {
+      if (truths[i].label == detection.label) comparison.overlaps[i] = truths[i].overlap(detection.box);
+    }
+    return comparison;
+  });
 }
 
-void CocoPrecision::match(std::span<const Truth> truths, std::span<const Detection> detections, std::int64_t image_id,
-                          Tally& tally) {
-  for (std::size_t size = 0; size < sizes; ++size) {
-    tally.objects[size] += std::ranges::count_if(truths, [&](const Truth& truth) { return is_owed(truth, size); });
+void CocoPrecision::add_image(std::span<const Truth> truths, std::vector<Detection> detections, std::int64_t image_id,
+                              const Compare& compare) {
+  for (const Truth& truth : truths) {
+    Tally& tally = classes_.at(std::size_t(truth.label));
+    for (std::size_t size = 0; size < sizes; ++size) tally.objects[size] += is_owed(truth, size) ? 1 : 0;
   }
+  std::ranges::stable_sort(detections, std::greater{}, &Detection::score);
   std::vector<std::array<Levels, sizes>> taken(truths.size());
+  std::map<std::int64_t, std::uint32_t> counts;  // by class
+  for (const Detection& detection : detections) {
+    const std::uint32_t rank = counts[detection.label]++;
+    if (rank >= most_per_class_) continue;
+    Outcome outcome{detection.score, rank, image_id, {}, {}};
+    match(truths, detection.label, compare(detection), taken, outcome);
+    classes_.at(std::size_t(detection.label)).outcomes.push_back(outcome);
+  }
+}
+
+void CocoPrecision::match(std::span<const Truth> truths, std::int64_t label, const Comparison& comparison,
+                          std::span<std::array<Levels, sizes>> taken, Outcome& outcome) {
   std::vector<std::pair<std::size_t, double>> near;  // truths, with their overlaps
-  for (std::uint32_t rank = 0; const Detection& detection : detections) {
-    near.clear();
-    for (std::size_t i = 0; i < truths.size(); ++i) {
-      if (const double overlap = truths[i].overlap(detection.box); overlap >= threshold_of(0)) {
-        near.emplace_back(i, overlap);
+  for (std::size_t i = 0; i < truths.size(); ++i) {
+    const double overlap = comparison.overlaps.at(i);
+    if (truths[i].label == label && overlap >= threshold_of(0)) near.emplace_back(i, overlap);
+  }
+  for (std::size_t size = 0; size < sizes; ++size) {
+    for (std::size_t level = 0; level < levels; ++level) {
+      // An object that is owed goes before any other, then the larger overlap, then the later object.
+      std::optional<std::size_t> found;
+      std::pair best{false, 0.0};
+      for (const auto& [i, overlap] : near) {
+        const std::pair merit{is_owed(truths[i], size), overlap};
+        if (overlap < threshold_of(level) || taken[i][size][level] || merit < best) continue;
+        found = i;
+        best = merit;
       }
-    }
-    Outcome& outcome = tally.outcomes.emplace_back(Outcome{detection.score, rank++, image_id, {}, {}});
-    for (std::size_t size = 0; size < sizes; ++size) {
-      for (std::size_t level = 0; level < levels; ++level) {
-        // An object that is owed goes before any other, then the larger overlap, then the later object.
-        std::optional<std::size_t> found;
-        std::pair best{false, 0.0};
-        for (const auto& [i, overlap] : near) {
-          const std::pair merit{is_owed(truths[i], size), overlap};
-          if (overlap < threshold_of(level) || taken[i][size][level] || merit < best) continue;
-          found = i;
-          best = merit;
-        }
-        if (found && !truths[*found].crowd) taken[*found][size].set(level);
-        outcome.right[size][level] = best.first;
-        outcome.ignored[size][level] = found ? !best.first : !has_size(exact_area(detection.box), size);
-      }
+      if (found && !truths[*found].crowd) taken[*found][size].set(level);
+      outcome.right[size][level] = best.first;
+      outcome.ignored[size][level] = found ? !best.first : !has_size(comparison.area, size);
     }
   }
 }
@@ -95,6 +101,18 @@ double CocoPrecision::recall(std::size_t size, std::uint32_t most_detections, co
   return double(found) / levels / double(tally.objects[size]);
 }
 
+std::optional<double> CocoPrecision::recall_at(std::size_t level) const {
+  double sum = 0;
+  int count = 0;
+  for (const Tally& tally : classes_) {
+    if (tally.objects[0] == 0) continue;
+    const auto found = std::ranges::count_if(tally.outcomes, [&](const Outcome& one) { return one.right[0][level]; });
+    sum += double(found) / double(tally.objects[0]);
+    ++count;
+  }
+  return count > 0 ? std::optional(sum / count) : std::nullopt;
+}
+
 CocoPrecision::Result CocoPrecision::result() const {
   std::array<std::pair<double, int>, names.size()> sums{};  // with the number of their classes
   const auto add = [&](std::string_view name, double value) {
@@ -112,7 +130,7 @@ CocoPrecision::Result CocoPrecision::result() const {
     for (std::size_t size = 0; size < sizes; ++size) {
       if (tally.objects[size] == 0) continue;
       for (std::size_t level = 0; level < levels; ++level) add(by_size[size].first, precision_at(level, size, tally));
-      add(by_size[size].second, recall(size, most_per_class, tally));
+      add(by_size[size].second, recall(size, most_per_class_, tally));
     }
     if (tally.objects[0] == 0) continue;
     add("coco_ap50", precision_at(0, 0, tally));

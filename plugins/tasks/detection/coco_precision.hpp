@@ -4,10 +4,19 @@
 
 #include <array>
 #include <bitset>
+#include <functional>
 
 #include "plugins/tasks/detection/average_precision.hpp"
 
 namespace flowrun::tasks {
+
+// What COCO needs to know of a detection's box, mask or keypoints.
+struct Comparison {
+  double area = 0;               // its own
+  std::vector<double> overlaps;  // with each truth of its image; those of other classes are not read
+};
+
+using Compare = std::function<Comparison(const Detection&)>;
 
 class CocoPrecision {
  public:
@@ -19,12 +28,21 @@ class CocoPrecision {
   // Each is a mean over the classes that have an object of its size to find, and none if there is no such class.
   using Result = std::array<std::optional<double>, names.size()>;
 
-  explicit CocoPrecision(std::size_t classes) : classes_(classes) {}
+  // The recalls that are named after 100 detections are those with `most_per_class`.
+  explicit CocoPrecision(std::size_t classes, std::uint32_t most_per_class = 100)
+      : classes_(classes), most_per_class_(most_per_class) {}
 
   // Boxes are in the pixels of the original image. Equal scores rank by `image_id`, and then in the order of the calls.
   void add_image(std::span<const Truth> truths, std::vector<Detection> detections, std::int64_t image_id = 0);
 
+  // The same for something else than boxes.
+  void add_image(std::span<const Truth> truths, std::vector<Detection> detections, std::int64_t image_id,
+                 const Compare& compare);
+
   Result result() const;
+
+  // At one IoU, where level 0 is 0.5 and level 5 is 0.75.
+  std::optional<double> recall_at(std::size_t level) const;
 
  private:
   static constexpr std::size_t levels = 10;  // of IoU
@@ -45,14 +63,15 @@ class CocoPrecision {
     std::vector<Outcome> outcomes;
   };
 
-  // Of one class in one image, the best detection first.
-  static void match(std::span<const Truth> truths, std::span<const Detection> detections, std::int64_t image_id,
-                    Tally& tally);
+  // `taken` is for each truth, by the image's better detections.
+  static void match(std::span<const Truth> truths, std::int64_t label, const Comparison& comparison,
+                    std::span<std::array<Levels, sizes>> taken, Outcome& outcome);
 
   static double precision_at(std::size_t level, std::size_t size, const Tally& sorted);
   static double recall(std::size_t size, std::uint32_t most_detections, const Tally& tally);
 
   std::vector<Tally> classes_;
+  std::uint32_t most_per_class_;
 };
 
 }  // namespace flowrun::tasks

@@ -45,19 +45,6 @@ Affine way_back(const Value& maps, std::int64_t image) {
   return Affine::scale(scale, scale);
 }
 
-// A whole pixel comes back whole, whatever float32 has made of it on the way: such boxes often lie right on a bound of
-// IoU or of size.
-Box moved_back(const Box& box, const Affine& map) {
-  const auto pixel = [](double exact) {
-    return float(std::abs(exact - std::round(exact)) < 1e-3 ? std::round(exact) : exact);
-  };
-  if (box.area() == 0) return {};
-  const Point first = map({box.x0, box.y0});
-  const Point last = map({box.x1, box.y1});
-  return {pixel(std::min(first.x, last.x)), pixel(std::min(first.y, last.y)), pixel(std::max(first.x, last.x)),
-          pixel(std::max(first.y, last.y))};
-}
-
 // As in `predict`, what lies in the padding does not count. A map that only scales stands for an oblique one.
 void clip_to_photo(std::vector<Detection>& detections, const Value& attributes, std::int64_t image,
                    const Affine& back) {
@@ -72,22 +59,18 @@ void clip_to_photo(std::vector<Detection>& detections, const Value& attributes, 
   std::erase_if(detections, [](const Detection& detection) { return detection.box.area() == 0; });
 }
 
-// In the pixels of the original.
-std::pair<std::vector<Truth>, std::vector<Detection>> boxes_of(const Sample& batch, const Value& attributes,
-                                                               std::int64_t image, std::size_t classes) {
-  const Affine back = way_back(attributes[&contract::Batch::to_original], image);
-  std::vector<Truth> truths = truths_of(batch, image);
-  std::vector<Detection> detections = detections_of(batch, image, classes);
-  for (Truth& truth : truths) truth.box = moved_back(truth.box, back);
-  for (Detection& detection : detections) {
-    detection.box = moved_back(detection.box, back);
-    if (std::isnan(detection.score)) detection.score = -INFINITY;  // or it would leave the others unsorted
-  }
-  clip_to_photo(detections, attributes, image, back);
-  return {std::move(truths), std::move(detections)};
-}
-
 }  // namespace
+
+Box moved_back(const Box& box, const Affine& map) {
+  const auto pixel = [](double exact) {
+    return float(std::abs(exact - std::round(exact)) < 1e-3 ? std::round(exact) : exact);
+  };
+  if (box.area() == 0) return {};
+  const Point first = map({box.x0, box.y0});
+  const Point last = map({box.x1, box.y1});
+  return {pixel(std::min(first.x, last.x)), pixel(std::min(first.y, last.y)), pixel(std::max(first.x, last.x)),
+          pixel(std::max(first.y, last.y))};
+}
 
 std::vector<Detection> detections_of(const Sample& batch, std::int64_t image, std::size_t classes) {
   const Field field = batch.read("detections");
@@ -102,31 +85,47 @@ std::vector<Detection> detections_of(const Sample& batch, std::int64_t image, st
           formatted("a detection has the class {}, and there are {}\n  count them from 0, without a background",
                     values[at + 5], classes));
     }
-    detections.push_back(
-        {{values[at], values[at + 1], values[at + 2], values[at + 3]}, std::int64_t(values[at + 5]), values[at + 4]});
+    const Box box{values[at], values[at + 1], values[at + 2], values[at + 3]};
+    detections.push_back({box, std::int64_t(values[at + 5]), values[at + 4], std::ssize(detections)});
   }
   return detections;
 }
 
-std::vector<double> mistakes_of(const Sample& batch, std::size_t classes) {
+std::vector<ScoredImage> scored_images_of(const Sample& batch, std::size_t classes) {
   const Value attributes = batch.attributes();
-  std::vector<double> mistakes;
+  std::vector<ScoredImage> images;
   for (std::int64_t image = 0; image < batch.read("boxes").shape[0]; ++image) {
-    auto [truths, detections] = boxes_of(batch, attributes, image, classes);
-    mistakes.push_back(double(std::ranges::count_if(pair_labels(truths, std::move(detections)),
+    const Affine back = way_back(attributes[&contract::Batch::to_original], image);
+    std::vector<Truth> truths = truths_of(batch, image);
+    std::vector<Detection> detections = detections_of(batch, image, classes);
+    for (Truth& truth : truths) truth.box = moved_back(truth.box, back);
+    for (Detection& detection : detections) {
+      detection.box = moved_back(detection.box, back);
+      if (std::isnan(detection.score)) detection.score = -INFINITY;  // or it would leave the others unsorted
+    }
+    clip_to_photo(detections, attributes, image, back);
+    const auto id = optional_row<std::int64_t>(batch, "image_id", image, Meaning::data);
+    images.push_back({std::move(truths), std::move(detections), back, id.empty() ? 0 : id[0]});
+  }
+  return images;
+}
+
+std::vector<double> mistakes_of(const Sample& batch, std::size_t classes) {
+  std::vector<double> mistakes;
+  for (const ScoredImage& image : scored_images_of(batch, classes)) {
+    mistakes.push_back(double(std::ranges::count_if(pair_labels(image.truths, image.detections),
                                                     [](LabelPair pair) { return pair.truth != pair.prediction; })));
   }
   return mistakes;
 }
 
 void DetectionScores::add(const Sample& batch) {
-  const Value attributes = batch.attributes();
-  for (std::int64_t image = 0; image < batch.read("boxes").shape[0]; ++image) {
-    auto [truths, detections] = boxes_of(batch, attributes, image, classes_.size());
-    voc_.add_image(truths, detections);
-    for (const auto& [truth, prediction] : pair_labels(truths, detections)) confusion_.add(truth, prediction);
-    const auto id = optional_row<std::int64_t>(batch, "image_id", image, Meaning::data);
-    coco_.add_image(truths, std::move(detections), id.empty() ? 0 : id[0]);
+  for (const ScoredImage& image : scored_images_of(batch, classes_.size())) {
+    voc_.add_image(image.truths, image.detections);
+    for (const auto& [truth, prediction] : pair_labels(image.truths, image.detections)) {
+      confusion_.add(truth, prediction);
+    }
+    coco_.add_image(image.truths, image.detections, image.id);
   }
 }
 

@@ -11,6 +11,20 @@ namespace flowrun::tasks {
 // Each row of "detections" is x0, y0, x1, y1, score and class; the class is -1 where it is padding.
 std::vector<Detection> detections_of(const Sample& batch, std::int64_t image, std::size_t classes);
 
+// One image of an evaluated batch, in the pixels of its original.
+struct ScoredImage {
+  std::vector<Truth> truths;  // in the order of the batch's rows
+  std::vector<Detection> detections;
+  Affine back;  // from the model's input. Of an oblique turn it undoes only the scale.
+  std::int64_t id = 0;
+};
+
+std::vector<ScoredImage> scored_images_of(const Sample& batch, std::size_t classes);
+
+// A whole pixel comes back whole, whatever float32 has made of it on the way: such boxes often lie right on a bound of
+// IoU or of size.
+Box moved_back(const Box& box, const Affine& map);
+
 // For each image, its objects that are missed or misnamed, and its plausible detections of nothing.
 std::vector<double> mistakes_of(const Sample& batch, std::size_t classes);
 

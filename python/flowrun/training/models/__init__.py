@@ -81,6 +81,12 @@ def build_model(request: Request, weights: Tensors) -> tuple[Objective, dict[str
             "the model gets levels from 0 to 255, since neither it nor the graph states a normalisation\n"
             "  add `normalize` to each chain, or give the model a `normalization`; (0, 1 / 255) keeps the levels"
         )
+    raster = request.fields.get("input", {})
+    if library in LIBRARIES and image is None and not (raster.get("mean") or request.stored):
+        built.warnings.append(
+            "the model gets the raster's values as they are, and is made for some around 0\n"
+            "  add `normalize` to each chain"
+        )
     stream = {
         "task": "instances" if objective.detects else request.task,
         "detects": objective.detects,
