@@ -31,6 +31,7 @@ def build(name: str, request: Request) -> Built:
         if known and known.fixed_input_size and size and size[::-1] != list(known.input_size[1:]):
             fitted["img_size"] = size[::-1]
     fitted = request.architecture(fitted)
+    fitted.pop("targets", None)  # their scale is not timm's to know
     arguments = {key: tuple(it) if isinstance(it, list) else it for key, it in (fitted | request.arguments).items()}
     if request.stored is not None:
         arguments.pop("checkpoint_path", None)
