@@ -17,6 +17,7 @@ import augmenter_pixels
 import classifiers
 import coco
 import coco_instances
+import coco_objects
 import detectors
 import drop_in
 import languages
@@ -42,6 +43,7 @@ QUICK = {
     "coco": coco.twelve_figures,
     "mask_ap": coco_instances.masks,
     "keypoint_ap": coco_instances.keypoints,
+    "coco_objects": coco_objects.masks_and_keypoints,
     "mat": arrays.matlab_files,
     "translators": languages.translators,
     "bleu": languages.bleu,
