@@ -1,5 +1,6 @@
 """Compares what ONNX Runtime makes of an export with its trainer's own outputs, for runtime/commands/export."""
 
+import json
 import math
 import os
 from typing import Any
@@ -55,7 +56,14 @@ def compare_detections(found: Arrays, expected: Any) -> dict[str, float]:
     return figures
 
 
-def compare(found: Arrays, expected: Arrays) -> dict[str, float]:
+def probabilities_of(logits: Any, task: str | None) -> Any:
+    if task == "multilabel":
+        return numpy.exp(-numpy.logaddexp(0, -logits))
+    powers = numpy.exp(logits - logits.max(axis=1, keepdims=True))
+    return powers / powers.sum(axis=1, keepdims=True)
+
+
+def compare(found: Arrays, expected: Arrays, task: str | None = None) -> dict[str, float]:
     if "boxes" in found:
         return compare_detections(found, expected["detections"])
     figures = {}
@@ -63,8 +71,7 @@ def compare(found: Arrays, expected: Arrays) -> dict[str, float]:
         scale = abs(expected[name]).max(axis=0 if name == "values" else None) + numpy.finfo(numpy.float32).tiny
         figures[name] = largest_gap(name, found[name], expected[name], scale, RELATIVE)
     if "logits" in figures:
-        powers = numpy.exp(expected["logits"] - expected["logits"].max(axis=1, keepdims=True))
-        figures["scores"] = largest_gap("scores", found["scores"], powers / powers.sum(axis=1, keepdims=True), 1, SCORE)
+        figures["scores"] = largest_gap("scores", found["scores"], probabilities_of(expected["logits"], task), 1, SCORE)
     if not figures:
         raise DisagreementError(f"the trainer has none of the outputs {', '.join(found)}")
     return figures
@@ -95,7 +102,8 @@ def check(runtime: Any, model: str, samples: Arrays, threads: int) -> dict[str, 
         output.name: numpy.concatenate([run[place] for run in runs])
         for place, output in enumerate(session.get_outputs())
     }
-    return compare(found, {key: numpy.concatenate([values, values[:1]]) for key, values in samples.items()})
+    task = json.loads(session.get_modelmeta().custom_metadata_map.get("task", "null"))
+    return compare(found, {key: numpy.concatenate([values, values[:1]]) for key, values in samples.items()}, task)
 
 
 def verdict_of(runtime: Any, request: dict[str, Any], samples: Arrays) -> dict[str, Any]:

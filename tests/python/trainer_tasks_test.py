@@ -107,7 +107,8 @@ class Segmenters(TaskCase):
 
 class Tables(TaskCase):
     def test_several_labels_have_binary_cross_entropy_summed_over_the_classes(self):
-        objective = build_model(self.request(self.own(LINEAR, SCALED), "multilabel"), {})[0]
+        request = self.request(self.own(LINEAR, SCALED), "multilabel", label_smoothing=0.2)
+        objective = build_model(request, {})[0]
         images = self.batch(2)["image"]
         chances = objective.model(images / 127.5 - 1).sigmoid()
         replica = self.replica(objective)
@@ -116,6 +117,11 @@ class Tables(TaskCase):
             expected = -torch.where(torch.tensor(present), chances, 1 - chances).log().sum()
             self.assertAlmostEqual(figures["loss_sum"], expected.item(), places=5)
             self.assertEqual(figures["loss_count"], 2)
+        smoothed = functional.binary_cross_entropy(chances, torch.tensor([[0.9, 0.1], [0.1, 0.9]]), reduction="sum")
+        result = self.step(replica, {"image": images, "labels": torch.tensor([[0], [1]])})
+        self.assertAlmostEqual(result["loss"], smoothed.item() / 2, places=5)
+        with self.assertRaisesRegex(Refusal, "mixes samples"):
+            build_model(self.having(request, mixed_labels={"meaning": "labels"}), {})
         found, own = self.exported(objective, 2)
         torch.testing.assert_close(found["scores"], own["logits"].sigmoid())
 

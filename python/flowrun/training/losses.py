@@ -25,9 +25,10 @@ def of_one_label(logits: torch.Tensor, batch: Tensors, smoothing: float) -> Term
     return {"loss": (loss, len(logits)), "top1": (hits.detach(), len(logits))}
 
 
-def of_several_labels(logits: torch.Tensor, labels: torch.Tensor) -> Terms:
+def of_several_labels(logits: torch.Tensor, labels: torch.Tensor, smoothing: float) -> Terms:
     """The padding of -1 goes to a first column, which is dropped."""
-    present = logits.new_zeros(len(logits), logits.shape[1] + 1).scatter_(1, labels + 1, 1)[:, 1:]
+    absent = logits.new_full((len(logits), logits.shape[1] + 1), smoothing / 2)
+    present = absent.scatter(1, labels + 1, 1 - smoothing / 2)[:, 1:]
     return {"loss": (functional.binary_cross_entropy_with_logits(logits, present, reduction="sum"), len(logits))}
 
 

@@ -160,10 +160,16 @@ class PlainObjective(Objective):
                 f"the data has {data}, and {request.model} has no method `{'` or `'.join(sorted(needed))}`\n"
                 f"  {'choose a detector, or ' * bool(request.task)}add what docs/pytorch.md shows"
             )
-        if request.label_smoothing > 0 and ("loss" in self._own or request.task != "classification"):
+        if request.label_smoothing > 0 and (
+            "loss" in self._own or request.task not in ("classification", "multilabel")
+        ):
             raise Refusal(
                 "`label_smoothing` is for the loss that flowrun gives a classifier\n"
                 f"  remove it, or --set {request.node}.label_smoothing=0"
+            )
+        if request.task == "multilabel" and "mixed_labels" in request.fields:
+            raise Refusal(
+                "the graph mixes samples of one class each, and these have several labels\n  remove the mixing"
             )
 
     def scale_targets(self, scale: dict[str, list[float]]) -> None:
@@ -256,12 +262,12 @@ class PlainObjective(Objective):
                 second = losses.of_pixels(self._maps(outputs["aux"], batch), batch["mask"])["loss"][0]
                 total = total + AUXILIARY_WEIGHT * second
             return {"loss": (total, count)}
-        table = self._table(self._picked(outputs), samples)
+        table, smoothing = self._table(self._picked(outputs), samples), self.request.label_smoothing * self.training
         if self.request.task == "multilabel":
-            return losses.of_several_labels(table, batch["labels"])
+            return losses.of_several_labels(table, batch["labels"], smoothing)
         if self.request.task == "regression":
             return losses.of_values(table - (batch["targets"].view(table.shape) - self.target_mean) / self.target_std)
-        return losses.of_one_label(table, batch, self.request.label_smoothing * self.training)
+        return losses.of_one_label(table, batch, smoothing)
 
     def terms(self, batch: Tensors) -> Terms:
         return self._terms(self._call(batch), batch)
