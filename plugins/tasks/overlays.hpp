@@ -4,6 +4,7 @@
 #include <flowrun/sample.hpp>
 #include <set>
 
+#include "formats/text.hpp"
 #include "plugins/tasks/drawing.hpp"
 
 namespace flowrun::tasks {
@@ -84,8 +85,7 @@ struct KeypointColors {
   // Of a pair, the first is taken for the left one, unless a name says otherwise.
   cv::Scalar of(std::size_t number, const contract::FieldDescription& described) const {
     if (number >= described.mirror.size() || std::cmp_equal(described.mirror[number], number)) return other;
-    std::string name = number < described.names.size() ? described.names[number] : "";
-    std::ranges::transform(name, name.begin(), [](unsigned char letter) { return char(std::tolower(letter)); });
+    const std::string name = number < described.names.size() ? lower(described.names[number]) : "";
     if (name.find("left") != std::string::npos || name.starts_with("l_")) return left;
     if (name.find("right") != std::string::npos || name.starts_with("r_")) return right;
     return std::cmp_less(number, described.mirror[number]) ? left : right;
@@ -101,7 +101,7 @@ inline void paint_keypoints(cv::Mat& picture, std::span<const Keypoint> keypoint
   for (std::size_t number = 0; number < keypoints.size(); ++number) {
     const auto [x, y, visibility] = keypoints[number];
     const cv::Rect2f frame(-1, -1, float(picture.cols + 2), float(picture.rows + 2));
-    if (visibility <= 0 || !frame.contains({x, y})) continue;
+    if (visibility <= 0 || !frame.contains(cv::Point2f(x, y))) continue;
     // OpenCV's whole coordinates are the pixels' centres.
     const cv::Point center(cvRound((x - 0.5F) * unit), cvRound((y - 0.5F) * unit));
     const auto disc = [&](float radius, const cv::Scalar& color) {
