@@ -15,7 +15,9 @@ TRIANGLES = [
     [(15, 10), (95, 30), (30, 80)],
     [(100, 75), (35, 70), (90, 12)],
 ]
-REGIONS = "box_batch_size_per_image=16, rpn_post_nms_top_n_train=100, rpn_post_nms_top_n_test=50"
+REGIONS = "box_batch_size_per_image=16, box_positive_fraction=0.125, "
+REGIONS += "rpn_post_nms_top_n_train=100, rpn_post_nms_top_n_test=50"
+FCN = "weights='hf:timm/resnet50.a1_in1k', freeze=['backbone'], optimizer={learning_rate=1e-3}"
 RCNN = f"{BACKBONE}, freeze=['backbone.body'], arguments={{{REGIONS}, box_detections_per_img=3}}"
 
 # The trainer's keys, the reader's, the steps, and the metric with its least value.
@@ -28,7 +30,7 @@ MODELS = {
         "keypoint_ap",
         0.6,
     ),
-    "fcn": (f"model='torchvision:fcn_resnet50', {BACKBONE}, freeze=['backbone']", "", 25, "miou", 0.85),
+    "fcn": (f"model='torchvision:fcn_resnet50', {FCN}", "", 25, "miou", 0.85),
 }
 
 
@@ -63,7 +65,7 @@ def overfit(shop: Workshop, name: str) -> None:
     draw_triangles(folder)
     reader = f"stage='mask_reader', root='{folder}', split='all'"
     if wanted:
-        reader = f"stage='coco_reader', annotations='{folder}/objects.json', images='{folder}/images', {wanted}"
+        reader = f"stage='coco_reader', root='{folder}', annotations='{folder}/objects.json', {wanted}"
     chain = f"{{{reader}}}, {{stage='decoder'}}, {{stage='letterbox', size=64}}, {{stage='batcher', size=2}}"
     trainer = f"stage='pytorch_trainer', {keys}, schedule={{type='cosine', warmup='5 steps'}}"
     (run.parent / "graph.toml").write_text(
