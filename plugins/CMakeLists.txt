@@ -181,8 +181,9 @@ stage_library(flowrun_metrics
 kernel_library(flowrun_pixel_classes SOURCES tasks/segmentation/pixel_classes.cpp LIBRARIES opencv_core)
 builtin_stages(flowrun_drawing_stages
   STAGES tasks/classification/classification.cpp tasks/contact_sheet.cpp tasks/detection/detection.cpp
-         tasks/exhibits.cpp tasks/multilabel/multilabel.cpp tasks/predictions.cpp tasks/segmentation/segmentation.cpp
-  SOURCES tasks/detection/scores.cpp
+         tasks/exhibits.cpp tasks/instances/instances.cpp tasks/multilabel/multilabel.cpp tasks/predictions.cpp
+         tasks/segmentation/segmentation.cpp
+  SOURCES tasks/detection/scores.cpp tasks/instances/instance_scores.cpp tasks/instances/pasted_mask.cpp
   LIBRARIES flowrun_metrics flowrun_pixel_classes opencv_imgcodecs opencv_imgproc OpenSSL::Crypto)
 
 stage_library(flowrun_checkpoint SOURCES checkpoint/checkpoint.cpp checkpoint/checkpoint_store.cpp)

@@ -16,11 +16,13 @@ import augmenter_draws
 import augmenter_pixels
 import classifiers
 import coco
+import coco_instances
 import coco_objects
 import detectors
 import drop_in
 import languages
 import learning
+import pytorch_masks
 import pytorch_models
 import rasters
 import segmenters
@@ -43,6 +45,8 @@ QUICK = {
     "transforms": translated_transforms.against_their_libraries,
     "coco": coco.twelve_figures,
     "multilabel": tables.average_precision,
+    "mask_ap": coco_instances.masks,
+    "keypoint_ap": coco_instances.keypoints,
     "coco_objects": coco_objects.masks_and_keypoints,
     "mat": arrays.matlab_files,
     "rasters": rasters.against_torchvision_and_scipy,
@@ -56,6 +60,7 @@ SLOW: dict[str, Callable[[Workshop], None]] = {
     "dataloader": drop_in.fine_tune,
     "both_trainers": pytorch_models.both_trainers,
     **{f"overfit_{name}": partial(pytorch_models.overfit, name=name) for name in pytorch_models.MODELS},
+    **{f"overfit_{name}": partial(pytorch_masks.overfit, name=name) for name in pytorch_masks.MODELS},
     "bccd": learning.bccd,
     "raccoon": learning.raccoon,
     "cells": segmenters.cells,
