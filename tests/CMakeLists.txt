@@ -13,7 +13,7 @@ add_custom_target(fixtures)
 compile_together(fixture_objects
   STAGES fixtures/batch_probe.cpp fixtures/culprit.cpp fixtures/negative.cpp fixtures/numbers.cpp fixtures/oddities.cpp
          fixtures/probe.cpp fixtures/replay.cpp fixtures/sluggard.cpp fixtures/step_counter.cpp fixtures/table_watch.cpp
-         fixtures/tallied_sums.cpp fixtures/tally.cpp fixtures/two_lanes.cpp)
+         fixtures/strata.cpp fixtures/tallied_sums.cpp fixtures/tally.cpp fixtures/two_lanes.cpp)
 foreach(name ${fixture_objects_stages})
   flowrun_add_stage(${name} LIBRARIES fixture_objects DIRECTORY "${fixture_folder}")
   add_dependencies(fixtures ${name}_stage)
@@ -87,7 +87,7 @@ add_tests(library_tests
 
 add_tests(input_tests
   SOURCES formats/pth_test.cpp plugins/folder_reader_test.cpp plugins/hub_test.cpp plugins/mat_reader_test.cpp
-          plugins/text_reader_test.cpp
+          plugins/csv_reader_test.cpp plugins/multilabel_test.cpp plugins/text_reader_test.cpp
   LIBRARIES flowrun::harness flowrun_hub flowrun_pack_formats flowrun_pth flowrun_text plain::matio)
 
 if(FLOWRUN_WITH_LIBTORCH)
@@ -102,7 +102,7 @@ if(FLOWRUN_WITH_LIBTORCH)
     SOURCES cli/exchange_test.cpp cli/groups_test.cpp cli/models_test.cpp cli/parity_test.cpp cli/training_test.cpp
             cli/monitor_test.cpp cli/translation_test.cpp cli/use_test.cpp
             cli/batch_formats_test.cpp cli/model_fit_test.cpp cli/torchscript_test.cpp cli/weights_test.cpp
-            cli/ema_test.cpp
+            cli/ema_test.cpp cli/tables_test.cpp cli/unet_test.cpp
     LIBRARIES flowrun_pack_formats opencv_imgcodecs opencv_imgproc)
   add_dependencies(training_tests branches_stage tiny_net_stage)
 endif()
@@ -125,6 +125,8 @@ add_tests(pack_tests
 add_tests(image_tests
   SOURCES cli/per_box_fields_test.cpp plugins/box_frame_test.cpp plugins/image_levels_test.cpp
           plugins/mask_reader_test.cpp
+          cli/rasters_test.cpp plugins/raster_augment_test.cpp plugins/raster_decoder_test.cpp
+          plugins/instance_markers_test.cpp plugins/instances_test.cpp plugins/labelme_reader_test.cpp
   LIBRARIES flowrun::harness flowrun_pack_formats opencv_imgcodecs opencv_imgproc ZLIB::ZLIB)
 
 add_tests(recipe_tests
@@ -134,6 +136,7 @@ add_tests(recipe_tests
 
 add_tests(output_tests
   SOURCES cli/full_disk_test.cpp cli/mistakes_test.cpp cli/names_test.cpp cli/tasks_test.cpp plugins/charts_test.cpp
+          plugins/overlays_test.cpp plugins/segmentation_test.cpp
   LIBRARIES flowrun::harness opencv_imgcodecs opencv_imgproc ZLIB::ZLIB)
 
 add_tests(contract_tests SOURCES runtime/progress_test.cpp sdk/contract_test.cpp LIBRARIES flowrun_runtime)

@@ -9,7 +9,9 @@ namespace flowrun::test::seeds {
 using Inputs = std::vector<std::string>;
 
 Inputs annotations();
+Inputs gzip();
 Inputs images();
+Inputs instances();
 Inputs masks();
 Inputs matlab();
 Inputs npy();
@@ -18,6 +20,8 @@ Inputs pth();
 Inputs recordio();
 Inputs safetensors();
 Inputs sets();
+Inputs tables_of_images();
 Inputs tar();
+Inputs tiff();
 
 }  // namespace flowrun::test::seeds

@@ -7,6 +7,7 @@
 #include "formats/checksum.hpp"
 #include "formats/encoding.hpp"
 #include "formats/formatted.hpp"
+#include "formats/gzip.hpp"
 #include "formats/npy.hpp"
 #include "formats/pack_index.hpp"
 #include "formats/pth.hpp"
@@ -16,11 +17,15 @@
 #include "formats/text.hpp"
 #include "plugins/decode/baseline/window.hpp"
 #include "plugins/decode/image_header.hpp"
+#include "plugins/decode/raster/tiff_raster.hpp"
+#include "plugins/decode/raster_kind.hpp"
 #include "plugins/decode/sample_format.hpp"
 #include "plugins/read/array/array.hpp"
 #include "plugins/read/array/matlab.hpp"
 #include "plugins/read/array/table.hpp"
 #include "plugins/read/coco/annotations.hpp"
+#include "plugins/read/csv/row_labels.hpp"
+#include "plugins/read/labelme/shapes.hpp"
 #include "plugins/read/mask/class_file.hpp"
 #include "plugins/read/mask/plain_png.hpp"
 #include "plugins/read/mask/runs.hpp"
@@ -140,15 +145,62 @@ void parse_annotations(std::string_view input) {
   if (input[0] != 't') return;
   const read::Table table = read::Table::read(as_file(input.substr(1)));
   for (const read::Table::Row& row : table.rows) {
-    require(row.cells.size() == table.rows[0].cells.size());
-    for (const std::string& cell : row.cells) table.number(cell);
+    require(!row.cells.empty() && row.cells.size() <= table.width);
+    for (const std::string_view cell : row.cells) table.number(cell);
   }
+}
+
+void parse_table_of_images(std::string_view input) {
+  static const TemporaryFolder folder;
+  static const read::ImageIndex images = [] {
+    for (const char* name : {"train/1.jpg", "train/2.jpg", "train/a.png", "val/1.jpg", "val/b.jpg"}) {
+      folder.write(name, "");
+    }
+    return read::ImageIndex(folder.path(), "", "");
+  }();
+  const read::Sheet sheet({as_file(input), ""}, images, "", "");
+  const read::Columns columns = read::decide_columns(sheet, {});
+  const read::RowLabels labels(sheet, columns);
+  for (const read::Sheet::Row& row : sheet.rows) {
+    const read::RowLabel label = labels.of(row);
+    require(!label.is_usable() || label.numbers.size() == columns.of_targets.size());
+  }
+}
+
+// The first letter tells COCO from labelme.
+void parse_instances(std::string_view input) {
+  if (input.empty()) return;
+  const std::string text(input.substr(1));
+  const bool is_relative = text.size() % 4 == 0;
+  const auto draw = [](const read::ObjectDetails& details) {
+    std::vector<std::uint8_t> plane(std::size_t{23} * 17);
+    const std::int64_t pixels = details.outline.draw({23, 17}, plane);
+    require(pixels == std::ranges::count(plane, 1));
+  };
+  if (input[0] == 'c') {
+    const read::CocoFile file = read::CocoFile::parse(text, "a.json", {true, true, is_relative});
+    require(file.details.size() == file.objects.size());
+    std::ranges::for_each(file.details, draw);
+    return;
+  }
+  const std::string extract = read::LabelmeFile::extract(text);
+  if (extract.empty()) return;
+  const read::LabelmeFile file = read::LabelmeFile::from_extract(extract);
+  const std::array<std::string, 1> names{"b"};
+  for (const read::LabelmeObject& object : read::objects_of(file, {true, is_relative, names}, {})) draw(object.details);
+  require(read::LabelmeFile::image_in(text).size() <= text.size() * 2);
+}
+
+void parse_gzip(std::string_view input) {
+  const std::string bytes = from_gzip(input);
+  require(from_gzip(to_gzip(bytes)) == bytes);
 }
 
 void parse_image(std::string_view input) {
   const decode::Bytes file(reinterpret_cast<const std::uint8_t*>(input.data()), input.size());
   const Size size = decode::read_image_header(file).size;
   decode::read_sample_format(file);
+  decode::read_raster_kind(file);
   if (!decode::is_jpeg(file) || size.width > 512 || size.height > 512) return;
   const int shrink = 1 << (input.size() % 4);
   const Size shrunk{(size.width + shrink - 1) / shrink, (size.height + shrink - 1) / shrink};
@@ -187,6 +239,14 @@ void parse_mask(std::string_view input) {
   require(pixels == std::uint64_t(size.width) * std::uint64_t(size.height));
 }
 
+void parse_tiff(std::string_view input) {
+  const decode::StoredRaster raster = decode::read_tiff_raster(
+      {reinterpret_cast<const std::uint8_t*>(input.data()), input.size()}, decode::Pages::channels, {0.1, "a.tif"});
+  std::vector<float> values(raster.shape().elements());
+  require(!values.empty() && values.size() <= 400'000);
+  raster.copy_to({values.data(), DType::of<float>(), raster.shape()});
+}
+
 void parse_matlab(std::string_view input) {
   const std::unique_ptr<read::ArrayFile> file = read::open_plain_matlab(std::string(input));
   if (!file) return;
@@ -197,17 +257,22 @@ void parse_matlab(std::string_view input) {
 }  // namespace
 
 const std::map<std::string, FuzzTarget>& fuzz_targets() {
-  static const std::map<std::string, FuzzTarget> targets{{"annotations", {parse_annotations, seeds::annotations}},
-                                                         {"image", {parse_image, seeds::images}},
-                                                         {"mask", {parse_mask, seeds::masks}},
-                                                         {"matlab", {parse_matlab, seeds::matlab}},
-                                                         {"npy", {parse_npy, seeds::npy}},
-                                                         {"pack_index", {parse_pack_index, seeds::pack_index}},
-                                                         {"pth", {parse_pth, seeds::pth}},
-                                                         {"recordio", {parse_recordio, seeds::recordio}},
-                                                         {"safetensors", {parse_safetensors, seeds::safetensors}},
-                                                         {"set", {parse_sets, seeds::sets}},
-                                                         {"tar", {parse_tar, seeds::tar}}};
+  static const std::map<std::string, FuzzTarget> targets{
+      {"annotations", {parse_annotations, seeds::annotations}},
+      {"gzip", {parse_gzip, seeds::gzip}},
+      {"image", {parse_image, seeds::images}},
+      {"instances", {parse_instances, seeds::instances}},
+      {"mask", {parse_mask, seeds::masks}},
+      {"matlab", {parse_matlab, seeds::matlab}},
+      {"npy", {parse_npy, seeds::npy}},
+      {"pack_index", {parse_pack_index, seeds::pack_index}},
+      {"pth", {parse_pth, seeds::pth}},
+      {"recordio", {parse_recordio, seeds::recordio}},
+      {"safetensors", {parse_safetensors, seeds::safetensors}},
+      {"set", {parse_sets, seeds::sets}},
+      {"table_of_images", {parse_table_of_images, seeds::tables_of_images}},
+      {"tar", {parse_tar, seeds::tar}},
+      {"tiff", {parse_tiff, seeds::tiff}}};
   return targets;
 }
 

@@ -7,6 +7,7 @@
 #include "plugins/read/mask/layout.hpp"
 #include "plugins/read/mask/legend.hpp"
 #include "plugins/read/mask/runs.hpp"
+#include "plugins/read/raster_proposal.hpp"
 #include "plugins/read/split_names.hpp"
 
 namespace flowrun::read {
@@ -120,6 +121,7 @@ Value propose_masks(const Value& request) {
   proposal.note(is_beside ? formatted("each mask lies beside its image, as {} does", masks[0])
                           : formatted("{} holds the masks of {}", first.masks.string(), first.images.string()));
   propose_side(masks, proposal);
+  propose_raster_decoder(proposal.table, images);
   const std::array deciding{"classes", "levels", "colors", "ignore", "ignore_colors", "palette", "threshold"};
   if (std::ranges::none_of(deciding, [&](const char* key) { return request["with"].contains(key); })) {
     propose_legend(root, layout, places.suffixes, proposal);
