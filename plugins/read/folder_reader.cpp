@@ -7,6 +7,7 @@
 #include "plugins/read/folder.hpp"
 #include "plugins/read/mask/folder_names.hpp"
 #include "plugins/read/membership.hpp"
+#include "plugins/read/raster_proposal.hpp"
 #include "plugins/read/split.hpp"
 #include "plugins/read/survey.hpp"
 
@@ -32,6 +33,17 @@ bool holds_classes(const fs::path& parent) {
   return false;
 }
 
+// The first of each of a few classes.
+std::vector<std::string> some_images(const fs::path& parent) {
+  constexpr std::size_t most = 9;
+  std::vector<std::string> some;
+  for (const fs::path& folder : list_folders(parent)) {
+    if (const FilesByStem images = list_images(folder); !images.empty()) some.push_back(images.begin()->second[0]);
+    if (some.size() == most) break;
+  }
+  return some;
+}
+
 class FolderReader {
  public:
   void describe(Schema& schema) {
@@ -53,8 +65,11 @@ class FolderReader {
     const Split all{request["folder"].text()};
     const std::vector<std::string> splits = all.folders(holds_classes);
     const bool is_named = request.contains("train") && holds_classes(all.root / request["train"].text());
-    const bool fits = !splits.empty() || is_named || holds_classes(all.root);
-    return fits ? Proposal(request, "a folder for each class", -1, splits).table : Value();
+    if (splits.empty() && !is_named && !holds_classes(all.root)) return {};
+    Proposal proposal(request, "a folder for each class", -1, splits);
+    const std::string split = is_named ? request["train"].text() : splits.empty() ? "" : splits[0];
+    propose_raster_decoder(proposal.table, some_images(split.empty() ? all.root : undoubled(all.root / split)));
+    return proposal.table;
   }
 
   void setup(Setup& setup) {
