@@ -18,7 +18,8 @@ std::string add_normalization(OnnxGraph& graph, const std::string& levels, const
 }
 
 // `value` is the model's output called `name`.
-void add_outputs(OnnxGraph& graph, const std::string& name, const std::string& value, const Shape& shape) {
+void add_outputs(OnnxGraph& graph, const std::string& name, const std::string& value, const Shape& shape,
+                 const std::string& task) {
   if (name == "detections") {
     const auto column = [&](std::int64_t number) {
       return graph.reshape(graph.slice(value, 2, number, number + 1), {0, -1});
@@ -29,7 +30,11 @@ void add_outputs(OnnxGraph& graph, const std::string& name, const std::string& v
                  OnnxGraph::int64);
     return;
   }
-  if (name == "logits") graph.output("scores", graph.add("Softmax", {value}, {{"axis", 1}}), shape);
+  if (name == "logits") {
+    const bool has_several = task == "multilabel";
+    graph.output("scores", has_several ? graph.add("Sigmoid", {value}) : graph.add("Softmax", {value}, {{"axis", 1}}),
+                 shape);
+  }
   graph.output(name, value, shape);
 }
 
@@ -47,7 +52,9 @@ void export_onnx(Network& network, Sample& batch, const Settings& settings) {
     const OnnxRecorder recorder(graph, inputs.at(request.onnx_input), input, state_of(network));
     outputs = network.predict(inputs).outputs;
     if (outputs.empty()) throw Error("it has no outputs");
-    for (const auto& [name, output] : outputs) add_outputs(graph, name, recorder.result(output), borrow(output).shape);
+    for (const auto& [name, output] : outputs) {
+      add_outputs(graph, name, recorder.result(output), borrow(output).shape, settings.task);
+    }
     model = graph.model();
   } catch (const Error& error) {
     throw Refusal(
