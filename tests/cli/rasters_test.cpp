@@ -90,11 +90,14 @@ TEST_F(RasterModels, TheRegressorTakesOneSizeInBothChains) {
 TEST_F(RasterModels, InitWritesAGraphThatLearnsFromTheLowBitsAndPredicts) {
   REQUIRE_STAGE("trainer");
   cv::RNG random(1);
+  std::string table = "image,label\n";
   for (int number = 0; number < 80; ++number) {
     cv::Mat values(32, 32, CV_16U);
     random.fill(values, cv::RNG::UNIFORM, 30000 + 40 * (number % 2), 30020 + 40 * (number % 2));
-    folder.write(formatted("deep/{}/{}.png", number % 2, number), encode(values, ".png"));
+    folder.write(formatted("deep/images/{}.png", number), encode(values, ".png"));
+    table += formatted("{}.png,{}\n", number, number % 2 == 0 ? "dim" : "bright");
   }
+  folder.write("deep/labels.csv", table);
   ::setenv("HF_HUB_OFFLINE", "1", 1);
   flowrun({"init", "deep", "--out", "rgb.toml", "--no-timing", "--json", "--set", "value_range=[0,40000]"}).json();
   EXPECT_THAT(read("rgb.toml"), mentions("value_range = [0, 40000]", "normalize"));
@@ -103,7 +106,7 @@ TEST_F(RasterModels, InitWritesAGraphThatLearnsFromTheLowBitsAndPredicts) {
   const Value result =
       flowrun({"deep.toml", "--out", "r", "--json", "--set", "size=32", "--set", "run.epochs=5"}).json();
   EXPECT_GE(result["metrics"]["val"]["top1"].real(), 0.9);
-  EXPECT_EQ(from_json(flowrun({"predict", "r", "deep/1/1.png"}).out)["class"], Value("1"));
+  EXPECT_EQ(from_json(flowrun({"predict", "r", "deep/images/1.png"}).out)["class"], Value("bright"));
 }
 
 }  // namespace
