@@ -6,7 +6,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parents[1] / "sdk/include/flowrun/contracts"
-ORDER = ["run", "stream", "batch", "onnx", "step_result", "exchange", "report", "snapshot", "display", "charts", "recipe"]
+ORDER = [
+    "run",
+    "stream",
+    "batch",
+    "onnx",
+    "step_result",
+    "exchange",
+    "report",
+    "snapshot",
+    "display",
+    "charts",
+    "recipe",
+]
 STRUCT = re.compile(
     r"((?:^// .*\n)+)struct (\w+)(?: : (\w+))? \{\n((?s:.*?))  FLOWRUN_MEMBERS\(([^)]*)\)", re.MULTILINE
 )

@@ -2,14 +2,18 @@
 
 import dataclasses
 import json
+import os
 import re
 import tempfile
 import unittest
 from pathlib import Path
+from unittest import mock
+from urllib.error import URLError
 
 import torch
-from flowrun import Refusal
+from flowrun import Refusal, StorageError
 from flowrun.training.models import build_model
+from flowrun.training.models.built import fetching
 from flowrun.training.replica import Replica
 from flowrun.training.settings import Request, Settings
 from trainer_cases import slow
@@ -251,6 +255,15 @@ class Models(ModelCase):
         for name in ("squeezenet1_1", "densenet121", "mnasnet0_5"):
             objective = build_model(self.request(f"torchvision:{name}", stored=stored), {})[0]
             self.assertEqual(self.replica(objective, averages=True).evaluate(self.batch())[1]["logits"].shape, (2, 2))
+
+    def test_a_failure_of_the_network_is_no_refusal_unless_the_user_is_offline(self):
+        for offline, expected in ("0", StorageError), ("1", Refusal):
+            with (
+                mock.patch.dict(os.environ, HF_HUB_OFFLINE=offline),
+                self.assertRaisesRegex(expected, "no route"),
+                fetching(self.request("torchvision:resnet18")),
+            ):
+                raise URLError("no route")
 
     @slow
     def test_models_of_transformers_load_from_a_folder_and_open_again_without_it(self):

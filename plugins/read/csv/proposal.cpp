@@ -132,16 +132,10 @@ void propose_images(const Sheet& sheet, Proposal& proposal) {
         "the PNG files beside the images are too plain for photos, so it takes them for masks and leaves them out");
   }
   std::vector<std::string> some;
-  std::vector<double> sides;
   for (std::size_t i = 0; i < images.size(); i += images.size() / 16 + 1) {
     some.push_back(sheet.images->base() + images[i]->key);
-    if (const std::optional<Size> size = size_of_image(some.back())) {
-      sides.push_back(std::sqrt(1.0 * size->width * size->height));
-    }
   }
   propose_raster_decoder(proposal.table, some);
-  std::ranges::sort(sides);
-  if (!sides.empty()) proposal.table.entry("image_side") = sides[sides.size() / 2];
 }
 
 }  // namespace

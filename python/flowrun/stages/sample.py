@@ -12,14 +12,35 @@ from flowrun.stages.host import Host
 from flowrun.stages.plans import Affine, ColorOp, LevelTable, Size
 
 # In the order of abi.h.
-MEANINGS = ("data", "encoded", "image", "boxes", "labels", "attribute", "points", "mask", "tokens", "text", "keypoints", "class_map", "raster")
+MEANINGS = (
+    "data",
+    "encoded",
+    "image",
+    "boxes",
+    "labels",
+    "attribute",
+    "points",
+    "mask",
+    "tokens",
+    "text",
+    "keypoints",
+    "class_map",
+    "raster",
+)
 PLACED = ("boxes", "points", "mask", "keypoints", "class_map")
 FILTERS = ("bilinear", "bicubic", "nearest")
 PLAN_EDITS = ("warp", "warp_only", "recolor", "map_levels", "cover", "normalize", "paste")
 TYPE_CODES = {"i": 0, "u": 1, "f": 2, "b": 6}
 
 # Numbers of any width become these. The others are checked by the runtime.
-TYPES = {"boxes": "float32", "points": "float32", "labels": "int64", "tokens": "int64", "keypoints": "float32", "class_map": "int16"}
+TYPES = {
+    "boxes": "float32",
+    "points": "float32",
+    "labels": "int64",
+    "tokens": "int64",
+    "keypoints": "float32",
+    "class_map": "int16",
+}
 ROW_LENGTHS = {"boxes": 4, "points": 2}
 
 

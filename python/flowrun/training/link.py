@@ -13,7 +13,7 @@ import time
 from typing import TYPE_CHECKING, Any
 
 from flowrun._channel import Channel
-from flowrun.errors import Refusal
+from flowrun.errors import Refusal, StorageError
 from flowrun.stages.worker import failure_of, flush_files, pass_over_stop_signals
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def answer(channel: Channel, calls: "Calls", method: str, arguments: dict[str, A
         channel.send({"status": 0, "result": result, "arrays": described}, map(bytes_of, arrays.values()))
     except BaseException as error:
         status, text = failure_of(error, calls.plumbing)
-        status = Refusal.status if method in ("build", "examine") else status
+        status = Refusal.status if method in ("build", "examine") and status != StorageError.status else status
         channel.send({"status": status, "result": text, "by_peer": calls.is_caused_by_peer(error)})
         if method in ("open", "train"):
             end()  # no later step may be taken, and the other replicas wait for this one

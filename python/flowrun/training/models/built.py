@@ -10,11 +10,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.error import URLError
 
 import numpy
 import torch
 
-from flowrun.errors import Error, Refusal
+from flowrun.errors import Error, Refusal, StorageError
 from flowrun.training.settings import Normalization, Request
 
 
@@ -94,7 +95,12 @@ def fetching(request: Request) -> Iterator[None]:
             '; where its weights cannot be fetched, name a file of them in `weights`, or set that to "" for none'
             * request.downloads()
         )
-        raise Refusal(f"cannot build {request.model}: {lines[0]}\n  check its name and `arguments`{offline}") from None
+        # A failure of the network may pass, so `init` must not answer it with a weaker model.
+        may_pass = (
+            isinstance(error, URLError | ConnectionError | TimeoutError) and os.environ.get("HF_HUB_OFFLINE") != "1"
+        )
+        kind = StorageError if may_pass else Refusal
+        raise kind(f"cannot build {request.model}: {lines[0]}\n  check its name and `arguments`{offline}") from None
 
 
 def cache_of(request: Request) -> Path:
