@@ -104,7 +104,8 @@ TEST_F(RasterModels, InitWritesAGraphThatLearnsFromTheLowBitsAndPredicts) {
   flowrun({"init", "deep", "--no-timing", "--json"}).json();
   EXPECT_THAT(read("deep.toml"), mentions("raster_decoder", "channels = 1", "uint16"));
   const Value result =
-      flowrun({"deep.toml", "--out", "r", "--json", "--set", "size=32", "--set", "run.epochs=5"}).json();
+      flowrun({"deep.toml", "--out", "r", "--json", "--set", "size=32", "--set", "run.epochs=5", "--set", "weights="})
+          .json();
   EXPECT_GE(result["metrics"]["val"]["top1"].real(), 0.9);
   EXPECT_EQ(from_json(flowrun({"predict", "r", "deep/images/1.png"}).out)["class"], Value("bright"));
 }

@@ -66,8 +66,8 @@ cv::Mat raster_as_floats(const Sample& sample, int depth) {
   return merged;
 }
 
-// The image is rounded to 8 bits, and the two paths smooth a padded edge differently. The float raster is the reference
-// for the 16-bit one, whose low byte would be off by 64 on average if it were lost.
+// The image is rounded to 8 bits, and the two paths filter a turned picture and its edge differently. The float raster
+// is the reference for the 16-bit one, whose low byte would be off by 64 on average if it were lost.
 TEST(RasterAugmenters, AgreeWithTheImageKeepTheLowBitsAndAnnounceTheTrueShape) {
   const std::vector<RasterChain> chains{
       {{"random_crop", "area = [0.4, 1]"}, {"flip", ""}, {"resize", "width = 31\nheight = 37"}},
@@ -78,6 +78,7 @@ TEST(RasterAugmenters, AgreeWithTheImageKeepTheLowBitsAndAnnounceTheTrueShape) {
        {"mosaic", "size = 80\nfill = 0"},
        {"affine", "degrees = [-30, 30]\nscale = [0.8, 1.2]\nshear_x = [-10, 10]\nsize = 48"}}};
   for (const RasterChain& chain : chains) {
+    const bool turns = chain.front().first == "rotate" || chain.back().first == "affine";
     std::vector<Harness> stages;
     for (const auto& [stage, keys] : chain) {
       stages.emplace_back(stage, keys, stages.empty() ? raster_stream() : stages.back().stream());
@@ -90,7 +91,7 @@ TEST(RasterAugmenters, AgreeWithTheImageKeepTheLowBitsAndAnnounceTheTrueShape) {
       cv::Mat image;
       pixels_of(scene_through(stages, chain, -1, 1, seed)).convertTo(image, CV_32F);
       ASSERT_EQ(image.size(), exact.size());
-      EXPECT_LT(cv::norm(exact, image, cv::NORM_L1) / double(3 * image.total()), 1);
+      EXPECT_LT(cv::norm(exact, image, cv::NORM_L1) / double(3 * image.total()), turns ? 2 : 0.5);
       EXPECT_LT(largest_difference(raster_as_floats(deep, CV_16U), 257 * exact), 1.5);
     }
   }

@@ -112,9 +112,11 @@ class RasterDecoder {
     }
     header.size = raster.size;
     pick_channels(raster);
-    store(raster, is_matlab, sample.add("input", Meaning::raster, type_, raster.shape()), limit.file);
+    // `fit_boxes_and_turn` knows the pixels by this name.
+    store(raster, is_matlab, sample.add("image", Meaning::raster, type_, raster.shape()), limit.file);
     sample.remove("encoded");
     fit_boxes_and_turn(sample, header, stated_size_ == "scale", node_);
+    sample.rename("image", "input");
   }
 
  private:
