@@ -223,6 +223,13 @@ TEST_F(MaskReader, ClassFilesNameTheLevels) {
     EXPECT_THAT(numbers(reader.read(0)), ElementsAre(0, 1, 1, 0)) << name;
     fs::remove(file);
   }
+  for (const char* text : {"\"name,r,g,b\"\n\"sky,0,0,0\"\n\"\"\"bus 1\"\",200,0,0\"\n",
+                           "\"sky\",\"0\"\n\"bus 1\",\"1\"\nTotal,1\n", "sky,0\nbus 1,1\nTotal,2\n"}) {
+    folder.write("class_dict.csv", text);
+    EXPECT_THAT(classes(open()), ElementsAre("sky", "bus 1")) << text;
+  }
+  folder.write("class_dict.csv", "paper,0\ntotal,1\n");
+  EXPECT_THAT(classes(open()), ElementsAre("paper", "total"));
   const fs::path table = folder.write("class_dict.csv", "van:a,0,0,0\nvan:b,200,0,0\n");
   EXPECT_THAT(classes(open()), ElementsAre("van:a", "van:b"));
   fs::remove(table);

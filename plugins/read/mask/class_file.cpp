@@ -25,6 +25,17 @@ std::optional<unsigned> whole_number(std::string_view text) {
   return unsigned(*number);
 }
 
+// A spreadsheet that has taken each line for one cell saves it in quotes, with its own quotes doubled.
+std::string without_outer_quotes(const std::string& line) {
+  if (line.size() < 2 || line.front() != '"' || line.back() != '"') return line;
+  std::string inner;
+  for (std::size_t at = 1; at + 1 < line.size(); ++at) {
+    if (line[at] == '"' && (++at + 1 == line.size() || line[at] != '"')) return line;
+    inner += line[at];
+  }
+  return std::string(trim(inner));
+}
+
 // Spaces end only the numbers at the start, since "class 1" is a name.
 ClassLine take_apart(const std::string& text, std::int64_t number) {
   ClassLine line{number, text};
@@ -73,9 +84,10 @@ ClassFile ClassFile::parse(std::string_view text, const std::string& path) {
   }
   std::vector<ClassLine> lines;
   for (std::int64_t number = 0; const std::string& written : lines_of(text)) {
-    ClassLine line = take_apart(written, ++number);
+    ClassLine line = take_apart(without_outer_quotes(written), ++number);
     // labelme lists its level -1 first.
-    if (!line.name.empty() && !written.starts_with('#') && line.name != "__ignore__") lines.push_back(std::move(line));
+    if (line.name.empty() || line.text.starts_with('#') || line.name == "__ignore__") continue;
+    lines.push_back(std::move(line));
   }
   ClassFile file{path};
   const auto has_values = [](const ClassLine& line) { return !line.values.empty(); };

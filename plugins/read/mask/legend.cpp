@@ -93,10 +93,24 @@ void take_found_levels(const FoundLevels& found, Legend& legend) {
   }
 }
 
+// The last line may be a spreadsheet's sum. On receipts, "total" is a class, which the masks then show.
+void drop_totals(ClassFile& file, std::span<const MaskSample> samples) {
+  if (file.levels.empty()) return;
+  const std::string name = lower(file.names.back());
+  if (name != "total" && name != "totals" && name != "grand total" && name != "sum") return;
+  const Level level = file.levels.back();
+  const bool is_its_own = std::ranges::count(file.levels, level) == 1;
+  const bool is_painted = levels_in(samples, true).contains(level) || levels_in(samples, false).contains(level);
+  if (is_its_own && is_painted) return;
+  file.names.pop_back();
+  file.levels.pop_back();
+}
+
 void find_levels(const LegendKeys& keys, std::span<const MaskSample> samples,
                  std::span<const std::filesystem::path> folders, Legend& legend) {
   refuse_blended(samples);
-  const std::optional<ClassFile> file = keys.classes.empty() ? ClassFile::find(folders) : std::nullopt;
+  std::optional<ClassFile> file = keys.classes.empty() ? ClassFile::find(folders) : std::nullopt;
+  if (file) drop_totals(*file, samples);
   if (keys.palette == "auto" && file && file->has_colors) {
     FoundLevels colors = levels_in(samples, true);
     colors.erase(voc_outline(samples, true).value_or(0));
