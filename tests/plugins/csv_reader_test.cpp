@@ -62,6 +62,11 @@ TEST_F(CsvReader, ATableReadsTheSameHoweverItIsSaved) {
   }
 }
 
+TEST_F(CsvReader, ArraysAreTakenByTheirExtension) {
+  add_images({"a.npy", "b.npy", "a.jpg"});
+  EXPECT_EQ(reading("file,class\na.npy,cat\nb,dog\n", "extension = 'npy'"), "a=cat;b=dog;");
+}
+
 TEST_F(CsvReader, TheCellsTellClassesFromLabelsAndNumbers) {
   add_images();
   const auto of = [&](const char* header, const char* first, const char* second, const char* third) {

@@ -37,6 +37,8 @@ bool are_at_odds(SplitRole one, SplitRole other) {
   return is_definite(one) && is_definite(other) && one != other;
 }
 
+FilesByStem list_array_files(const std::filesystem::path& folder) { return list_files(folder, {".npy", ".mat"}); }
+
 // PNG takes several bits for each pixel of a photo. The allowance is for the header and a palette.
 bool is_too_plain_for_a_photo(const std::string& file) {
   const std::optional<Size> size = size_of_image(file);
@@ -86,7 +88,9 @@ void ImageIndex::list(const std::string& extension) {
   std::string folder;
   std::string reversed;
   SplitRole role = SplitRole::none;
-  for (const auto& [stem, paths] : list_tree(folder_, list_images)) {
+  // Arrays beside a table are otherwise mat_reader's.
+  const Lister lister = extension == "npy" || extension == "mat" ? list_array_files : list_images;
+  for (const auto& [stem, paths] : list_tree(folder_, lister)) {
     for (const std::string& path : paths) {
       File file{path.substr(base_.size())};
       if (!extension.empty() && file.extension() != extension) continue;
