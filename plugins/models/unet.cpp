@@ -83,7 +83,8 @@ class UnetNetwork final : public Network {
       const at::Tensor dice = (2 * (chances * truth).sum({2, 3}) + 1) / ((chances + truth).sum({2, 3}) + 1);
       sum = sum + settings_.dice * ((1 - dice.mean(1)) * pixels).sum();
     }
-    return {sum, pixels.sum()};
+    constexpr double unit = 0x1p16;  // so many pixels give gradients of a classifier's size, which fp16 holds
+    return {sum / unit, pixels.sum() / unit};
   }
 
   UnetSettings settings_;

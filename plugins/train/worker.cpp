@@ -141,7 +141,7 @@ Value Worker::take_step(Sample& batch, std::int64_t number) {
   }
 
   const double scale = loss_scale_ ? loss_scale_->factor : 1;
-  const at::Tensor count = totals[0][1].clamp_min(1);
+  const at::Tensor count = totals[0][1].masked_fill(totals[0][1] <= 0, 1);  // it may be a fraction
   const at::Tensor divisor = loss_scale_ ? count * scale : count;
   std::optional<LayerNorms> norms;
   if (attributes.norms) norms.emplace(trainable(*network_), rows.tables(), divisor);
