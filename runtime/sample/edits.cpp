@@ -16,12 +16,20 @@ namespace {
 
 constexpr int longest_side = 1 << 20;
 
+// Padding may cover what a crop has removed. The model does not see those pixels, so they must not be scored.
+void ignore_cropped_pixels(StoredField& class_map) {
+  if (!class_map.unwarped || class_map.original_size == Size{}) return;
+  class_map.unwarped->warp(class_map.to_original.inverse(), class_map.size(), Filter::nearest);
+  class_map.unwarped->warp(class_map.to_original, class_map.original_size, Filter::nearest);
+}
+
 void warp_pixels(StoredField& field, const Affine& map, Size size, const Color& fill, Filter filter) {
   if (field.is_picture()) {
     field.defer().warp(map, size, fill, filter);
   } else {
     if (!field.is_raster()) filter = Filter::nearest;
     if (!field.is_raster() && field.original_size == Size{}) field.unwarped = field.defer_planes();
+    if (field.is_class_map() && pads(map, field.size(), size)) ignore_cropped_pixels(field);
     if (!field.defer_planes().can_warp(map, size, filter)) field.render();
     field.defer_planes().warp(map, size, filter);
   }

@@ -131,5 +131,18 @@ TEST_F(Planes, AnEvaluatorGetsTheMasksOfTheKeptBoxesAsTheyWereRead) {
   EXPECT_EQ(original().header.size, (Size{6, 2}));
 }
 
+TEST_F(Planes, AnEvaluatorIgnoresWhatIsPaddedAfterACrop) {
+  add<std::int16_t>("mask", Meaning::class_map, {1, 4}, {0, 1, 2, 3});
+  sample_.warp(Affine::scale(3, 3), {12, 3});
+  sample_.crop(3, 0, {6, 3});
+  sample_.warp(Affine::shift(3, 0), {12, 3});
+  runtime::add_original_masks(record_);
+  Shape& shape = record_.at(OriginalMasks::field).shape;
+  shape = {1, shape[0]};
+  const auto pixel = [](int value) { return ::testing::FieldsAre(value, 1); };
+  EXPECT_THAT(OriginalMasks::of(sample_, 0).value_or(OriginalMasks{}).planes,
+              ElementsAre(ElementsAre(pixel(-1), pixel(1), pixel(2), pixel(-1))));
+}
+
 }  // namespace
 }  // namespace flowrun::test
