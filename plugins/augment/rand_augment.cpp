@@ -42,6 +42,7 @@ struct RandAugment {
 
   void setup(flowrun::Setup& setup) const {
     flowrun::augment::refuse_raster(setup);
+    flowrun::augment::warn_of_targets(setup);
     if (policy == "timm" && magnitude > 10) {
       throw flowrun::Refusal(
           "timm's magnitude ends at 10\n  lower it, or set policy = \"torchvision\" for a scale up to 30");

@@ -29,7 +29,12 @@ inline void refuse_raster(const Setup& setup) {
 // For a stage that moves each sample in another way.
 inline void warn_of_targets(Setup& setup) {
   const Value& targets = setup.stream[&contract::Stream::fields]["targets"];
-  if (targets.is_null() || targets["invariant"].flag() || !has_raster(setup)) return;
+  if (targets.is_null() || targets["invariant"].flag()) return;
+  if (!has_raster(setup)) {
+    return setup.warn(
+        "it moves the image, and `targets` stay as they are\n  remove it if a target is a position, a direction or a "
+        "size");
+  }
   setup.warn(
       "it moves the raster, and `targets` stay as they are\n  remove it if a target is a position, a direction or a "
       "size; if none is, a mat_reader's invariant_targets = true says so");

@@ -23,7 +23,10 @@ struct TrivialAugment {
     filter.add_to(schema);
   }
 
-  static void setup(flowrun::Setup& setup) { flowrun::augment::refuse_raster(setup); }
+  static void setup(flowrun::Setup& setup) {
+    flowrun::augment::refuse_raster(setup);
+    flowrun::augment::warn_of_targets(setup);
+  }
 
   void apply(flowrun::Sample& sample, flowrun::Random& random) const {
     if (!random.chance(probability)) return;

@@ -62,6 +62,8 @@ TEST_F(Tables, NumbersAreRegressedInTheirOwnUnitsWithoutCropsOrFlips) {
   EXPECT_THAT(read("g.toml"), ::testing::AllOf(::testing::ContainsRegex("random_crop[^\n]*enabled = false"),
                                                ::testing::ContainsRegex("flip[^\n]*enabled = false")));
   EXPECT_LT(train()["rmse"].real(), 50);
+  EXPECT_THAT(flowrun(Arguments{"dump", "g.toml", "--out", "o"} + sets({"size=32", "train.flip.enabled=true"})).err,
+              mentions("train.flip", "`targets` stay"));
 }
 
 }  // namespace
