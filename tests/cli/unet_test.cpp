@@ -114,6 +114,13 @@ TEST_F(Unet, ThreeReplicasTakeTheStepOfOne) {
   }
 }
 
+TEST_F(Unet, PredictsWithoutTheRandomScaleOfItsTraining) {
+  segment("r", {"val.evaluator.enabled=false", "train.resize={stage='resize', shorter_side=40, scale=[0.5, 2.0]}",
+                "train.crop={stage='random_crop', size=32, before='flip'}"});
+  const Outcome outcome = flowrun({"predict", "r", "d/images/0.png"});
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+}
+
 TEST_F(Unet, TakesRastersOfAnyScale) {
   std::vector<std::string> changes{"run.steps=30", "train.color_jitter.enabled=false", "train.affine.enabled=false"};
   for (const std::string chain : {"train", "val"}) {

@@ -99,6 +99,8 @@ Value last_scaling(const Value& stored) {
   for (const contract::PreprocessingStep& step : chains.front().second) {
     const bool pads = node["stage"] == Value("letterbox");
     const bool stretches = node.contains("size") || node.contains("width") || node["sizes"].size() > 0;
+    const auto is_set = [&](const char* key) { return !step.parameters[key].is_null(); };
+    if (is_set("scale") && !is_set("shorter_side") && !is_set("longer_side")) continue;  // it only augments
     if (step.stage == "resize" && pads) {
       copy_keys(step.parameters, {"sizes"}, node);
     } else if (step.stage == "resize" || step.stage == "letterbox") {
@@ -118,6 +120,7 @@ Value scaling_node(const Value& stored) {
   Value node = last_scaling(stored);
   auto sizes = from_value<std::vector<int>>(node["sizes"]);
   node.erase("sizes");
+  node.erase("scale");  // which is random
   if (!image.size && sizes.empty()) return node;
   std::ranges::sort(sizes);
   const int middle = sizes.empty() ? 0 : sizes[sizes.size() / 2];
