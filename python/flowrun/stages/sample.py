@@ -153,7 +153,9 @@ class Sample:
 
     def _note_new_size(self, name: str, shape: tuple[int, ...]) -> None:
         fields = self.fields()
-        if any(field.name == name and field.meaning == "image" and field.shape != shape for field in fields):
+        sides = {"image": slice(None), "raster": slice(1, None)}
+        old = [field for field in fields if field.name == name and field.meaning in sides]
+        if any(field.shape[sides[field.meaning]] != shape[sides[field.meaning]] for field in old):
             placed = (field for field in fields if field.meaning in PLACED and all(field.shape))
             self._host.unmoved.update((self._number, field.name) for field in placed)
 
