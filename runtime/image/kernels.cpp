@@ -247,7 +247,6 @@ void fill_row(const Color& color, std::size_t width, const Planes& row) {
   }
 }
 
-// The smoothed image has the weight 5 in the middle, and 1 for each of the eight neighbours.
 std::array<std::uint64_t, 3> channel_sums(std::span<const std::uint8_t> rgb) {
   const hn::ScalableTag<std::uint8_t> bytes;
   const hn::ScalableTag<std::uint64_t> wide;
@@ -282,6 +281,7 @@ void stretch_about(std::span<std::uint8_t> levels, float grey, float factor) {
   hn::StoreN(stretched(hn::LoadN(Bytes(), at, rest)), Bytes(), at, rest);
 }
 
+// The smoothed image has the weight 5 in the middle, and 1 for each of the eight neighbours.
 void sharpen(const Pixels& source, float factor, std::uint8_t* target) {
   source.copy_to(target);
   const std::ptrdiff_t length = std::ptrdiff_t{3} * source.size.width;
