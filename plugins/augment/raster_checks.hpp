@@ -37,7 +37,7 @@ inline void warn_of_targets(Setup& setup) {
   }
   setup.warn(
       "it moves the raster, and `targets` stay as they are\n  remove it if a target is a position, a direction or a "
-      "size; if none is, a mat_reader's invariant_targets = true says so");
+      "size; if none is, the reader's invariant_targets = true says so");
 }
 
 }  // namespace flowrun::augment

@@ -44,6 +44,10 @@ class CsvReader {
                  "What stands between the labels in a cell. If empty, the first of a bar, a semicolon, a comma and a "
                  "space that occurs.");
     schema.param("target_columns", keys_.columns.of_targets, "The columns of the numbers to regress.");
+    schema
+        .param("invariant_targets", are_invariant_,
+               "True if those stay right when the image is flipped, turned or cropped. Such stages warn otherwise.")
+        .operational();
     schema.param("split_column", keys_.split_column, "The column of each row's split, or `none`.");
     schema.param("group_column", keys_.columns.group,
                  "The column of what a `holdout` keeps on one side, such as a patient, or `none`.");
@@ -85,6 +89,9 @@ class CsvReader {
     take_samples(sheet, labels, rows, numbers, setup.node);
     if (files_.empty() && split_.by_key) split_.refuse_empty_share();
     if (regresses()) describe_targets(labels, setup);
+    if (regresses() && are_invariant_) {
+      setup.stream.entry(&contract::Stream::fields).entry("targets").entry("invariant") = true;
+    }
     describe_samples(
         setup, files_.size(), [&](std::size_t i) { return files_[i]; },
         [&](std::size_t i) { return base_ + files_[i]; });
@@ -298,6 +305,7 @@ class CsvReader {
   std::vector<std::string> classes_;
   std::string other_classes_ = "refuse";
   std::optional<bool> folds_case_;
+  bool are_invariant_ = false;
   Columns columns_;  // as decided
   std::string base_;
   std::vector<std::string> files_;  // below that

@@ -12,11 +12,11 @@ namespace flowrun::read {
 namespace {
 
 // A file that cannot be read counts as a picture. `check` says what is wrong with it.
-decode::RasterKind raster_kind_of(const std::string& file) try {
-  std::string bytes = read_start(file, 4096);
+decode::RasterKind raster_kind_of(const std::function<std::string(std::size_t)>& start) try {
+  std::string bytes = start(4096);
   const bool is_numpy = bytes.starts_with("\x93NUMPY");
   // A TIFF's tags may lie anywhere.
-  if (is_numpy || bytes.starts_with("II") || bytes.starts_with("MM")) bytes = read_start(file, 1U << 30U);
+  if (is_numpy || bytes.starts_with("II") || bytes.starts_with("MM")) bytes = start(1U << 30U);
   if (!is_numpy) return decode::read_raster_kind({reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()});
   const NpyArray array(bytes);
   const Shape& shape = array.shape();
@@ -33,9 +33,15 @@ decode::RasterKind raster_kind_of(const std::string& file) try {
 }  // namespace
 
 void propose_raster_decoder(Value& proposal, std::span<const std::string> some_files) {
-  std::vector<decode::RasterKind> kinds(std::min<std::size_t>(some_files.size(), 9));
+  propose_raster_decoder(proposal, some_files.size(),
+                         [&](std::size_t number, std::size_t bytes) { return read_start(some_files[number], bytes); });
+}
+
+void propose_raster_decoder(Value& proposal, std::size_t count,
+                            const std::function<std::string(std::size_t, std::size_t)>& start) {
+  std::vector<decode::RasterKind> kinds(std::min<std::size_t>(count, 9));
   for (std::size_t i = 0; i < kinds.size(); ++i) {
-    kinds[i] = raster_kind_of(some_files[i * some_files.size() / kinds.size()]);
+    kinds[i] = raster_kind_of([&](std::size_t bytes) { return start(i * count / kinds.size(), bytes); });
   }
   const std::size_t looked_at = kinds.size();
   std::erase_if(kinds, [](const decode::RasterKind& kind) { return kind.is_picture; });

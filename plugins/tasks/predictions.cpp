@@ -32,7 +32,7 @@ class Predictions {
     raw_ = setup.run[&contract::Run::raw].flag() || !task_.predicts();
     if (setup.run[&contract::Run::pictures].is_null()) return;
     if (!task_.draws()) {
-      throw Refusal("only predictions about images can be drawn\n  leave --out out, and redirect the output");
+      throw Refusal("this model's predictions cannot be drawn\n  leave --out out, and redirect the output");
     }
     pictures_ = setup.run[&contract::Run::pictures].text();
     std::error_code error;

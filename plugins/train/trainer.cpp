@@ -61,8 +61,8 @@ class Trainer {
     settings_.channels_last = !stream.row_major;
     settings_.host_fields = stream.host_fields;
     settings_.fields = stream.fields;
-    if (settings_.run.applies_checkpoint) return;
     settings_.task = stream.task.value_or("");
+    if (settings_.run.applies_checkpoint) return;
     settings_.classes = std::ssize(stream.classes);
     settings_.targets = std::ssize(stream.fields["targets"].names);
     settings_.mixers = stream.mixed_by;

@@ -174,7 +174,7 @@ void check_column_names(const GraphNode& node, const Value& first, const Value& 
     refuse(node.origin,
            formatted("at {}, \"{}\" has the columns {} in one data set, and {} in another", node.id, field, join(ones),
                      join(others)),
-           "give both the same ones in the same order, as with a mat_reader's `target_columns`");
+           "give both the same ones in the same order, as with a reader's `target_columns` for targets");
   }
 }
 

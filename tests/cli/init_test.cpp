@@ -1,5 +1,6 @@
 #include <set>
 
+#include "formats/files.hpp"
 #include "formats/formatted.hpp"
 #include "formats/npy.hpp"
 #include "tests/support/data_sets.hpp"

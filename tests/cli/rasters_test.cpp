@@ -103,6 +103,9 @@ TEST_F(RasterModels, InitWritesAGraphThatLearnsFromTheLowBitsAndPredicts) {
   EXPECT_THAT(read("rgb.toml"), mentions("value_range = [0, 40000]", "normalize"));
   flowrun({"init", "deep", "--no-timing", "--json"}).json();
   EXPECT_THAT(read("deep.toml"), mentions("raster_decoder", "channels = 1", "uint16"));
+  flowrun({"pack", "deep.toml", "--out", "packed", "--json"}).json();
+  flowrun({"init", "packed", "--no-timing", "--json"}).json();
+  EXPECT_THAT(read("packed.toml"), mentions("raster_decoder", "channels = 1", "uint16"));
   const Value result =
       flowrun({"deep.toml", "--out", "r", "--json", "--set", "size=32", "--set", "run.epochs=5", "--set", "weights="})
           .json();

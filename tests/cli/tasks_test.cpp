@@ -51,7 +51,7 @@ TEST_F(Tasks, AThirdPartysTaskIsEvaluatedAndPredicts) {
   const Value prediction = flowrun(predict).json();
   EXPECT_THAT(prediction.keys(), ElementsAre("file", "count"));
   EXPECT_EQ(prediction["count"], Value(2));
-  EXPECT_THAT(flowrun(predict + Arguments{"--out", "drawn"}).err, mentions("can be drawn"));
+  EXPECT_THAT(flowrun(predict + Arguments{"--out", "drawn"}).err, mentions("cannot be drawn"));
   EXPECT_THAT(flowrun(predict + Arguments{"--text"}).err, mentions("this model makes none"));
 }
 

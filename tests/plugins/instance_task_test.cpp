@@ -87,7 +87,8 @@ TEST(InstanceTask, AMaskIsScoredInThePixelsOfThePhoto) {
 TEST(InstanceTask, APredictedMaskIsCocosRunLengths) {
   const Value mask = InstancesOf("masks").task.predict(scene_with_mask(1), 0)["detections"].items().at(0)["mask"];
   EXPECT_EQ(mask["size"], Value::list({100, 120}));
-  EXPECT_EQ(mask["counts"].text(), R"(\R2<g23M2N101O000000000000000000000000000000000000000000000000000000000000O2O1N2Mjj5)");
+  EXPECT_EQ(mask["counts"].text(),
+            R"(\R2<g23M2N101O000000000000000000000000000000000000000000000000000000000000O2O1N2Mjj5)");
 }
 
 TEST(InstanceTask, AMaskFollowsAMirrorAndSurvivesAnyBox) {

@@ -82,6 +82,15 @@ class BuiltInModels(ExportCase):
         np.testing.assert_allclose(scores.sum(axis=1), 1, atol=1e-5)
 
     @unittest.skipUnless(LONG, "slow; set FLOWRUN_LONG=1")
+    def test_the_scores_of_several_labels_are_sigmoids(self):
+        reader = "{stage='csv_reader', root='demo:table', label_columns='LABELS', shuffle=true, split='train'}"
+        sets = ["size=32", "weights=", "val.folder_reader.enabled=false", f"train.folder_reader={reader}"]
+        self.flowrun("builtin:finetune", "--out", "r", "--stop-after", "2", sets=sets)
+        levels = np.random.default_rng(1).uniform(0, 255, (2, 3, 32, 32)).astype(np.float32)
+        scores, logits = self.export("r").run(["scores", "logits"], {"image": levels})
+        np.testing.assert_allclose(scores, 1 / (1 + np.exp(-logits)), atol=1e-5)
+
+    @unittest.skipUnless(LONG, "slow; set FLOWRUN_LONG=1")
     def test_the_check_fails_or_says_that_it_was_not_made(self):
         self.train_detector(NO_VALIDATION)
         self.assert_fails_when_spoiled("outputs[1] += 0.002", "have no counterpart")

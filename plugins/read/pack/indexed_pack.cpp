@@ -13,6 +13,7 @@
 #include "plugins/read/instance_proposal.hpp"
 #include "plugins/read/pack/pack.hpp"
 #include "plugins/read/pack/shards.hpp"
+#include "plugins/read/raster_proposal.hpp"
 
 namespace flowrun::read {
 namespace {
@@ -85,7 +86,29 @@ class IndexedPack final : public Pack {
 
   Size image_size(std::size_t index) const { return photo(index).header.size; }
 
+  // Detectors take no raster.
+  bool may_hold_rasters() const {
+    return has_field("encoded", Meaning::encoded) && !has_field("boxes", Meaning::boxes);
+  }
+
+  // Up to that many bytes of a sample's image file.
+  std::string start_of_image(std::size_t index, std::size_t bytes) const {
+    const PackIndex::Entry& entry = index_.entries[index];
+    const std::shared_ptr<const InputFile> file = shards_.open(entry.shard);
+    FileWindow window(*file, entry.members.end());
+    TarReader archive(window, entry.members.offset);
+    while (const std::optional<TarMember> member = archive.next()) {
+      if (!is_image_member(member->name)) continue;
+      return std::string(window.at({member->contents.offset, std::min<std::uint64_t>(bytes, member->contents.size)}));
+    }
+    return {};
+  }
+
  private:
+  static bool is_image_member(const std::string& name) {
+    return std::ranges::count(name, '.') == 1 && !name.ends_with(".json") && !name.ends_with(".cls");
+  }
+
   static constexpr std::array scoring_fields{"crowd", "area"};
 
   bool has_field(const char* name, Meaning meaning) const {
@@ -126,7 +149,7 @@ class IndexedPack final : public Pack {
           photo.boxes.push_back(
               {float(corners[i]), float(corners[i + 1]), float(corners[i + 2]), float(corners[i + 3])});
         }
-      } else if (suffix.find('.') == std::string::npos && suffix != "cls") {
+      } else if (is_image_member(member->name)) {
         photo.header = decode::peek_image_header([&](std::size_t count) {
           return std::string(window.at({contents.offset, std::min<std::uint64_t>(count, contents.size)}));
         });
@@ -152,6 +175,10 @@ std::unique_ptr<Pack> open_indexed_pack(const fs::path& index_file, Setup& setup
 void propose_task_of_pack(const fs::path& index_file, Value& proposal) {
   Setup unheard{Node(), Value::table(), Value::table()};
   const IndexedPack pack(index_file, unheard);
+  if (pack.may_hold_rasters()) {
+    propose_raster_decoder(proposal, pack.count(),
+                           [&](std::size_t i, std::size_t bytes) { return pack.start_of_image(i, bytes); });
+  }
   if (pack.task() == nullptr) return;
   proposal.entry("task") = pack.task();
   proposal.entry("image_side") = usual_side(pack.count(), [&](std::size_t i) { return pack.image_size(i); });

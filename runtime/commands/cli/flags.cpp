@@ -89,7 +89,8 @@ void add_input_commands(CLI::App& app, Options& options) {
   CLI::App& init = *app.add_subcommand("init", "Recognise a data set, and write a graph for it");
   init.add_option("FOLDER", options.init.folder, "The data set")->required();
   add_out(init, options, "FILE", "The new graph; by default named after the folder");
-  init.add_option("--format", options.init.format, "voc, coco, yolo, labelme, mask, csv, folder, mat, text or pack, if it holds several");
+  init.add_option("--format", options.init.format,
+                  "voc, coco, yolo, labelme, mask, csv, folder, mat, text or pack, if it holds several");
   init.add_option("--train", options.init.train, "The split to train on")->type_name("NAME");
   init.add_option("--val", options.init.val, "The split to validate on")->type_name("NAME");
   init.add_option("--holdout", options.init.holdout, "If there is none, the share to hold out; 0.2 by default")

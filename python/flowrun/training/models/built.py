@@ -82,6 +82,10 @@ def require_known(name: str, known: Iterable[str], library: str) -> None:
         raise Refusal(f'{library} has no model "{name}"\n  {guesses}`{library}.models.list_models()` lists them all')
 
 
+def is_offline() -> bool:
+    return os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "yes", "true")
+
+
 @contextlib.contextmanager
 def fetching(request: Request) -> Iterator[None]:
     """Around a library's call that may download."""
@@ -96,9 +100,7 @@ def fetching(request: Request) -> Iterator[None]:
             * request.downloads()
         )
         # A failure of the network may pass, so `init` must not answer it with a weaker model.
-        may_pass = (
-            isinstance(error, URLError | ConnectionError | TimeoutError) and os.environ.get("HF_HUB_OFFLINE") != "1"
-        )
+        may_pass = isinstance(error, URLError | ConnectionError | TimeoutError) and not is_offline()
         kind = StorageError if may_pass else Refusal
         raise kind(f"cannot build {request.model}: {lines[0]}\n  check its name and `arguments`{offline}") from None
 

@@ -7,7 +7,7 @@ from unittest import mock
 import torch
 
 from flowrun.errors import Refusal
-from flowrun.training.models.built import Built, fetching, import_library, normalization_of, require_known
+from flowrun.training.models.built import Built, fetching, import_library, is_offline, normalization_of, require_known
 from flowrun.training.models.torchvision_calls import keypoints_of, require_field
 from flowrun.training.settings import Normalization, Request
 
@@ -73,6 +73,9 @@ def build(name: str, request: Request) -> Built:
                 if not request.downloads():
                     patches.enter_context(mock.patch.object(type(weights), "get_state_dict", return_value={}))
                     patches.enter_context(mock.patch.object(torch.nn.Module, "load_state_dict"))
+                if is_offline():
+                    refusal = OSError("its weights are not in torchvision's cache, and HF_HUB_OFFLINE is set")
+                    patches.enter_context(mock.patch.object(torch.hub, "download_url_to_file", side_effect=refusal))
                 model = models.get_model(name, weights=weights, **arguments)
             new = take_heads(model, without_weights()) if detects or segments else renew_last_layer(model, outputs)
     for layer in model.modules() if architecture["start"] == "file" else ():
