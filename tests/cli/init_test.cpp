@@ -148,8 +148,8 @@ TEST_F(Init, TextWithoutASplitIsHeldOutByItsLines) {
 
 TEST_F(Init, WhereItCannotTellItSaysWhatItSawAndWhichFlagDecides) {
   folder.write("photos/a.jpg", "");
-  folder.write("photos/masks/a.png", "");
-  EXPECT_THAT(refusal({"photos"}), mentions("1 .jpg file", "the folder masks", "voc"));
+  folder.write("photos/notes/a.doc", "");
+  EXPECT_THAT(refusal({"photos"}), mentions("1 .jpg file", "the folder notes", "voc"));
   for (const char* name : {"one/train2014/a", "one/train2017/b", "one/val/c"}) add(name);
   EXPECT_THAT(refusal({"d/one"}), mentions("train2014, train2017", "--train"));
   EXPECT_EQ(outline(init("d/one", {"--train", "train2017"})), "voc detector 1 1");

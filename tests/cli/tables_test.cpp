@@ -41,7 +41,8 @@ TEST_F(Tables, InitWritesItsDecisionsAndPassesOverMasksAndTheUnlabelledTest) {
   folder.write("d/test_images/0.jpg", encode(scene({48, 40}, 20), ".jpg"));
   folder.write("d/test.csv", "image,patient_id\n0,9\n");
   folder.write("d/sample_submission.csv", "image,class\n0,1\n");
-  const Value result = flowrun({"init", "d", "--out", "g.toml", "--json", "--no-timing", "--holdout", "0.5"}).json();
+  const Value result =
+      flowrun({"init", "d", "--out", "g.toml", "--json", "--no-timing", "--holdout", "0.5", "--format", "csv"}).json();
   EXPECT_EQ(result["task"].text(), "classifier");
   EXPECT_EQ(result["samples"]["train"].integer() + result["samples"]["val"].integer(), 12);
   EXPECT_THAT(to_json(result["notes"]), mentions("for masks", "no labels from sample_submission.csv, test.csv"));

@@ -21,6 +21,7 @@ Value raster_stream() {
 OwnedSample scene_as(int depth, double gain, std::uint64_t seed) {
   cv::Mat picture;
   cv::GaussianBlur(scene(raster_size, seed), picture, {}, 1.5);
+  picture.convertTo(picture, -1, 0.9, 12);  // a cubic overshoots, and only whole numbers would be clamped
   OwnedSample sample;
   sample.set_boxes(std::array{Box{10, 10, 40, 30}});
   if (depth < 0) {

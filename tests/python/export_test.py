@@ -83,7 +83,7 @@ class BuiltInModels(ExportCase):
 
     @unittest.skipUnless(LONG, "slow; set FLOWRUN_LONG=1")
     def test_the_scores_of_several_labels_are_sigmoids(self):
-        reader = "{stage='csv_reader', root='demo:table', label_columns='LABELS', shuffle=true, split='train'}"
+        reader = "{stage='csv_reader', root='demo:table', label_columns='labels', shuffle=true, split='train'}"
         sets = ["size=32", "weights=", "val.folder_reader.enabled=false", f"train.folder_reader={reader}"]
         self.flowrun("builtin:finetune", "--out", "r", "--stop-after", "2", sets=sets)
         levels = np.random.default_rng(1).uniform(0, 255, (2, 3, 32, 32)).astype(np.float32)

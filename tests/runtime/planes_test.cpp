@@ -35,7 +35,8 @@ class Planes : public ::testing::Test {
     const std::span<T> values = sample_.add<T>("input", Meaning::raster, {2, side, side});
     for (int i = 0; i < std::ssize(values); ++i) {
       const int row = i / side % side;
-      values[i] = T(slope_at({i % side + 0.5, row + 0.5}, i / side / side));
+      const double value = slope_at({i % side + 0.5, row + 0.5}, i / side / side);
+      values[i] = T(std::is_integral_v<T> ? std::round(value) : value);
     }
     // The filter does not reach beyond what the result shows, so its edges are cut off.
     sample_.warp(map.then(Affine::shift(8, 8)), {24, 24}, std::nullopt, filter);
