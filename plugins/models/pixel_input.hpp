@@ -24,7 +24,7 @@ struct PixelInput {
       require_fields(setup, {"image"});
       return {};
     }
-    const contract::FieldDescription raster = fields["input"];
+    const contract::FieldDescription& raster = fields["input"];
     if (raster.shape.size() != 3 || raster.shape[0] < 1) {
       throw Refusal(
           "nothing says how many channels `input` has\n  the stage that makes it must give its `shape`, as "

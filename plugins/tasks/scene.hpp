@@ -39,6 +39,7 @@ inline cv::Mat raster_picture(const Tensor& raster) {
                                                                  : -1;
   if (depth < 0 || raster.shape.rank() != 3 || raster.shape.elements() == 0) return {};
   std::vector<cv::Mat> channels;
+  channels.reserve(3);
   for (std::int64_t number = 0; number < 3; ++number) {
     channels.push_back(number > 0 && raster.shape[0] < 3
                            ? channels[0]

@@ -43,7 +43,8 @@ T rounded(float value) {
   } else {
     constexpr auto least = float(std::numeric_limits<T>::min());
     // From 0 up, so that a cast rounds down.
-    return T(int(std::clamp(value, least, float(std::numeric_limits<T>::max())) - least + 0.5F) + int(least));
+    const float raised = std::clamp(value, least, float(std::numeric_limits<T>::max())) - least + 0.5F;
+    return T(int(raised) + int(least));
   }
 }
 

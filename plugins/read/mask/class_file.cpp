@@ -30,7 +30,10 @@ std::string without_outer_quotes(const std::string& line) {
   if (line.size() < 2 || line.front() != '"' || line.back() != '"') return line;
   std::string inner;
   for (std::size_t at = 1; at + 1 < line.size(); ++at) {
-    if (line[at] == '"' && (++at + 1 == line.size() || line[at] != '"')) return line;
+    if (line[at] == '"') {
+      ++at;
+      if (at + 1 == line.size() || line[at] != '"') return line;
+    }
     inner += line[at];
   }
   return std::string(trim(inner));

@@ -119,7 +119,7 @@ void find_levels(const LegendKeys& keys, std::span<const MaskSample> samples,
   FoundLevels found = levels_in(samples, legend.by_color);
   if (!keys.ignore && keys.ignore_colors.empty()) {
     const std::optional<Level> outline = voc_outline(samples, legend.by_color);
-    if (outline && !(file && std::ranges::count(file->levels, *outline) > 0)) {
+    if (outline && (!file || std::ranges::count(file->levels, *outline) == 0)) {
       legend.ignored = {*outline};
       legend.notes.push_back(
           formatted("{} is ignored, since the masks have the colours of Pascal VOC, where it marks "

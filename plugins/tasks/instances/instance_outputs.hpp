@@ -9,7 +9,7 @@ namespace flowrun::tasks {
 // `last_axes` has 0 for a side that may have any length.
 inline Tensor detection_output(const Sample& batch, const std::string& name, std::array<std::int64_t, 2> last_axes,
                                const std::string& wanted) {
-  const Field field = batch.read(name);
+  Field field = batch.read(name);
   const auto fits = [](std::int64_t side, std::int64_t given) { return side > 0 && (given == 0 || side == given); };
   if (field.dtype != DType::of<float>() || field.shape.rank() != 4 ||
       field.shape[1] != batch.read("detections").shape[1] || !fits(field.shape[2], last_axes[0]) ||

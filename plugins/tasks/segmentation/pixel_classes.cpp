@@ -1,5 +1,6 @@
 #include "plugins/tasks/segmentation/pixel_classes.hpp"
 
+#include <limits>
 #include <vector>
 
 namespace flowrun::tasks {
@@ -42,7 +43,7 @@ std::int16_t PixelClasses::at(Point point) const {
   if (best_(top, right) == first && best_(bottom, left) == first && best_(bottom, right) == first) return first;
 
   std::int16_t best = undecided;
-  double highest = -INFINITY;
+  double highest = -std::numeric_limits<double>::infinity();
   const std::size_t pixels = best_.total();
   for (std::size_t label = 0; label * pixels < logits_.size(); ++label) {
     const auto along = [&](int row) {
