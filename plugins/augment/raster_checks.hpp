@@ -29,7 +29,7 @@ inline void refuse_raster(const Setup& setup) {
 // For a stage that moves each sample in another way.
 inline void warn_of_targets(Setup& setup) {
   const Value& targets = setup.stream[&contract::Stream::fields]["targets"];
-  if (targets.is_null() || targets["invariant"].flag()) return;
+  if (targets.is_null() || targets[&contract::FieldDescription::invariant].flag()) return;
   if (!has_raster(setup)) {
     return setup.warn(
         "it moves the image, and `targets` stay as they are\n  remove it if a target is a position, a direction or a "

@@ -13,12 +13,14 @@
 namespace flowrun::models {
 
 struct PixelInput {
+  static constexpr const char* norm_name = "input_norm";
+
   std::string field = "image";
   std::int64_t channels = 3;
   bool is_raw = false;  // a raster that no `normalize` has brought to a known scale
 
   // For a model's setup.
-  static PixelInput of(const Setup& setup) {
+  static PixelInput of(Setup& setup) {
     const ByName<contract::FieldDescription> fields = get_key(setup.stream, &contract::Stream::fields);
     if (fields.contains("image") || !fields.contains("input")) {
       require_fields(setup, {"image"});
@@ -30,6 +32,7 @@ struct PixelInput {
           "nothing says how many channels `input` has\n  the stage that makes it must give its `shape`, as "
           "`raster_decoder` does");
     }
+    if (raster.mean.empty()) set_key(setup.stream, &contract::Stream::input_norm, norm_name);
     return {"input", raster.shape[0], raster.mean.empty()};
   }
 
@@ -41,20 +44,27 @@ struct PixelInput {
 };
 
 // A BatchNorm for values of any scale. Its running statistics start at 0 and 1, and for values around 30,000 a small
-// rest of that start outweighs the signal. So an evaluation takes the rest out, as Adam does with its moments.
+// rest of that start outweighs the signal. So an evaluation takes the rest out, as Adam does with its moments. The rest
+// is the running variance of one more channel, which is constant, and so stays right in any average of the weights.
 class InputNorm {
  public:
   InputNorm(torch::nn::Module& owner, TrainerServices& services, std::int64_t channels)
-      : services_(&services), norm_(place(owner, "input_norm", std::make_shared<BatchNorm>(services, channels))) {}
+      : services_(&services),
+        norm_(place(owner, PixelInput::norm_name, std::make_shared<BatchNorm>(services, channels + 1))) {}
 
   at::Tensor operator()(const at::Tensor& pixels) const {
-    if (norm_->is_training()) return norm_->forward(pixels);
+    const std::int64_t channels = pixels.size(1);
+    if (norm_->is_training()) {
+      return norm_->forward(at::cat({pixels, at::zeros_like(pixels.narrow(1, 0, 1))}, 1)).narrow(1, 0, channels);
+    }
     const auto parameters = norm_->named_parameters();
     const auto buffers = norm_->named_buffers();
-    const at::Tensor& steps = buffers["num_batches_tracked"];
-    const at::Tensor rest = at::pow(1 - BatchNormState().momentum, steps.to(at::kFloat)) * (steps > 0);
-    const BatchNormState state{parameters["weight"], parameters["bias"], buffers["running_mean"] / (1 - rest),
-                               (buffers["running_var"] - rest).clamp_min(0) / (1 - rest), steps};
+    const auto own = [&](const at::Tensor& values) { return values.narrow(0, 0, channels); };
+    const at::Tensor start = buffers["running_var"].narrow(0, channels, 1);
+    const at::Tensor rest = start * (start < 1);  // which is all there is before the first step
+    const BatchNormState state{
+        own(parameters["weight"]), own(parameters["bias"]), own(buffers["running_mean"]) / (1 - rest),
+        (own(buffers["running_var"]) - rest).clamp_min(0) / (1 - rest), buffers["num_batches_tracked"]};
     return services_->batch_norm(pixels, state, /*training=*/false, /*relu=*/false);
   }
 

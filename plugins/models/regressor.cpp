@@ -110,7 +110,7 @@ class Regressor {
           "its layers depend on the size of `input`, and that may vary\n  end each chain's augmenters with a `resize` "
           "or a crop to one `size`");
     }
-    setup.stream.entry(&contract::Stream::fields).entry("input").entry("fixed_size") = true;
+    setup.stream.entry(&contract::Stream::fields).entry("input").entry(&contract::FieldDescription::fixed_size) = true;
     std::ranges::replace(settings_.deviation, 0.0F, 1.0F);
     setup.stream.entry(&contract::Stream::task) = "regression";
   }

@@ -90,7 +90,8 @@ class CsvReader {
     if (files_.empty() && split_.by_key) split_.refuse_empty_share();
     if (regresses()) describe_targets(labels, setup);
     if (regresses() && are_invariant_) {
-      setup.stream.entry(&contract::Stream::fields).entry("targets").entry("invariant") = true;
+      setup.stream.entry(&contract::Stream::fields).entry("targets").entry(&contract::FieldDescription::invariant) =
+          true;
     }
     describe_samples(
         setup, files_.size(), [&](std::size_t i) { return files_[i]; },

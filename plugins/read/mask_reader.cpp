@@ -66,10 +66,10 @@ class MaskReader {
     // Training and validation must come to the same conclusions, whatever each of them lacks.
     const bool has_doubt =
         masks_on_ == "auto" && std::ranges::count(samples_, decode::BoxFrame::unknown, frame_shown) > 0;
+    const bool needs_all = has_doubt || !legend_keys_.lists_levels() ||
+                           (legend_keys_.palette == "auto" && std::ranges::any_of(all, &MaskSample::has_palette));
     for (const MaskFolders& other : layout.folders()) {
-      if (chosen.folders == other || chosen.folders == layout.whole || (legend_keys_.lists_levels() && !has_doubt)) {
-        continue;
-      }
+      if (!needs_all || chosen.folders == other || chosen.folders == layout.whole) continue;
       std::ranges::move(survey(list_pairs(other, places_.suffixes), other, setup.run), std::back_inserter(all));
     }
     if (has_doubt) settle_frame(all, setup);

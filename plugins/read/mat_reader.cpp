@@ -209,7 +209,10 @@ class MatReader {
                                                                                    {"names", Value::list(names)},
                                                                                    {"mean", Value::list(mean)},
                                                                                    {"std", Value::list(spread)}});
-    if (are_invariant_) setup.stream.entry(&contract::Stream::fields).entry("targets").entry("invariant") = true;
+    if (are_invariant_) {
+      setup.stream.entry(&contract::Stream::fields).entry("targets").entry(&contract::FieldDescription::invariant) =
+          true;
+    }
   }
 
   std::string fingerprint(const Value& run) const {

@@ -69,6 +69,7 @@ class Trainer {
     choose_sparse_parameters(stream, setup);
     suggest_remedies(stream, setup);
     prepare_weights(stream, setup);
+    if (stream.input_norm) refuse_frozen_input_norm(*stream.input_norm + ".weight");
     prepare_batch_norm(stream, setup);
   }
 
@@ -90,6 +91,14 @@ class Trainer {
     std::shared_ptr<Network> network;
     detail::check(model_->build(model_instance_, &services, &network));
     return network;
+  }
+
+  void refuse_frozen_input_norm(const std::string& weight) const {
+    if (pretrained_.has(weight) || (settings_.batch_norm != "frozen" && !selects(settings_.freeze, weight))) return;
+    throw Refusal(
+        formatted("{} is frozen, so the model cannot learn the raster's scale\n  add a `normalize` to each "
+                  "chain, with the `channel_mean` and `channel_std` that `flowrun check` prints",
+                  weight));
   }
 
   void prepare_batch_norm(const Stream& stream, Setup& setup) {

@@ -210,7 +210,7 @@ void check_raster_shapes(const GraphNode& evaluator, const Value& trained, const
                        evaluator.chain),
              "give both chains the same channels");
     }
-    if (other == field.shape || !trained[&contract::Stream::fields][name]["fixed_size"].flag()) continue;
+    if (other == field.shape || !field.fixed_size) continue;
     refuse(evaluator.origin,
            formatted("the model takes \"{}\" at {} by {} only, and in {} it {}", name, field.shape[2], field.shape[1],
                      evaluator.chain, other[1] == 0 ? "may vary" : formatted("is {} by {}", other[2], other[1])),

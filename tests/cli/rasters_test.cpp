@@ -111,6 +111,13 @@ TEST_F(RasterModels, InitWritesAGraphThatLearnsFromTheLowBitsAndPredicts) {
           .json();
   EXPECT_GE(result["metrics"]["val"]["top1"].real(), 0.9);
   EXPECT_EQ(from_json(flowrun({"predict", "r", "deep/images/1.png"}).out)["class"], Value("bright"));
+
+  const Arguments brief = Arguments{"deep.toml", "--json"} + sets({"size=32", "run.epochs=5", "weights="});
+  const Value averaged = flowrun(brief + Arguments{"--out", "ema"} + sets({"train.trainer.ema=0.8"})).json();
+  EXPECT_GE(averaged["metrics"]["val"]["top1"].real(), 0.9);
+  for (const char* freezing : {"train.trainer.batch_norm=frozen", "train.trainer.freeze=['input_norm.*']"}) {
+    EXPECT_THAT(flowrun(brief + sets({freezing})).err, mentions("cannot learn the raster's scale", "channel_mean"));
+  }
 }
 
 }  // namespace

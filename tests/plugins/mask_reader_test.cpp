@@ -209,6 +209,26 @@ TEST_F(MaskReader, PalettesGoByIndexUnlessTheFilesDifferInIt) {
   EXPECT_THAT(numbers(open("colors = [[200, 0, 0]]\nignore_colors = [[0, 0, 9]]").read(0)), ElementsAre(0, -1, -1, 0));
 }
 
+TEST_F(MaskReader, AllSplitsDecideWhetherPalettesGoByIndex) {
+  for (const char* split : {"train", "val"}) folder.write(formatted("{}/images/a.jpg", split), photo());
+  folder.write("train/masks/a.png", packed(8, {0, 1, 1, 0}, {0, 0, 0, 1, 1, 1}));
+  folder.write("val/masks/a.png", packed(8, {0, 1, 1, 0}, {1, 1, 1, 0, 0, 0}));
+  EXPECT_THAT(numbers(open("levels = [0, 1]\nsplit = 'train'").read(0)), ElementsAre(0, 1, 1, 0));
+  EXPECT_THAT(numbers(open("levels = [0, 1]\nsplit = 'val'").read(0)), ElementsAre(1, 0, 0, 1));
+}
+
+TEST_F(MaskReader, AnImageWithASecondMaskIsNotTrainedOnItsFirstAlone) {
+  for (const char* name : {"a (1)", "a (2)", "a (3)"}) {
+    folder.write(formatted("{}.jpg", name), photo());
+    folder.write(formatted("{}_mask.png", name), grey({0, 255, 0, 0}));
+  }
+  folder.write("a (2)_mask_1.png", grey({0, 0, 0, 255}));
+  const testing::Harness reader = open();
+  EXPECT_EQ(reader.count(), 2);
+  ASSERT_EQ(reader.findings().size(), 1);
+  EXPECT_THAT(reader.findings().items()[0]["message"].text(), mentions("a (2)_mask_1.png", "one file"));
+}
+
 TEST_F(MaskReader, ClassFilesNameTheLevels) {
   add("a", packed(8, {0, 1, 1, 0}, {0, 0, 0, 200, 0, 0}));
   for (const auto& [name, text] : std::map<std::string, std::string>{

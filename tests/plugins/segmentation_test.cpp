@@ -145,6 +145,13 @@ TEST(Segmentation, GuessesNothingForWhatACropHides) {
   EXPECT_TRUE(fs::is_empty(folder.path()));
 }
 
+TEST(Segmentation, GuessesNothingFromPaddingThatCoversACrop) {
+  testing::OwnedSample batch = batch_guessing({0, 1, 1, 1});
+  add_frame(batch, {4, 1}, {0, 0, 4, 0, 0, 1});
+  std::ranges::copy(std::array{1, 1, 0, 0}, batch.add<std::uint8_t>("frame_mask", Meaning::mask, {1, 1, 4}).begin());
+  EXPECT_EQ(Segmenter().task.predict(batch, 0)["unseen"], Value(0.25));  // one pixel beside the image still counts
+}
+
 TEST(Segmentation, NotesAMaskThatIsAllIgnored) {
   const Segmenter scored;
   const auto [table, instance] = scored.harness.ability<flowrun_task>(FLOWRUN_TASK);

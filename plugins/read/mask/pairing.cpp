@@ -91,6 +91,22 @@ FilesByStem without_suffix(FilesByStem files, const std::string& suffix, bool is
   return cut;
 }
 
+// Some data sets have a further mask for each further object. Beside the images, those have been taken for images.
+void take_second_masks(MaskListing& files) {
+  if (files.mask_suffix.empty()) return;
+  for (FilesByStem* kind : {&files.images, &files.masks}) {
+    std::erase_if(*kind, [&](const auto& file) {
+      const std::size_t cut = file.first.find_last_not_of("0123456789");
+      if (cut == std::string::npos || cut + 1 == file.first.size()) return false;
+      const std::string first =
+          file.first.substr(0, separators.find(file.first[cut]) == std::string::npos ? cut + 1 : cut);
+      if (!first.ends_with(files.mask_suffix) || !files.masks.contains(first)) return false;
+      files.second_masks.emplace(first.substr(0, first.size() - files.mask_suffix.size()), file.second[0]);
+      return true;
+    });
+  }
+}
+
 }  // namespace
 
 bool is_array_file(const std::string& file) { return extension_of(file) == ".npy" || extension_of(file) == ".mat"; }
@@ -142,6 +158,7 @@ MaskListing list_pairs(const MaskFolders& folders, const Suffixes& given) {
                   folders.masks.string(), counts[0].second.second, counts[1].second.second));
   }
   std::tie(files.image_suffix, files.mask_suffix) = counts[0].second;
+  take_second_masks(files);
   files.images = without_suffix(std::move(files.images), files.image_suffix, given.image.has_value(), files.strays);
   files.masks = without_suffix(std::move(files.masks), files.mask_suffix, given.mask.has_value(), files.strays);
   // An array beside a photo of its name holds something else about it.

@@ -18,7 +18,8 @@ struct MaskListing {
   FilesByStem masks;
   std::string image_suffix;
   std::string mask_suffix;
-  std::vector<std::string> strays;  // files whose names end otherwise
+  std::vector<std::string> strays;                  // files whose names end otherwise
+  std::map<std::string, std::string> second_masks;  // such as a_mask_1.png beside a_mask.png
 };
 
 // Images, and the arrays that may stand for them.

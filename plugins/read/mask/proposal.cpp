@@ -1,9 +1,9 @@
 #include "plugins/read/mask/proposal.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "formats/formatted.hpp"
+#include "plugins/read/instance_proposal.hpp"
 #include "plugins/read/mask/layout.hpp"
 #include "plugins/read/mask/legend.hpp"
 #include "plugins/read/mask/runs.hpp"
@@ -40,21 +40,6 @@ std::vector<T> some_evenly(const std::vector<T>& all) {
   some.reserve(count);
   for (std::size_t i = 0; i < count; ++i) some.push_back(all[i * all.size() / count]);
   return some;
-}
-
-// A mask has the size of its image.
-void propose_side(const std::vector<std::string>& masks, Proposal& proposal) {
-  std::vector<double> sides;
-  for (const std::string& file : masks) {
-    try {
-      const Size size = read_mask(file, {.threshold = 128}).size;
-      sides.push_back(std::sqrt(double(size.width) * size.height));
-    } catch (const Error&) {
-      continue;  // the reader reports it
-    }
-  }
-  std::ranges::sort(sides);
-  if (!sides.empty()) proposal.table.entry("image_side") = std::lround(sides[sides.size() / 2]);
 }
 
 void write_legend(const Legend& legend, bool has_palettes, Proposal& proposal) {
@@ -120,7 +105,7 @@ Value propose_masks(const Value& request) {
   proposal.table.entry("task") = "segmentation";
   proposal.note(is_beside ? formatted("each mask lies beside its image, as {} does", masks[0])
                           : formatted("{} holds the masks of {}", first.masks.string(), first.images.string()));
-  propose_side(masks, proposal);
+  proposal.table.entry("image_side") = usual_side(masks);  // a mask has the size of its image
   propose_raster_decoder(proposal.table, images);
   const std::array deciding{"classes", "levels", "colors", "ignore", "ignore_colors", "palette", "threshold"};
   if (std::ranges::none_of(deciding, [&](const char* key) { return request["with"].contains(key); })) {

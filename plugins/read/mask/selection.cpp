@@ -50,6 +50,10 @@ std::optional<Finding> fault_of(const MaskSample& sample, const MaskListing& fil
     return Finding{"image_ambiguous", Action::refused, paths[0], 0,
                    formatted("{} has the same name, so it is unclear which is meant\n  remove one of them", paths[1])};
   }
+  if (const auto second = files.second_masks.find(sample.key); second != files.second_masks.end()) {
+    return Finding{"mask_in_parts", Action::skipped, sample.mask, 0,
+                   formatted("{} is another mask of its image; paint them into one file", second->second)};
+  }
   if (!sample.problem.empty()) {
     return Finding{"mask_unreadable", sample.is_refused ? Action::refused : Action::skipped, sample.mask, 0,
                    sample.problem};

@@ -45,7 +45,7 @@ class InstancesTask {
     fields_ = get_key(setup.stream, &contract::Stream::fields);
     const Value& trained = setup.run[&contract::Run::trained];
     const ByName<contract::FieldDescription> learnt = get_key(trained, &contract::Stream::fields);
-    const std::vector<std::string> parts = trained.contains("detects") ? trained["detects"].texts() : learnt.keys();
+    const std::vector<std::string> parts = get_key(trained, &contract::Stream::detects).value_or(learnt.keys());
     const auto gives = [&](const std::string& part) {
       const bool is_given = std::ranges::count(parts, part) > 0;
       if (is_given && fields_.contains("boxes") && !fields_.contains(part)) {

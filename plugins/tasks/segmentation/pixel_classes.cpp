@@ -21,7 +21,7 @@ PixelClasses::PixelClasses(const Tensor& logits)
 }
 
 cv::Mat_<std::int16_t> PixelClasses::in_original(Size size, const Affine& to_batch) const {
-  if (to_batch == Affine{} && size == Size{best_.cols, best_.rows}) return best_;
+  if (image_.empty() && to_batch == Affine{} && size == Size{best_.cols, best_.rows}) return best_;
   cv::Mat_<std::int16_t> classes(size.height, size.width);
   for (int y = 0; y < size.height; ++y) {
     for (int x = 0; x < size.width; ++x) classes(y, x) = at(to_batch({x + 0.5, y + 0.5}));
@@ -31,7 +31,7 @@ cv::Mat_<std::int16_t> PixelClasses::in_original(Size size, const Affine& to_bat
 
 std::int16_t PixelClasses::at(Point point) const {
   const bool is_seen = point.x >= 0 && point.x < best_.cols && point.y >= 0 && point.y < best_.rows;
-  if (!is_seen) return unseen;
+  if (!is_seen || (!image_.empty() && image_(int(point.y), int(point.x)) == 0)) return unseen;
   const double x = std::max(point.x - 0.5, 0.0);
   const double y = std::max(point.y - 0.5, 0.0);
   const int left = int(x);

@@ -18,6 +18,9 @@ class PixelClasses {
 
   const cv::Mat_<std::int16_t>& in_batch() const { return best_; }
 
+  // Where `image` is 0, the input is padding. `in_original` gives `unseen` for what a crop has removed from there.
+  void keep_to(const cv::Mat_<std::uint8_t>& image) { image_ = image; }
+
   // By the logits that bilinear interpolation gives at each pixel's centre.
   cv::Mat_<std::int16_t> in_original(Size size, const Affine& to_batch) const;
 
@@ -26,6 +29,7 @@ class PixelClasses {
 
   std::span<const float> logits_;
   cv::Mat_<std::int16_t> best_;
+  cv::Mat_<std::uint8_t> image_;  // empty if all of the input is
 };
 
 }  // namespace flowrun::tasks

@@ -158,7 +158,12 @@ class Segmentation {
   }
 
   ClassMap classes_on_photo(const Sample& batch, std::int64_t row) const {
-    const PixelClasses classes = classes_of(batch, row);
+    PixelClasses classes = classes_of(batch, row);
+    if (batch.find("frame_mask")) {
+      cv::Mat near_image;  // a pixel on its edge may count as padding
+      cv::dilate(plane_of<std::uint8_t>(batch.read("frame_mask").row(row)), near_image, cv::Mat());
+      classes.keep_to(near_image);
+    }
     const std::optional<OriginalFrame> frame = OriginalFrame::of(batch, row);
     ClassMap predicted = frame ? classes.in_original(frame->size, frame->to_batch) : classes.in_batch();
     if (cv::countNonZero(predicted == PixelClasses::undecided) > 0) throw Error("the model's logits are not finite");

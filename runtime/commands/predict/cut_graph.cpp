@@ -82,7 +82,13 @@ Value reader_of(const Value& stored, const Ids& inputs) {
   return reader;
 }
 
-Value frame_node() { return Value::table({{"stage", "frame"}}); }
+// A model that has learnt from a class map predicts one, which must not take padding for the image.
+Value frame_node(const Value& stored) {
+  const bool has_map = std::ranges::any_of(stored["stream"]["fields"].items(), [](const Value& field) {
+    return field[&contract::FieldDescription::meaning] == Value(name_of(Meaning::class_map));
+  });
+  return Value::table({{"stage", "frame"}, {"mask", has_map}});
+}
 
 void copy_keys(const Value& from, const Ids& keys, Value& to) {
   for (const std::string& key : keys) {
@@ -179,7 +185,7 @@ CutGraph with_plain_chain(Document document, const Value& stored, const Ids& inp
   if (!image.is_null()) decoder.entry("stage") = "decoder";
   if (decoder.contains("stage")) {
     nodes.append(decoder);
-    nodes.append(frame_node());
+    nodes.append(frame_node(stored));
     batcher.entry("size") = 1;
     copy_keys(image, {"dtype", "channels_last"}, batcher);
   }
@@ -230,7 +236,7 @@ CutGraph cut_for_prediction(Document document, const Value& stored, const std::s
   document.drop_unused_variables();
   for (const std::string& id : kept) {
     if (stored["layout"]["decoders"].contains(id)) {
-      Value frame = frame_node();
+      Value frame = frame_node(stored);
       frame.entry("after") = id;
       apply_override(document, {id.substr(0, id.find('.')), "frame of " + id.substr(id.find('.') + 1)},
                      node_of(frame, document));

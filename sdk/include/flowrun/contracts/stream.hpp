@@ -33,9 +33,11 @@ struct FieldDescription {
   std::vector<int> mirror;           // For each keypoint, the one that a mirror turns it into, if that is known.
   std::vector<double> sigmas;        // For each keypoint, its spread in COCO's keypoint similarity.
   ByName<std::vector<int>> levels;   // For each class of a class map, its grey level or its colour in the mask files.
+  bool invariant = false;            // True for targets that stay right when the input is flipped, turned or cropped.
+  bool fixed_size = false;           // True if the model takes this raster only at the size that it is trained on.
 
   FLOWRUN_MEMBERS(meaning, changed_by, moved_by, decoded_by, normalization, size, padded_with, dtype, channels_last,
-                  shape, names, mean, std, several, mirror, sigmas, levels)
+                  shape, names, mean, std, several, mirror, sigmas, levels, invariant, fixed_size)
 };
 
 // `setup.suggest` leaves this for the runs that a stage holds back.
@@ -97,6 +99,7 @@ struct Stream {
   std::string file_hashes;       // 16 characters for each sample's file, for the same purpose.
   bool keys_are_places = false;  // True if equal keys in two splits mean nothing.
   std::optional<std::int64_t> samples_per_chunk;  // How many samples travel through the pipeline together.
+  std::optional<std::int64_t> blocks_at_once;     // How many of its blocks a shuffle may mix, if it has blocks.
   ByName<Vocabulary> vocabularies;                // The vocabulary of each field of tokens.
   std::optional<LeftOut> unreadable;              // The samples that it has left out.
   std::optional<std::string> boxes_on;            // The image that boxes were drawn on, as the reader has decided.
@@ -127,6 +130,10 @@ struct Stream {
   std::vector<std::string> added_layers;     // Patterns of the layers that a pretrained backbone lacks.
   std::string wrapper;                       // A prefix of the parameters' names, which `export` drops.
   ByName<bool> programs;                     // The attachments that are code, which `export` leaves out.
+  // Which of `masks` and `keypoints` a detector gives, if not all that its samples have.
+  std::optional<std::vector<std::string>> detects;
+  // The BatchNorm that learns the scale of a raw input, and so must not be frozen before it has done that.
+  std::optional<std::string> input_norm;
   // What its weights expect, if it converts the batch's images to that by itself.
   std::optional<Normalization> model_normalization;
 
@@ -149,12 +156,12 @@ struct Stream {
   std::optional<std::string> logged_by;  // Its own node, so that it gets each report before the checkpointer.
 
   FLOWRUN_MEMBERS(fields, classes, warnings, notes, remedies, reserved_bytes, attachments, fingerprint, exact_classes,
-                  key_hashes, file_hashes, keys_are_places, samples_per_chunk, vocabularies, unreadable, boxes_on,
-                  input_reader, inputs, decoding, kept_by, mixed_by, bucket, repeats, batch_tokens, task, architecture,
-                  sparse_parameters, host_fields, smallest_prior, skips_search, without_batch_norm, own_statistics,
-                  row_major, interpreter, sources, usual_weights, added_layers, wrapper, programs, model_normalization,
-                  simulated, accumulate, group, numerics, always_synchronous, pretrained, exchange, metrics,
-                  own_normalization, logged_by)
+                  key_hashes, file_hashes, keys_are_places, samples_per_chunk, blocks_at_once, vocabularies, unreadable,
+                  boxes_on, input_reader, inputs, decoding, kept_by, mixed_by, bucket, repeats, batch_tokens, task,
+                  architecture, sparse_parameters, host_fields, smallest_prior, skips_search, without_batch_norm,
+                  own_statistics, row_major, interpreter, sources, usual_weights, added_layers, wrapper, programs,
+                  detects, input_norm, model_normalization, simulated, accumulate, group, numerics, always_synchronous,
+                  pretrained, exchange, metrics, own_normalization, logged_by)
 };
 
 // That of the field "image", and blank if there is none.
