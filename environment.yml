@@ -14,13 +14,17 @@ dependencies:
   - libboost-devel
   - tomlplusplus=3.3
   - libjpeg-turbo=3
+  - libtiff
   - libhwy
   - pugixml
   - zlib
   - libdeflate
+  - zstd
   - libmatio
   - libsentencepiece
   - libcurl
+  - aws-sdk-cpp
+  - libparquet=24
   - openssl
   - xxhash
   - openmpi
@@ -31,6 +35,7 @@ dependencies:
   - dlpack
   - gtest
   - gmock
+  - seaweedfs
   - python>=3.12
   - pip
   - numpy

@@ -6,12 +6,6 @@
 #include "formats/formatted.hpp"
 
 namespace flowrun {
-namespace {
-
-// Covers the headers and labels between two images.
-constexpr std::uint64_t least_read = 4096;
-
-}  // namespace
 
 void FileWindow::require(Extent part) const {
   if (part.offset <= end_ && part.size <= end_ - part.offset) return;
@@ -22,7 +16,7 @@ void FileWindow::require(Extent part) const {
 std::string_view FileWindow::at(Extent part) {
   require(part);
   if (part.size == 0) return {};
-  if (part.offset < held_.offset || part.end() > held_.end()) {
+  if (!holds(part)) {
     const std::uint64_t size = std::min(std::max(part.size, least_read), end_ - part.offset);
     held_ = {};
     if (size > capacity_) {
@@ -30,9 +24,14 @@ std::string_view FileWindow::at(Extent part) {
       capacity_ = size;
     }
     file_.read(std::as_writable_bytes(std::span(buffer_.get(), size)), part.offset);
-    held_ = {part.offset, size};
+    held_ = {{part.offset, size}, buffer_.get()};
   }
-  return {buffer_.get() + (part.offset - held_.offset), part.size};
+  return {held_.data + (part.offset - held_.extent.offset), part.size};
+}
+
+void FileWindow::read(std::uint64_t offset, std::span<std::byte> target) const {
+  if (!holds({offset, target.size()})) return file_.read(target, offset);
+  std::copy_n(held_.data + (offset - held_.extent.offset), target.size(), reinterpret_cast<char*>(target.data()));
 }
 
 }  // namespace flowrun

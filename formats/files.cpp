@@ -70,6 +70,18 @@ void File::write(std::string_view bytes) const {
   }
 }
 
+bool File::read(std::span<char> target, std::uint64_t offset) const {
+  while (!target.empty()) {
+    const ssize_t count = ::pread(descriptor_, target.data(), target.size(), off_t(offset));
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail("read");
+    if (count == 0) return false;
+    target = target.subspan(std::size_t(count));
+    offset += std::uint64_t(count);
+  }
+  return true;
+}
+
 void File::sync() const {
   // Some network file systems cannot sync a folder, and say so.
   if (::fsync(descriptor_) != 0 && errno != EINVAL && errno != ENOTSUP && errno != ENOSYS) fail("write");
@@ -87,6 +99,12 @@ bool File::try_lock() const {
   if (::flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return true;
   if (errno != EWOULDBLOCK) fail("lock");
   return false;
+}
+
+void File::lock() const {
+  while (::flock(descriptor_, LOCK_EX) != 0) {
+    if (errno != EINTR) fail("lock");
+  }
 }
 
 std::string read_file(const std::filesystem::path& path) { return read_file(path, file_limit(), file_limit_remedy); }

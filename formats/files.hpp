@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <flowrun/storage.hpp>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -27,11 +28,15 @@ class File {
   void write(std::string_view bytes) const;
   void sync() const;
 
+  // False if the file ends first. It does not move the place of `write`.
+  bool read(std::span<char> target, std::uint64_t offset) const;
+
   // All of it, read-only. The mapping outlives this object.
   std::shared_ptr<const char> map() const;
 
   // False if another process holds the lock, which ends with this object or with the process.
   bool try_lock() const;
+  void lock() const;
 
  private:
   [[noreturn]] void fail(const char* verb) const;

@@ -1,3 +1,6 @@
+find_package(AWSSDK REQUIRED COMPONENTS s3)
+# It leaves that behind. Other targets would then get -pthread, and no longer fit the precompiled headers.
+unset(THREADS_HAVE_PTHREAD_ARG CACHE)
 find_package(Boost CONFIG REQUIRED)
 find_package(CURL REQUIRED)
 find_package(MPI REQUIRED COMPONENTS C)
@@ -14,16 +17,19 @@ function(find_plain_library name header)
   set_target_properties(plain::${name} PROPERTIES IMPORTED_LOCATION "${${name}_LIBRARY}"
                         INTERFACE_INCLUDE_DIRECTORIES "${${name}_INCLUDE_DIR}")
 endfunction()
+find_plain_library(arrow arrow/buffer.h)
 find_plain_library(deflate libdeflate.h)
 find_plain_library(matio matio.h)
+find_plain_library(parquet parquet/metadata.h)
 find_plain_library(sentencepiece sentencepiece_processor.h)
 find_plain_library(sentencepiece_train sentencepiece_trainer.h)
+find_plain_library(zstd zstd.h)
 
 # A built-in stage is built as anyone's is, and lands where the program looks.
 function(builtin_stage name)
   flowrun_add_stage(${name} DIRECTORY "${FLOWRUN_PLUGIN_FOLDER}" ${ARGN})
   target_link_libraries(${name}_stage PRIVATE flowrun_formats)
-  if(SOURCES IN_LIST ARGN AND NOT ARGN MATCHES "[.]cu|MPI::")  # which bring flags of their own
+  if(SOURCES IN_LIST ARGN AND NOT ARGN MATCHES "[.]cu|MPI::|aws-")  # which bring flags of their own
     use_precompiled_headers(${name}_stage)
   endif()
   add_dependencies(product ${name}_stage)
@@ -89,13 +95,15 @@ builtin_stage(yolo_reader
 stage_library(flowrun_labelme SOURCES read/labelme/file.cpp read/labelme/shapes.cpp
               LIBRARIES flowrun_read opencv_imgcodecs OpenSSL::Crypto)
 builtin_stage(labelme_reader SOURCES read/labelme/layout.cpp read/labelme_reader.cpp LIBRARIES flowrun_labelme)
-builtin_stage(pack_reader
-  SOURCES read/pack_reader.cpp read/pack/annotations.cpp read/pack/brace_pattern.cpp read/pack/indexed_pack.cpp
-          read/pack/layout.cpp read/pack/record_list.cpp read/pack/record_pack.cpp read/pack/shards.cpp
-          read/pack/web_bindings.cpp read/pack/web_pack.cpp read/pack/web_samples.cpp read/pack/web_values.cpp
-  LIBRARIES flowrun_read flowrun_pack_formats)
+stage_library(flowrun_shards SOURCES read/pack/annotations.cpp read/pack/brace_pattern.cpp read/pack/numbering.cpp
+              LIBRARIES flowrun_read)
 # With AddressSanitizer, GCC sees such uses in <regex>.
-target_compile_options(pack_reader_stage PRIVATE $<$<CONFIG:Sanitize>:-Wno-maybe-uninitialized>)
+target_compile_options(flowrun_shards PRIVATE $<$<CONFIG:Sanitize>:-Wno-maybe-uninitialized>)
+builtin_stage(pack_reader
+  SOURCES read/pack_reader.cpp read/pack/blocks.cpp read/pack/indexed_pack.cpp read/pack/layout.cpp
+          read/pack/record_list.cpp read/pack/record_pack.cpp read/pack/shards.cpp read/pack/unpacking.cpp
+          read/pack/web_bindings.cpp read/pack/web_pack.cpp read/pack/web_samples.cpp read/pack/web_values.cpp
+  LIBRARIES flowrun_pack_formats flowrun_shards flowrun_text_stream plain::zstd)
 builtin_stage(folder_reader SOURCES read/folder_reader.cpp read/mask/folder_names.cpp LIBRARIES flowrun_read)
 kernel_library(flowrun_mask_pixels SOURCES read/mask/mask_image.cpp read/mask/plain_png.cpp read/mask/runs.cpp
                LIBRARIES flowrun_image_headers opencv_imgcodecs plain::deflate)
@@ -124,21 +132,28 @@ builtin_stage(mat_reader
   LIBRARIES flowrun_arrays)
 builtin_stage(array_files SOURCES read/array_files.cpp LIBRARIES flowrun_arrays)
 
-stage_library(flowrun_text SOURCES tasks/translation/bleu.cpp text/lines.cpp text/pieces.cpp text/text_stream.cpp text/vocabulary.cpp
-              LIBRARIES plain::sentencepiece plain::sentencepiece_train ZLIB::ZLIB)
-builtin_stage(text_reader
-  SOURCES text/corpus.cpp text/derived.cpp text/learning.cpp text/pair_index.cpp text/recognition.cpp
-          text/text_reader.cpp text/vocabulary_choice.cpp
+stage_library(flowrun_text_stream SOURCES text/text_stream.cpp LIBRARIES ZLIB::ZLIB)
+stage_library(flowrun_text SOURCES tasks/translation/bleu.cpp text/lines.cpp text/pieces.cpp text/vocabulary.cpp
+              LIBRARIES flowrun_text_stream plain::sentencepiece plain::sentencepiece_train)
+stage_library(flowrun_pairs
+  SOURCES text/corpus.cpp text/derived.cpp text/learning.cpp text/pair_index.cpp text/pair_reader.cpp
+          text/recognition.cpp text/vocabulary_choice.cpp
   LIBRARIES flowrun_read flowrun_text)
+builtin_stage(text_reader SOURCES text/text_reader.cpp LIBRARIES flowrun_pairs)
+builtin_stage(parquet_reader
+  SOURCES read/parquet/box_format.cpp read/parquet/columns.cpp read/parquet/file.cpp read/parquet/images.cpp
+          read/parquet/layout.cpp read/parquet/sentences.cpp read/parquet_reader.cpp
+  LIBRARIES flowrun_pairs flowrun_shards plain::parquet plain::arrow)
 builtin_stages(flowrun_text_stages STAGES tasks/translation/translation.cpp text/text_files.cpp LIBRARIES flowrun_text)
 
 stage_library(flowrun_zipf SOURCES demo/zipf.cpp)
+stage_library(flowrun_scenes SOURCES demo/scenes.cpp LIBRARIES opencv_imgcodecs opencv_imgproc)
+builtin_stage(demo_rows SOURCES demo/demo_rows.cpp LIBRARIES flowrun_scenes plain::parquet plain::arrow)
 builtin_stages(flowrun_demos
   STAGES demo/demo_circles.cpp demo/demo_devkit.cpp demo/demo_exports.cpp demo/demo_figures.cpp demo/demo_phrases.cpp
          demo/demo_poses.cpp demo/demo_shapes.cpp demo/demo_spots.cpp demo/demo_table.cpp demo/demo_zipf.cpp
          demo/demo_cells.cpp
-  SOURCES demo/scenes.cpp
-  LIBRARIES flowrun_pack_formats flowrun_zipf opencv_imgcodecs opencv_imgproc plain::matio)
+  LIBRARIES flowrun_pack_formats flowrun_scenes flowrun_zipf plain::matio)
 
 kernel_library(flowrun_baseline_jpeg
               SOURCES decode/baseline/huffman.cpp decode/baseline/kernels.cpp decode/baseline/layout.cpp
@@ -197,10 +212,16 @@ stage_library(flowrun_detect_onnx SOURCES models/ssd/detect_onnx.cpp LIBRARIES f
 stage_library(flowrun_search
               SOURCES models/translation/negatives.cpp models/translation/search.cpp models/translation/settings.cpp)
 stage_library(flowrun_arena SOURCES train/arena.cpp)
+stage_library(flowrun_web SOURCES storage/web.cpp LIBRARIES CURL::libcurl)
+builtin_stage(http_storage
+              SOURCES storage/http_client.cpp storage/http_storage.cpp storage/hub_files.cpp storage/web_files.cpp
+              LIBRARIES flowrun_web)
+builtin_stage(s3_storage SOURCES storage/s3_clients.cpp storage/s3_storage.cpp
+              LIBRARIES flowrun_web aws-cpp-sdk-s3 aws-cpp-sdk-core)
 stage_library(flowrun_hub
               SOURCES train/weights/back_off.cpp train/weights/contents.cpp train/weights/download.cpp
                       train/weights/hub.cpp train/weights/shared_classes.cpp train/weights/source.cpp
-              LIBRARIES flowrun_checkpoint flowrun_pth CURL::libcurl OpenSSL::Crypto)
+              LIBRARIES flowrun_checkpoint flowrun_pth flowrun_web OpenSSL::Crypto)
 stage_library(flowrun_recipe
               SOURCES train/depths.cpp train/precision.cpp train/rates.cpp train/same_meaning.cpp train/settings.cpp
               LIBRARIES flowrun_hub)

@@ -17,9 +17,9 @@ function(add_folders target)
 endfunction()
 
 add_library(flowrun_runtime STATIC)
-add_folders(flowrun_runtime base base/storage image sampler sample plugin plugin/parameters plugin/python device graph
-            setup cluster pipeline train train/diagnosis commands/check commands/export commands/feed commands/init commands/parity commands/predict
-            commands/profile commands/report commands/verify)
+add_folders(flowrun_runtime base base/storage image sampler sample plugin plugin/parameters plugin/python
+            plugin/remote device graph setup cluster pipeline train train/diagnosis commands/check commands/export
+            commands/feed commands/init commands/parity commands/predict commands/profile commands/report commands/verify)
 # Highway includes a file once for each instruction set. The last two are plain loops over pixels.
 set_source_files_properties(image/kernels.cpp image/oblique.cpp image/resampler.cpp image/store.cpp
                             image/plane_sampling.cpp sample/renumbering.cpp

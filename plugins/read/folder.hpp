@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <flowrun/sample.hpp>
 #include <flowrun/setup.hpp>
+#include <flowrun/storage.hpp>
 #include <initializer_list>
 #include <map>
 #include <optional>
@@ -25,6 +26,14 @@ std::vector<std::string> keys_of(const std::map<std::string, T>& table) {
   for (const auto& entry : table) keys.push_back(entry.first);
   return keys;
 }
+
+// Whether it is on a plain web server, where nothing is a folder.
+inline bool is_on_web(const std::filesystem::path& path) {
+  return storage::is_remote(path) && path.native().starts_with("http");
+}
+
+// A web server is not asked, since it may answer with a refusal, or a page.
+inline bool is_listable(const std::filesystem::path& path) { return !is_on_web(path) && storage::is_folder(path); }
 
 // Extensions match in any case, and the litter of file managers is left out.
 FilesByStem list_files(const std::filesystem::path& folder, std::initializer_list<std::string_view> extensions);

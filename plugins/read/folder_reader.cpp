@@ -133,14 +133,17 @@ class FolderReader {
     const auto name_of = [](const fs::path& home) { return std::string(trim(home.filename().string())); };
     std::vector<std::pair<fs::path, std::vector<std::string>>> homes;
     std::map<std::pair<std::string, std::string>, ClassName> classes;  // sorted without regard to case
-    for (const fs::path& home : list_folders(folder)) {
-      if (homes.emplace_back(home, list_below(home, list_images)).second.empty()) {
+    const std::vector<fs::path> folders = list_folders(folder);
+    const auto list = [&](std::size_t i) { return list_below(folders[i], list_images); };
+    load_in_order(folders.size(), samples_at_once, {}, list, [&](std::size_t i, const auto& get) {
+      const fs::path& home = folders[i];
+      if (homes.emplace_back(home, get()).second.empty()) {
         node.report({"class_without_images", Action::noted, home.string(), 0, "it holds no image, so it is no class"});
         homes.pop_back();
       } else {
         classes[{lower(name_of(home)), name_of(home)}] = {};
       }
-    }
+    });
     std::vector<std::string> names;
     std::ranges::transform(classes, std::back_inserter(names), [](const auto& entry) { return entry.first.second; });
     std::vector<ClassName> declared = table.declare(names, {node, folder.string()}, "fold_case = true");

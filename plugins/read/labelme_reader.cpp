@@ -115,7 +115,8 @@ class LabelmeReader : public BoxReader {
  private:
   static std::vector<Extract> extract_all(const std::vector<std::string>& files, const fs::path& folder,
                                           const Value& run) {
-    const std::string name = formatted("labelme {} {}", LabelmeFile::extract_version, fs::absolute(folder).string());
+    const std::string name =
+        formatted("labelme {} {}", LabelmeFile::extract_version, storage::absolute(folder).string());
     return extract_from_files(files, name, run, LabelmeFile::extract);
   }
 

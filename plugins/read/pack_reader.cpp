@@ -3,6 +3,7 @@
 #include "formats/digest.hpp"
 #include "formats/formatted.hpp"
 #include "plugins/read/membership.hpp"
+#include "plugins/read/pack/blocks.hpp"
 #include "plugins/read/pack/layout.hpp"
 #include "plugins/read/pack/pack.hpp"
 #include "plugins/read/split.hpp"
@@ -28,6 +29,11 @@ class PackReader {
         .param("holdout_by", holdout_by_,
                "What decides a sample's side of the `holdout`: its key, or its place in the files.")
         .one_of({"key", "place"});
+    schema
+        .param("shuffle_window", window_,
+               "Shuffle blocks of 1 MiB, and then the samples within this much of them. It suits remote shards, and "
+               "takes twice that memory. If not set, a shuffle is over all samples.")
+        .at_least(1 << 20);
     frame_.add_to(schema);
     schema.param("classes", settings_.classes, "The names of the labels 0, 1, 2 and so on. If empty, those numbers.");
     schema
@@ -54,9 +60,13 @@ class PackReader {
     } catch (const Refusal&) {
       first.format = PackFormat::web;  // the reader says what is wrong, if it comes to that
     }
-    if (first.format == PackFormat::web) return Proposal(request, "WebDataset shards", -2, splits).table;
-    Proposal proposal(request, first.format == PackFormat::indexed ? "a pack" : "RecordIO files", 3, splits);
+    Proposal proposal =
+        first.format == PackFormat::web
+            ? Proposal(request, "WebDataset shards", -2, splits)
+            : Proposal(request, first.format == PackFormat::indexed ? "a pack" : "RecordIO files", 3, splits);
     if (first.format == PackFormat::indexed) propose_task_of_pack(first.files[0], proposal.table);
+    if (storage::is_remote(request["folder"].text()))
+      proposal.table.entry("train").entry("shuffle_window") = usual_window;
     return proposal.table;
   }
 
@@ -89,13 +99,51 @@ class PackReader {
       return formatted("{}#{}", found.files[0].string(), place_of(std::int64_t(i)));
     };
     describe_samples(setup, count(), key, place);
+    plan_blocks(setup);
   }
 
   std::size_t count() const { return share_.by_key ? members_.size() : pack_->count(); }
-  void read(std::int64_t index, Sample& sample) const { pack_->read(place_of(index), frame_, sample); }
+
+  void read(std::int64_t index, Sample& sample) const {
+    if (!blocks_) return pack_->read(place_of(index), {}, frame_, sample);
+    const auto [held, owner] = blocks_->around(index);
+    pack_->read(place_of(index), held, frame_, sample);
+  }
+
   std::span<const std::int64_t> labels(std::int64_t index) const { return pack_->labels(place_of(index)); }
 
+  std::vector<std::int64_t> block_ends() const { return blocks_ ? blocks_->ends() : std::vector<std::int64_t>(); }
+  void hold_block(std::int64_t block, int change) const { blocks_->hold(std::size_t(block), change); }
+  void fetch_block(std::int64_t block) const { blocks_->fetch(std::size_t(block)); }
+
  private:
+  // Without a window they change no order, and only speed up a remote pack that is read from front to back. Those of
+  // a holdout would be mostly the other side's samples.
+  void plan_blocks(Setup& setup) {
+    const bool is_remote = pack_->shards().count() > 0 && pack_->shards().is_remote(0);
+    if (!window_) {
+      if (!is_remote) return;
+      if (!setup.run[&contract::Run::evaluated].flag()) {
+        setup.suggest({{"latency"},
+                       "read blocks of neighbouring samples, in a new run",
+                       {formatted("{}.shuffle_window={}", setup.run[&contract::Run::node].text(), usual_window)}});
+      }
+      if (share_.by_key && share_.name == "val") return;
+    }
+    blocks_ = std::make_unique<PackBlocks>(*pack_, count(), [&](std::size_t i) { return place_of(std::int64_t(i)); });
+    if (blocks_->overlap()) blocks_ = nullptr;
+    if (!window_) return;
+    if (!blocks_) {
+      throw Refusal(
+          formatted("the parts of a sample lie far apart in {}, so it has no blocks to shuffle\n  remove "
+                    "`shuffle_window`, or write the shards in the order of their keys",
+                    share_.root.string()));
+    }
+    set_key(setup.stream, &contract::Stream::blocks_at_once, blocks_->count_in(window_->count));
+  }
+
+  static constexpr const char* usual_window = "256 MiB";
+
   std::unique_ptr<Pack> open(const PackFiles& found, Setup& setup) const {
     if (found.format == PackFormat::indexed) return open_indexed_pack(found.files[0], setup);
     return found.format == PackFormat::web ? open_web_pack(found.files, settings_, setup)
@@ -152,7 +200,9 @@ class PackReader {
   FrameChoice frame_;
   std::optional<std::string> split_;
   ForeignSettings settings_;
+  std::optional<Bytes> window_;
   std::unique_ptr<const Pack> pack_;
+  std::unique_ptr<PackBlocks> blocks_;
 };
 
 }  // namespace

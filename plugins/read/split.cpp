@@ -34,6 +34,12 @@ void Split::add_holdout_to(Schema& schema) {
 }
 
 void Split::require_root() const {
+  if (is_on_web(root)) {
+    throw Refusal(
+        formatted("{} is on a web server, which lists no folders\n  serve the data as a pack or as Parquet files, or "
+                  "put it on S3",
+                  root.string()));
+  }
   if (storage::is_folder(root)) return;
   throw Refusal(formatted("there is no folder {}\n  `root`, or the variable that it comes from, must name the data set",
                           root.string()));

@@ -1,6 +1,7 @@
 #include "plugins/read/split_names.hpp"
 
 #include <algorithm>
+#include <flowrun/storage.hpp>
 
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
@@ -70,7 +71,7 @@ std::optional<std::string> name_for(SplitRole role, std::span<const std::string>
 
 std::optional<std::filesystem::path> given_path(const Value& request, const char* key) {
   const std::optional<std::string> path = given(request["with"], key);
-  return path ? std::optional(std::filesystem::absolute(*path)) : std::nullopt;
+  return path ? std::optional(storage::absolute(*path)) : std::nullopt;
 }
 
 Proposal::Proposal(const Value& request, const std::string& title, int priority, std::span<const std::string> splits)

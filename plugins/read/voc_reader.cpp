@@ -105,7 +105,7 @@ class VocReader : public BoxReader {
       if (files.problem.empty()) annotations.push_back(files.annotation);
     }
     const std::string name = formatted("voc {} {} {} {}", voc_extract_version,
-                                       std::filesystem::absolute(places_.annotations.value_or(split.root)).string(),
+                                       storage::absolute(places_.annotations.value_or(split.root)).string(),
                                        split.by_key ? "" : split.name, dialect_.box_tag);
     return extract_from_files(annotations, name, run,
                               [&](std::string xml) { return extract_voc(std::move(xml), dialect_.box_tag); });

@@ -103,7 +103,7 @@ class YoloReader : public BoxReader {
       if (has_labels(pair)) files.push_back(pair.labels);
     }
     const std::string index =
-        formatted("yolo 1 {} {}", fs::absolute(split.root).string(), split.by_key ? "" : split.name);
+        formatted("yolo 1 {} {}", storage::absolute(split.root).string(), split.by_key ? "" : split.name);
     const std::vector<Extract> extracts = extract_from_files(files, index, setup.run, to_utf8);
     BoxCollector collector = make_collector();
     std::map<fs::path, fs::path> lists;            // by folder, as `own_list` gives them

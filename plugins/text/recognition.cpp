@@ -86,6 +86,19 @@ Corpora find_corpora(fs::path& folder, std::vector<std::string>& notes) {
   return chosen->second;
 }
 
+// A tokenizer parts the last mark of a sentence from its word.
+bool is_tokenized(const fs::path& file) {
+  const Lines lines = LineReader(file).take(200);
+  std::int64_t parted = 0;
+  for (std::string_view rest = lines.text; !rest.empty();) {
+    const std::string_view line = trim(pop_line(rest));
+    if (line.ends_with(" .") || line.ends_with(" ?") || line.ends_with(" !")) ++parted;
+  }
+  return 2 * parted > lines.count;
+}
+
+}  // namespace
+
 BySide<std::string> choose_languages(const Value& request, const std::string& name, std::vector<std::string> found,
                                      std::vector<std::string>& notes) {
   if (request.contains("languages")) {
@@ -104,19 +117,6 @@ BySide<std::string> choose_languages(const Value& request, const std::string& na
       formatted("it translates from {0} into {1}; --languages {1},{0} turns that round", found[0], found[1]));
   return {found[0], found[1]};
 }
-
-// A tokenizer parts the last mark of a sentence from its word.
-bool is_tokenized(const fs::path& file) {
-  const Lines lines = LineReader(file).take(200);
-  std::int64_t parted = 0;
-  for (std::string_view rest = lines.text; !rest.empty();) {
-    const std::string_view line = trim(pop_line(rest));
-    if (line.ends_with(" .") || line.ends_with(" ?") || line.ends_with(" !")) ++parted;
-  }
-  return 2 * parted > lines.count;
-}
-
-}  // namespace
 
 Value recognize_corpus(const Value& request) {
   fs::path folder = request["folder"].text();

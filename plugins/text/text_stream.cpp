@@ -23,8 +23,8 @@ TextStream::TextStream(std::filesystem::path file) : path_(std::move(file)) {
 
 // False if no byte is left.
 bool TextStream::fetch() {
-  constexpr std::uint64_t block_size = 1U << 18U;
   if (used_ < block_.size()) return true;
+  const std::uint64_t block_size = storage::is_remote(path_) ? 8U << 20U : 1U << 18U;
   used_ = 0;
   block_.resize(file_ ? std::min(block_size, file_->size() - offset_) : block_size);
   if (file_) {

@@ -5,7 +5,7 @@
 
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
-#include "plugins/train/weights/download.hpp"
+#include "plugins/storage/web.hpp"
 
 namespace flowrun::train {
 namespace {
@@ -30,7 +30,7 @@ void warn_of_slow_precision(const Settings& settings, Setup& setup) {
 
 // oneDNN's variable hides them from LibTorch too.
 bool cpu_has_bf16() {
-  const std::string limit = lower(weights::variable("ONEDNN_MAX_CPU_ISA"));
+  const std::string limit = lower(web::variable("ONEDNN_MAX_CPU_ISA"));
   const bool hidden = limit.starts_with("sse") || limit == "avx" || limit.starts_with("avx2") ||
                       limit == "avx512_core" || limit == "avx512_core_vnni";
   return __builtin_cpu_supports("avx512bf16") != 0 && !hidden;

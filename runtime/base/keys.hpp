@@ -10,6 +10,8 @@
 namespace flowrun::runtime {
 
 struct RunKeys {
+  static constexpr std::int64_t default_storage_cache = std::int64_t{10} << 30U;
+
   std::int64_t seed = 0;
   std::optional<std::int64_t> steps;
   std::optional<std::int64_t> epochs;
@@ -20,6 +22,8 @@ struct RunKeys {
   std::optional<Bytes> memory;
   bool fuse = true;
   Interval storage_timeout{300, Interval::Unit::seconds};
+  std::optional<Bytes> storage_cache;
+  std::optional<std::filesystem::path> mirror;
   std::vector<std::filesystem::path> plugin_path;
 
   void describe(Schema& schema) {
@@ -52,6 +56,12 @@ struct RunKeys {
         .param("storage_timeout", storage_timeout,
                "How long to wait for storage that fails or hangs, as a time. The run then saves and stops.")
         .above(0)
+        .operational();
+    schema.param("storage_cache", storage_cache, "The local disk that remote files may take. 10 GiB if not set.")
+        .operational();
+    schema
+        .param("mirror", mirror,
+               "An s3:// folder that gets a copy of the run at each checkpoint, to resume from on another machine.")
         .operational();
     schema.param("plugin_path", plugin_path, "Folders to search for stages before the built-in one.").operational();
   }

@@ -14,6 +14,7 @@
 #include "runtime/graph/node_builder.hpp"
 #include "runtime/graph/wiring.hpp"
 #include "runtime/plugin/parameters/binder.hpp"
+#include "runtime/plugin/remote/remote_storage.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -35,6 +36,10 @@ Value bind_run(Document& document, Variables& variables) {
       refuse(origin_of(document, "plugin_path"), formatted("run.plugin_path names {}, which is not a folder", folder),
              "name the folder that holds the plugin's .so or .py file");
     }
+  }
+  if (run.contains("mirror") && !run["mirror"].text().starts_with("s3://")) {
+    refuse(origin_of(document, "mirror"), "run.mirror is not in a bucket",
+           "write s3://BUCKET/FOLDER; --out puts a run on another disk");
   }
   return run;
 }
@@ -65,6 +70,15 @@ RunKeys bind_run(Document& document) {
   return keys_from<RunKeys>(bind_run(document, variables));
 }
 
+void apply_storage_keys(const RunKeys& run, const Document& document) {
+  if (run.storage_timeout.unit != Interval::Unit::seconds) {
+    refuse(origin_of(document, "storage_timeout"), "run.storage_timeout must be a time",
+           "as in storage_timeout = \"10 min\"");
+  }
+  set_storage_timeout(run.storage_timeout.count);
+  set_storage_cache(run.storage_cache ? run.storage_cache->count : RunKeys::default_storage_cache);
+}
+
 const char* name_of(Role role) {
   constexpr std::array names{FLOWRUN_READER,  FLOWRUN_TRANSFORM,  FLOWRUN_BATCHER,   FLOWRUN_BATCH_TRANSFORM,
                              FLOWRUN_TRAINER, FLOWRUN_COLLECTIVE, FLOWRUN_EVALUATOR, FLOWRUN_OBSERVER};
@@ -75,11 +89,7 @@ Graph::Graph(Document document, bool data_only, const Placement& placement) : do
   Variables variables(document_.vars);
   run_values_ = bind_run(document_, variables);
   run_ = keys_from<RunKeys>(run_values_);
-  if (run_.storage_timeout.unit != Interval::Unit::seconds) {
-    refuse(origin_of(document_, "storage_timeout"), "run.storage_timeout must be a time",
-           "as in storage_timeout = \"10 min\"");
-  }
-  set_storage_timeout(run_.storage_timeout.count);
+  apply_storage_keys(run_, document_);
   catalog_ = std::make_unique<Catalog>(run_.plugin_path);
   catalog_->defaults = document_.defaults;
   catalog_->processes = placement.processes;

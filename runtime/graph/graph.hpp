@@ -60,6 +60,9 @@ struct GraphNode {
 // Its [run] table alone.
 RunKeys bind_run(Document& document);
 
+// `storage_timeout` and `storage_cache` hold for the whole process. A Graph applies its own.
+void apply_storage_keys(const RunKeys& run, const Document& document);
+
 // A copy would point into the original.
 class Graph {
  public:

@@ -78,7 +78,7 @@ void Work::draw_partners(Chunk& chunk, std::size_t owner) const {
       throw Error(formatted("{} asks for {} partners, and may have from 0 to {}", at.node->id, count, most_partners));
     }
     for (Random random = key.keyed("partners"); count > 0;) {
-      const Draw draw = path_.sampler.draw_partner(slice.position.epoch, random);
+      const Draw draw = path_.sampler.draw_partner(slice.position, random);
       if (!state.readers[draw.reader]) continue;
       Item& partner = add_item(chunk, draw);
       partner.joins_at = node;

@@ -90,8 +90,17 @@ std::size_t Pipeline::depth() const {
   return std::min(fitting_depth_, std::size_t(path_.batcher().keys.queue.value_or(int(enough))));
 }
 
+void Pipeline::cover_blocks() {
+  std::int64_t oldest = std::numeric_limits<std::int64_t>::max();
+  for (int replica = 0; const std::deque<Slice>& queue : slices_) {
+    oldest = std::min(oldest, batches_admitted_ + (replica++ < next_replica_ ? 1 : 0) - std::ssize(queue));
+  }
+  flow_.prefetcher().blocks().cover(oldest, oldest + std::int64_t(depth()) + 1);
+}
+
 void Pipeline::advance() {
   if (flow_.prefetcher().is_closed()) return;
+  if (!path_.sampler.block_orders().empty()) cover_blocks();
   while (admit_slice()) {
   }
   start_uploads();
@@ -122,6 +131,7 @@ bool Pipeline::admit_slice() {
     next_replica_ = 0;
     next_position_ = path_.sampler.after(next_position_);
     --batches_left_;
+    ++batches_admitted_;
   }
   return true;
 }
@@ -130,6 +140,8 @@ void Pipeline::start(Position from, std::int64_t batches, std::optional<int> fir
   const std::scoped_lock lock(mutex_);
   next_position_ = from;
   batches_left_ = batches;
+  batches_admitted_ = 0;
+  flow_.prefetcher().blocks().start(from, batches);
   first_replica_ = first_replica.value_or(budget_.first_replica());
   advance();
 }

@@ -72,6 +72,7 @@ class Pipeline {
   bool wait_and_book(std::unique_lock<std::mutex>& lock, int replica, Clock::time_point deadline);
   void fit_into_memory(const Record& slice);
   std::size_t depth() const;  // slices per replica, being made or finished
+  void cover_blocks();
   void advance();
   void start_uploads();
   bool admit_slice();
@@ -93,7 +94,8 @@ class Pipeline {
   int first_replica_ = 0;
   int next_replica_ = 0;
   std::int64_t batches_left_ = 0;
-  std::int64_t booked_tick_ = 0;  // the last at which a replica was found waiting
+  std::int64_t batches_admitted_ = 0;  // since `start`
+  std::int64_t booked_tick_ = 0;       // the last at which a replica was found waiting
 
   Flow flow_;
 };

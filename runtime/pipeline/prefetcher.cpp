@@ -8,7 +8,12 @@ namespace flowrun::runtime {
 
 Prefetcher::Prefetcher(Engine& engine, const DataPath& path, Work& work, int spare,
                        std::function<void(ChunkPointer)> resume)
-    : engine_(engine), path_(path), work_(work), spare_(spare), resume_(std::move(resume)) {
+    : engine_(engine),
+      path_(path),
+      work_(work),
+      spare_(spare),
+      resume_(std::move(resume)),
+      blocks_(engine, path, closing_) {
   for (const PathReader& at : path.readers) {
     readers_.emplace_back().concurrency = path.nodes[at.node].node->concurrency();
   }
@@ -46,7 +51,7 @@ void Prefetcher::read(std::size_t reader, Chunk& chunk) {
 
 bool Prefetcher::defer(Chunk& chunk) {
   const auto is_slow = [&](const Item& item) {
-    return item.kept == nullptr && window_of(readers_[item.draw.reader]) > 0;
+    return item.kept == nullptr && (window_of(readers_[item.draw.reader]) > 0 || blocks_.is_awaited(item.draw));
   };
   if (std::ranges::none_of(chunk.items, is_slow)) return false;
   chunk.is_prefetched = true;

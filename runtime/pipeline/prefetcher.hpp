@@ -7,6 +7,7 @@
 #include <mutex>
 #include <optional>
 
+#include "runtime/pipeline/block_fetcher.hpp"
 #include "runtime/pipeline/engine.hpp"
 #include "runtime/pipeline/read_ahead.hpp"
 #include "runtime/pipeline/work.hpp"
@@ -21,7 +22,7 @@ class Prefetcher {
   // Reads that reader's samples of the chunk, on this thread.
   void read(std::size_t reader, Chunk& chunk);
 
-  // Takes the chunk if a sample of it lies on slow storage.
+  // Takes the chunk if a sample of it lies on slow storage, or in a block that is on its way.
   bool defer(Chunk& chunk);
 
   // A worker has started on a chunk that was read ahead.
@@ -33,7 +34,9 @@ class Prefetcher {
 
   // How many reads it keeps under way: 0 while all storage is fast.
   int window() const;
-  bool is_reading() const { return reads_ > 0; }
+  bool is_reading() const { return reads_ > 0 || blocks_.is_fetching(); }
+
+  BlockFetcher& blocks() { return blocks_; }
 
   // The reader that keeps workers idle while they have nothing else to wait for.
   std::optional<Obstacle> obstacle() const;
@@ -59,6 +62,7 @@ class Prefetcher {
   std::deque<Reader> readers_;
   std::atomic<bool> closing_ = false;
   std::atomic<int> reads_ = 0;  // under way, on any thread
+  BlockFetcher blocks_;
 
   // The window follows the latency, and the threshold of a limiter_node is fixed.
   mutable std::mutex mutex_;

@@ -64,11 +64,12 @@ std::string version_of_torch(const std::filesystem::path& package) {
 }
 
 // The folder of the package that Python would import, leaving the working folder out. Importing it would take seconds.
-std::filesystem::path torch_of_python() {
+std::filesystem::path package_of_python(const std::string& name) {
+  const std::string command = R"("${FLOWRUN_PYTHON:-python3}" -c 'import sys; sys.path[:] = filter(None, sys.path)
+import importlib.util; print(importlib.util.find_spec(sys.argv[1]).submodule_search_locations[0])' </dev/null 2>/dev/null )" +
+                              name;
   // NOLINTNEXTLINE(bugprone-command-processor): the shell only expands the user's own variable, in quotes
-  std::FILE* python = ::popen(R"("${FLOWRUN_PYTHON:-python3}" -c 'import sys; sys.path[:] = filter(None, sys.path)
-import importlib.util; print(importlib.util.find_spec("torch").submodule_search_locations[0])' </dev/null 2>/dev/null)",
-                              "re");
+  std::FILE* python = ::popen(command.c_str(), "re");
   if (python == nullptr) return {};
   std::array<char, 4096> line{};
   std::string last;
@@ -103,7 +104,7 @@ std::string load_torch(const std::string& wanted) {
   }
   if (package.empty()) package = install_prefix().parent_path() / "torch";
   if (version_of_torch(package) != wanted) {
-    if (const std::filesystem::path other = torch_of_python(); !other.empty()) package = other;
+    if (const std::filesystem::path other = package_of_python("torch"); !other.empty()) package = other;
     if (version_of_torch(package).empty()) return lacking("none is installed", install);
     if (version_of_torch(package) != wanted) return lacking(found_in(package), install);
   }
@@ -122,6 +123,15 @@ std::string load_mpi() {
                    ::dlerror());
 }
 
+// pyarrow's wheel has it, under a name with its version.
+std::string load_parquet(const std::string& name) {
+  const auto loads = [&](const std::filesystem::path& package) {
+    return !package.empty() && ::dlopen((package / name).c_str(), RTLD_LAZY | RTLD_LOCAL) != nullptr;
+  };
+  if (loads(install_prefix().parent_path() / "pyarrow") || loads(package_of_python("pyarrow"))) return {};
+  return formatted("it needs the pyarrow that has {}\n  pip install 'flowrun[parquet]'", name);
+}
+
 }  // namespace
 
 std::string load_external_libraries(const std::filesystem::path& plugin, const std::string& torch_version) {
@@ -133,6 +143,9 @@ std::string load_external_libraries(const std::filesystem::path& plugin, const s
     if (needs_nccl && loaded_library("libnccl.so.2").empty()) {
       return "it needs NCCL, which this PyTorch lacks\n  install PyTorch's build for CUDA 13";
     }
+  }
+  for (const std::string& name : needed) {
+    if (name.starts_with("libparquet.so")) return load_parquet(name);
   }
   return needed.contains("libmpi.so.40") ? load_mpi() : "";
 }

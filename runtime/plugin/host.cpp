@@ -7,8 +7,8 @@
 #include "formats/formatted.hpp"
 #include "runtime/base/console.hpp"
 #include "runtime/base/status.hpp"
-#include "runtime/plugin/local_storage.hpp"
 #include "runtime/plugin/stage.hpp"
+#include "runtime/plugin/storage_table.hpp"
 #include "runtime/sample/batch_images.hpp"
 #include "runtime/sample/edits.hpp"
 #include "runtime/sample/paste.hpp"
@@ -220,7 +220,7 @@ const flowrun_host& host_functions() {
     add_field_functions(host);
     add_image_functions(host);
     add_device_functions(host);
-    host.storage = &local_storage();
+    host.storage = &storage_table();
     return host;
   }();
   return table;

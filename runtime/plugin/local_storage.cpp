@@ -2,27 +2,20 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <flowrun/error.hpp>
 #include <memory>
 #include <vector>
 
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
 #include "runtime/base/counters.hpp"
-#include "runtime/base/status.hpp"
 #include "runtime/base/storage/known_paths.hpp"
 #include "runtime/base/storage/pending_calls.hpp"
 #include "runtime/base/storage/retry.hpp"
-
-struct flowrun_file {
-  std::string path;
-  int descriptor = -1;
-  std::uint64_t length = 0;
-};
 
 namespace flowrun::runtime {
 namespace {
@@ -70,7 +63,19 @@ std::int32_t kind_of_mode(mode_t mode) {
   return S_ISREG(mode) ? FLOWRUN_PATH_FILE : S_ISDIR(mode) ? FLOWRUN_PATH_FOLDER : FLOWRUN_PATH_SPECIAL;
 }
 
-void find_status(const char* path, flowrun_path_status& result) {
+// Returns an errno, or 0.
+int open_once(const char* path, int& descriptor, struct stat& status) {
+  descriptor = ::open(path, O_RDONLY | O_CLOEXEC);
+  if (descriptor < 0) return errno;
+  if (::fstat(descriptor, &status) == 0) return 0;
+  const int error = errno;
+  ::close(descriptor);
+  return error;
+}
+
+}  // namespace
+
+void find_local_status(const char* path, flowrun_path_status& result) {
   struct stat status{};
   const int absent = persist("look at", path, Absence::answer, [&] {
     if (::stat(path, &status) == 0) return 0;
@@ -93,7 +98,7 @@ void find_status(const char* path, flowrun_path_status& result) {
 }
 
 // All at once, so that a listing which fails half way can begin again.
-std::vector<std::pair<std::string, std::int32_t>> entries_of(const char* folder) {
+std::vector<std::pair<std::string, std::int32_t>> list_local(const char* folder) {
   std::vector<std::pair<std::string, std::int32_t>> entries;
   const int absent = persist("list", folder, Absence::answer, [&] {
     entries.clear();
@@ -116,95 +121,46 @@ std::vector<std::pair<std::string, std::int32_t>> entries_of(const char* folder)
   return entries;
 }
 
-// Returns an errno, or 0.
-int open_once(const char* path, int& descriptor, struct stat& status) {
-  descriptor = ::open(path, O_RDONLY | O_CLOEXEC);
-  if (descriptor < 0) return errno;
-  if (::fstat(descriptor, &status) == 0) return 0;
-  const int error = errno;
-  ::close(descriptor);
-  return error;
-}
-
-std::unique_ptr<flowrun_file> open_file(const char* path) {
-  auto file = std::make_unique<flowrun_file>(flowrun_file{path});
+LocalFile::LocalFile(const char* path) : path_(path) {
   struct stat status{};
   const int absent =
       persist("open", path, RetryScope::is_for(RetryScope::Task::sample) ? Absence::outage : Absence::answer,
-              [&] { return open_once(path, file->descriptor, status); });
+              [&] { return open_once(path, descriptor_, status); });
   if (absent != 0) throw Unreadable(problem_with("open", path, absent));
   if (S_ISDIR(status.st_mode)) {
-    ::close(file->descriptor);
+    ::close(descriptor_);
     throw Unreadable(problem_with("read", path, EISDIR));
   }
-  file->length = std::uint64_t(status.st_size);
-  return file;
+  size_ = std::uint64_t(status.st_size);
 }
 
+LocalFile::~LocalFile() { ::close(descriptor_); }
+
 // A stale handle never recovers. The new one takes its number, which other threads may be using.
-int reopen(const flowrun_file& file) {
+int LocalFile::reopen() const {
   int fresh = -1;
   struct stat status{};
-  if (const int error = open_once(file.path.c_str(), fresh, status); error != 0) return error;
+  if (const int error = open_once(path_.c_str(), fresh, status); error != 0) return error;
   // A shorter file is another, or not whole yet.
-  const bool is_short = std::uint64_t(status.st_size) < file.length;
-  const int error = is_short ? ESTALE : ::dup3(fresh, file.descriptor, O_CLOEXEC) < 0 ? errno : 0;
+  const bool is_short = std::uint64_t(status.st_size) < size_;
+  const int error = is_short ? ESTALE : ::dup3(fresh, descriptor_, O_CLOEXEC) < 0 ? errno : 0;
   ::close(fresh);
   return error;
 }
 
-void read_range(const flowrun_file& file, std::uint64_t offset, char* data, std::size_t length) {
+void LocalFile::read(std::uint64_t offset, std::span<char> target) const {
   constexpr std::size_t most_at_once = 16U << 20U;  // so that a long read is not taken for one that hangs
-  while (length > 0) {
+  while (!target.empty()) {
     ssize_t count = 0;
-    persist("read", file.path.c_str(), Absence::outage, [&] {
-      if (const int error = count < 0 ? reopen(file) : 0; error != 0) return error;
-      count = ::pread(file.descriptor, data, std::min(length, most_at_once), off_t(offset));
+    persist("read", path_.c_str(), Absence::outage, [&] {
+      if (const int error = count < 0 ? reopen() : 0; error != 0) return error;
+      count = ::pread(descriptor_, target.data(), std::min(target.size(), most_at_once), off_t(offset));
       return count < 0 ? errno : 0;
     });
-    if (count <= 0) throw Unreadable(formatted("cannot read {}: it ends early", file.path));
-    data += count;
+    if (count <= 0) throw Unreadable(formatted("cannot read {}: it ends early", path_));
     offset += std::uint64_t(count);
-    length -= std::size_t(count);
+    target = target.subspan(std::size_t(count));
   }
-}
-
-// The rest is for the files that readers keep open, and for libraries.
-std::int32_t files_at_once() {
-  rlimit limit{};
-  ::getrlimit(RLIMIT_NOFILE, &limit);
-  return std::int32_t(std::clamp<rlim_t>(limit.rlim_cur / 4, 1, 1U << 16U));
-}
-
-}  // namespace
-
-const flowrun_storage& local_storage() {
-  static constexpr flowrun_storage table{
-      sizeof(flowrun_storage),
-      [](const char* path, flowrun_path_status* status) { return guard([&] { find_status(path, *status); }); },
-      [](const char* folder, void* self, flowrun_status (*visit)(void*, const char*, std::int32_t)) {
-        return guard([&] {
-          for (const auto& [name, kind] : entries_of(folder)) check(visit(self, name.c_str(), kind));
-        });
-      },
-      [](const char* path, flowrun_file** file, std::uint64_t* length) {
-        return guard([&] {
-          *file = open_file(path).release();
-          *length = (*file)->length;
-        });
-      },
-      [](flowrun_file* file, std::uint64_t offset, void* data, std::size_t length) {
-        return guard([&] { read_range(*file, offset, static_cast<char*>(data), length); });
-      },
-      [](flowrun_file* file) {
-        const std::unique_ptr<flowrun_file> owned(file);
-        ::close(file->descriptor);
-      },
-      [](const char* path, std::int32_t error, const char* message, std::int32_t tries, double seconds) {
-        return guard([&] { back_off(message, may_pass(error, path), tries, seconds); });
-      },
-      files_at_once};
-  return table;
 }
 
 }  // namespace flowrun::runtime

@@ -1,5 +1,6 @@
-// In a wheel, the trainer, the models, `nccl` and `mpi` need libraries that may not be installed. A stand-in then takes
-// the plugin's place. It has the same schema, so graphs that name it still load, and it refuses to be created.
+// In a wheel, the trainer, the models, `nccl`, `mpi` and `parquet_reader` need libraries that may not be installed. A
+// stand-in then takes the plugin's place. It has the same schema, so graphs that name it still load, and it refuses to
+// be created.
 #pragma once
 
 #include <flowrun/abi.h>

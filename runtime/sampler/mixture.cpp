@@ -49,4 +49,22 @@ Draw Mixture::locate(std::int64_t pass, std::int64_t index, const Random& key) c
   return part.locate(part_pass, permute(drawn % part.count, part.count, order), part_key);
 }
 
+// Each part is spread evenly over the places that those before it have left.
+Mixture::Turn Mixture::turn(std::int64_t pass, std::int64_t place, const Random& key) const {
+  __extension__ using Wide = __int128;
+  if (parts.empty()) return {this, pass, place, key};
+  for (std::size_t i = 0;; ++i) {
+    const std::int64_t begin = i > 0 ? ends[i - 1] : 0;
+    const auto own_before = [&](std::int64_t end) {
+      return std::int64_t(Wide{end} * (ends[i] - begin) / (count - begin));
+    };
+    const std::int64_t before = own_before(place);
+    if (own_before(place + 1) > before) {
+      const std::int64_t drawn = pass * (ends[i] - begin) + before;
+      return parts[i].turn(drawn / parts[i].count, drawn % parts[i].count, key.keyed(i));
+    }
+    place -= before;
+  }
+}
+
 }  // namespace flowrun::runtime

@@ -14,7 +14,15 @@ Sampler::Sampler(Mixture mixture, bool shuffle, const Random& key, std::int64_t 
       key_(key),
       batch_size_(batch_size),
       unit_(in_pairs ? 2 : 1),
-      repeats_(repeats) {}
+      repeats_(repeats) {
+  order_blocks(mixture_);
+}
+
+void Sampler::order_blocks(const Mixture& part) {
+  for (const Mixture& inner : part.parts) order_blocks(inner);
+  if (!part.blocks || (shuffle_ && part.blocks->at_once == 0)) return;
+  block_orders_[part.reader] = std::make_shared<const BlockOrder>(part, shuffle_, order_key_.keyed(part.reader));
+}
 
 Sampler::Sampler(LengthOrder order, bool shuffle, const Random& key, bool in_pairs)
     : Sampler({}, shuffle, key, (order.samples() + order.batches() - 1) / order.batches(), in_pairs) {
@@ -84,7 +92,22 @@ std::vector<Stretch> Sampler::places(Position position, int replica, int replica
   return own;
 }
 
+Draw Sampler::locate_by_blocks(std::int64_t pass, std::int64_t place) const {
+  if (!shuffle_) {
+    const Draw drawn = mixture_.locate(pass, place, key_);
+    const auto order = block_orders_.find(drawn.reader);
+    return order != block_orders_.end() ? order->second->draw(pass, drawn.index) : drawn;
+  }
+  const auto [part, own_pass, own_place, key] = mixture_.turn(pass, place, key_);
+  if (const auto order = block_orders_.find(part->reader); order != block_orders_.end()) {
+    return order->second->draw(own_pass, own_place);
+  }
+  return part->locate(own_pass, permute(own_place, part->count, key.keyed("order").keyed(std::uint64_t(own_pass))),
+                      key);
+}
+
 Draw Sampler::locate(std::int64_t pass, std::int64_t place) const {
+  if (!block_orders_.empty()) return locate_by_blocks(pass, place);
   const Random order = order_key_.keyed(std::uint64_t(pass));
   return by_length_ ? by_length_->draw(pass, place, key_, shuffle_ ? std::optional(order) : std::nullopt)
                     : mixture_.locate(pass, shuffle_ ? permute(place, mixture_.count, order) : place, key_);
@@ -113,8 +136,15 @@ Draw Sampler::draw(std::int64_t epoch, std::int64_t place) const {
   return drawn;
 }
 
-Draw Sampler::draw_partner(std::int64_t epoch, Random& random) const {
-  Draw drawn = locate(epoch, random.integer<std::int64_t>(0, samples_per_epoch() - 1));
+Draw Sampler::draw_partner(Position position, Random& random) const {
+  Draw drawn;
+  if (shuffle_ && !block_orders_.empty()) {
+    const Stretch batch = places_of(position);
+    drawn = draw(position.epoch, random.integer(batch.begin, batch.end - 1));
+    if (drawn.window >= 0) drawn = block_orders_.at(drawn.reader)->draw_from(drawn.window, random);
+  } else {
+    drawn = locate(position.epoch, random.integer<std::int64_t>(0, samples_per_epoch() - 1));
+  }
   drawn.position = -1 - std::int64_t(random.bits() >> 1U);
   return drawn;
 }

@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "runtime/sampler/block_order.hpp"
 #include "runtime/sampler/length_order.hpp"
 #include "runtime/sampler/mixture.hpp"
 
@@ -56,19 +57,28 @@ class Sampler {
   Draw draw(std::int64_t epoch, std::int64_t place) const;
 
   // Any of an epoch's samples, each as likely as its share. Its position is negative, and as good as unique.
-  Draw draw_partner(std::int64_t epoch, Random& random) const;
+  // Under a shuffle by blocks, it is one of the windows that the batch has.
+  Draw draw_partner(Position position, Random& random) const;
+
+  // By reader, for those whose blocks are read one window after another.
+  using BlockOrders = std::map<std::size_t, std::shared_ptr<const BlockOrder>>;
+  const BlockOrders& block_orders() const { return block_orders_; }
+
+  Stretch places_of(Position position) const;
 
   // With repeats, a batch is made of runs of this many places that repeat one sample, or one pair. Otherwise it is 1.
   std::int64_t run_length() const { return repeats_ > 1 ? unit_ * repeats_ : 1; }
 
  private:
+  void order_blocks(const Mixture& part);
   Draw locate(std::int64_t pass, std::int64_t place) const;
+  Draw locate_by_blocks(std::int64_t pass, std::int64_t place) const;
   std::int64_t distinct_in(std::int64_t places) const;
-  Stretch places_of(Position position) const;
   Stretch piece(Stretch whole, std::int64_t number, std::int64_t pieces, std::int64_t together) const;
 
   Mixture mixture_;
   std::shared_ptr<const LengthOrder> by_length_;  // in its place
+  BlockOrders block_orders_;
   bool shuffle_ = false;
   Random key_{0};
   Random order_key_ = key_.keyed("order");

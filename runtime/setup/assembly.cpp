@@ -246,6 +246,7 @@ void Assembly::open_readers(DataPath& path, const GraphNode& batcher) {
     if (const Value& hint = stream(node)["samples_per_chunk"]; !hint.is_null()) {
       reader.samples_per_chunk = std::max<std::int64_t>(1, hint.integer());
     }
+    reader.blocks = blocks_of(node, stage, reader.count, take_key(streams_[&node], "blocks_at_once"));
     reader.reads_inputs = stream(node).contains("inputs");
     path.readers.push_back(std::move(reader));
   }

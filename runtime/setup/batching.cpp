@@ -16,8 +16,14 @@ Mixture mixture_at(const DataPath& path, std::size_t index) {
   const PathNode& at = path.nodes[index];
   if (at.inputs.empty()) {
     const auto reader = std::ranges::find(path.readers, index, &PathReader::node);
-    const Mixture all{.reader = std::size_t(reader - path.readers.begin()), .count = reader->count};
+    const Mixture all = path.all_of(std::size_t(reader - path.readers.begin()));
     const double balance = at.node->reader_keys.balance;
+    if (balance > 0 && all.blocks && all.blocks->at_once > 0 && all.blocks->at_once < std::ssize(all.blocks->ends)) {
+      refuse(at.node->origin,
+             formatted("{} has `balance`, which draws from all its data, and reads only a window of that at a time",
+                       at.node->id),
+             "read a pack without `shuffle_window`, or raise that key to the size of the data");
+    }
     return balance > 0 ? balanced(all.reader, group_by_class(at, all.count), all.count, balance) : all;
   }
   std::vector<Mixture> parts;
@@ -43,7 +49,7 @@ Mixture mixture_at(const DataPath& path, std::size_t index) {
 const GraphNode* first_without_lengths(const DataPath& path) {
   for (const PathReader& reader : path.readers) {
     const GraphNode* node = path.nodes[reader.node].node;
-    if (!node->plugin->has(FLOWRUN_MEASURED) || node->reader_keys.balance > 0) return node;
+    if (!node->plugin->has(FLOWRUN_MEASURED) || reader.blocks || node->reader_keys.balance > 0) return node;
   }
   return nullptr;
 }
@@ -130,6 +136,22 @@ Sampler plan_batches(const DataPath& path, std::int64_t seed) {
                   subject, counted(more, "sample")));
   }
   return {std::move(order), shuffle, key, in_pairs};
+}
+
+std::shared_ptr<const BlockLayout> blocks_of(const GraphNode& node, const Stage& reader, std::int64_t count,
+                                             const Value& at_once) {
+  if (!node.plugin->has(FLOWRUN_BLOCKS)) return nullptr;
+  Value answer;
+  reader.check(reader.ability<flowrun_blocks>(FLOWRUN_BLOCKS).ends(reader.instance(), answer.receiver()));
+  BlockLayout layout{from_value<std::vector<std::int64_t>>(answer),
+                     at_once.is_null() ? 0 : std::max<std::int64_t>(1, at_once.integer())};
+  if (layout.ends.empty()) return nullptr;
+  if (layout.ends[0] < 1 || layout.ends.back() != count ||
+      std::ranges::adjacent_find(layout.ends, std::greater_equal{}) != layout.ends.end()) {
+    refuse(node.origin, formatted("the blocks of {} do not cover its {}", node.id, counted(count, "sample")),
+           "their ends must rise from 1 or more to that count");
+  }
+  return std::make_shared<const BlockLayout>(std::move(layout));
 }
 
 std::string batching_text(const DataPath& path) {

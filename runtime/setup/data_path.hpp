@@ -37,6 +37,7 @@ struct PathReader {
   std::size_t node = 0;
   std::int64_t count = 0;
   std::int64_t samples_per_chunk = 1;
+  std::shared_ptr<const BlockLayout> blocks;  // null without
   std::string key_prefix;
   bool reads_inputs = false;                // of `predict`, which reports each one that is unreadable, and goes on
   std::vector<std::int64_t> class_numbers;  // from the reader's labels to the run's
@@ -59,6 +60,10 @@ struct DataPath {
   std::function<void(std::int64_t)> read_instead;
   const Devices* devices = nullptr;
   ImageRoute route = ImageRoute::floats;
+
+  Mixture all_of(std::size_t reader) const {
+    return {.reader = reader, .count = readers[reader].count, .blocks = readers[reader].blocks};
+  }
 
   std::size_t batcher_place() const {
     std::size_t place = nodes.size() - 1;

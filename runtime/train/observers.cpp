@@ -52,6 +52,7 @@ void Observers::serve(Subscriber& subscriber, const std::stop_token& closing) {
   const bool is_store = stage.plugin().functions().ability(FLOWRUN_STORE) != nullptr;
   const RetryScope scope(RetryScope::Task::output, [&] { return !is_store && stop_signal_ && stop_signal_() != 0; });
   bool healthy = true;
+  bool on_saved_failed = false;  // which leaves the store to save the last step
   std::unique_lock lock(mutex_);
   while (changed_.wait(lock, closing, [&] { return !subscriber.waiting.empty(); })) {
     const Message message = std::move(subscriber.waiting.front());
@@ -64,6 +65,10 @@ void Observers::serve(Subscriber& subscriber, const std::stop_token& closing) {
       stage.check(
           stage.ability<flowrun_observer>(FLOWRUN_OBSERVER).observe(stage.instance(), &message->report, snapshot));
       healthy = true;
+      if (is_store && snapshot != nullptr && on_saved_ && !std::exchange(on_saved_failed, true)) {
+        on_saved_();
+        on_saved_failed = false;
+      }
     });
     const bool is_last = &subscriber == &subscribers_.back();
     const bool frees_snapshot = is_last && message->snapshot;

@@ -35,6 +35,9 @@ class Observers {
   // the last checkpoint may be behind them.
   void set_stop_signal(std::function<int()> stop_signal) { stop_signal_ = std::move(stop_signal); }
 
+  // Likewise. It is called on the store's thread, once that has observed a snapshot.
+  void set_on_saved(std::function<void()> on_saved) { on_saved_ = std::move(on_saved); }
+
   // Lets each add to the report. True if one wants a snapshot.
   bool review(Record& report);
 
@@ -66,6 +69,7 @@ class Observers {
 
   Engine& engine_;
   std::function<int()> stop_signal_;
+  std::function<void()> on_saved_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
   int credits_ = 0;  // reports that may be on their way at once: the shortest queue

@@ -10,6 +10,7 @@
 #include "runtime/base/storage/retry.hpp"
 #include "runtime/graph/defaults.hpp"
 #include "runtime/setup/identity.hpp"
+#include "runtime/train/run_mirror.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -34,9 +35,11 @@ bool make_folder(const fs::path& folder) {
   });
 }
 
-fs::path create_folder(const fs::path& wanted, bool fresh) {
+fs::path create_folder(const fs::path& wanted, bool fresh, const std::optional<fs::path>& mirror) {
   fs::path folder = wanted;
-  for (int number = 2; !make_folder(folder) && fresh; ++number) folder = formatted("{}-{}", wanted.string(), number);
+  const auto is_mirrored = [&] { return fresh && mirror && RunMirror(*mirror, folder).exists(); };
+  for (int number = 2; is_mirrored() || (!make_folder(folder) && fresh); ++number)
+    folder = formatted("{}-{}", wanted.string(), number);
   return folder;
 }
 
@@ -70,7 +73,7 @@ RunFolder::RunFolder(Request request) : request_(std::move(request)) {
   if (request_.resume && !storage::exists(wanted / "run.json")) {
     warn(formatted("--resume finds no run in {}, so a new one starts", wanted.string()));
   }
-  path_ = create_folder(wanted, request_.fresh);
+  path_ = create_folder(wanted, request_.fresh, request_.mirror);
   known_.emplace(path_);
   if (!is_unused(path_) && !storage::exists(path_ / "run.json")) {
     throw Refusal(formatted("{} holds files, but no run\n  choose an empty or new folder with --out", path_.string()));
@@ -134,6 +137,17 @@ void RunFolder::accept_changes(std::int64_t step) {
   }
   write_description(changes);
   changes_.clear();
+}
+
+void RunFolder::open_mirror() const {
+  if (!request_.mirror) return;
+  const RunMirror mirror(*request_.mirror, path_);
+  mirror.mend();
+  if (!is_finished()) mirror.update(true);
+}
+
+void RunFolder::update_mirror() const {
+  if (request_.mirror) RunMirror(*request_.mirror, path_).update(false);
 }
 
 void RunFolder::write_summary(const Value& summary) const { store("summary.json", to_json(summary, 2) + "\n"); }

@@ -32,6 +32,7 @@ class RunFolder {
     bool fresh = false;   // take a new numbered folder
     bool resume = false;  // accept a folder that holds a different run
     std::function<int()> stop_signal;
+    std::optional<std::filesystem::path> mirror;
   };
 
   // Creates or reopens the folder, and holds its lock. Refuses one that is in use, or holds anything but this run.
@@ -54,6 +55,11 @@ class RunFolder {
   void accept_changes(std::int64_t step);
 
   bool has_checkpoints() const { return storage::exists(path_ / "checkpoints"); }
+
+  // For `run.mirror`, if that is set. The first is for the start: it fetches what the folder has lost, and finds a
+  // bucket that cannot be written. The second brings the mirror up to date.
+  void open_mirror() const;
+  void update_mirror() const;
 
   // The first waits for the storage if need be. The second is for a run that is under way, and only warns.
   void write_summary(const Value& summary) const;

@@ -103,6 +103,7 @@ void Training::run(const Hooks& hooks) {
   owes_evaluation_ = owes_evaluation();
   state_.owed.clear();
   observers_.set_stop_signal(hooks.stop_signal);
+  observers_.set_on_saved(hooks.on_saved);
   thread_role = "main";
   started_ = Clock::now();
   beginning_ = Measures::of(plan_, 0);

@@ -47,6 +47,8 @@ class Training {
     std::function<void(const DataPath& path, const Record& slice, int number)> on_slice;
     // Gets the charts and the worst samples of each evaluation, on that thread too.
     std::function<void(const DataPath& path, std::int64_t step, Value analysis)> on_analysis;
+    // Follows each checkpoint, on the thread that has written it.
+    std::function<void()> on_saved;
   };
 
   // The first process opens the observers, reads the folder's last checkpoint if it has one, and hands it to the

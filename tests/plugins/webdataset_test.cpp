@@ -159,10 +159,10 @@ TEST_F(WebDataset, SplitsAreChosenByNameOrFolderAndNeverMixedUnasked) {
   EXPECT_THAT(refusal_of(folder / "absent"), mentions("does not exist"));
 }
 
-TEST_F(WebDataset, CompressedShardsAreRefusedWithTheRemedy) {
+TEST_F(WebDataset, ShardsThatItCannotUnpackAreRefusedWithTheRemedy) {
   shard({{"a.jpg", ""}}, "a-0.tar");
-  folder.write("a-1.tgz", "\x1F\x8B");
-  EXPECT_THAT(refusal_of(folder.path()), mentions("a-1.tgz is compressed", "gunzip"));
+  folder.write("a-1.tar.xz", "");
+  EXPECT_THAT(refusal_of(folder.path()), mentions("a-1.tar.xz is compressed", "unpack it first"));
   EXPECT_THAT(refusal_of(folder.write("b.tar", "\x1F\x8B\x08")), mentions("b.tar is compressed", "gunzip"));
 }
 

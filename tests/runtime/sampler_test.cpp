@@ -40,6 +40,66 @@ std::vector<Pick> epoch_of(const Sampler& sampler, std::int64_t epoch, int repli
   return picks;
 }
 
+Mixture in_blocks(std::size_t reader, std::int64_t blocks, std::int64_t at_once, Random& random) {
+  BlockLayout layout{{}, at_once};
+  for (std::int64_t end = 0; std::ssize(layout.ends) < blocks;) layout.ends.push_back(end += random.integer(1, 12));
+  return {.reader = reader, .count = layout.ends.back(), .blocks = std::make_shared<const BlockLayout>(layout)};
+}
+
+TEST(Sampler, AShuffleByBlocksMissesNothingAndNeedsEachBlockInOneWindow) {
+  Random random(2);
+  for (int trial = 0; trial < 100; ++trial) {
+    const std::int64_t at_once = random.integer(1, 9);
+    const Mixture blocked = in_blocks(1, random.integer(1, 40), at_once, random);
+    const Sampler sampler(Mixture::of({{0, random.integer(1, 50)}, blocked}), true, Random(random.bits()), 7);
+    const std::vector<Pick> picks = epoch_of(sampler, trial);
+    EXPECT_EQ(std::ssize(std::set(picks.begin(), picks.end())), sampler.samples_per_epoch());
+    EXPECT_EQ(epoch_of(sampler, trial, 3), picks);
+
+    std::map<std::int64_t, std::set<std::int64_t>> blocks;  // by window
+    for (std::int64_t place = 0; place < sampler.samples_per_epoch(); ++place) {
+      const Draw draw = sampler.draw(trial, place);
+      if (draw.reader == 0) continue;
+      EXPECT_EQ(std::ranges::upper_bound(blocked.blocks->ends, draw.index) - blocked.blocks->ends.begin(), draw.block);
+      blocks[draw.window].insert(draw.block);
+      EXPECT_EQ(blocks.rbegin()->first, draw.window);
+    }
+    std::size_t needed = 0;
+    for (const auto& [window, own] : blocks) {
+      EXPECT_THAT(sampler.block_orders().at(1)->blocks_of(window), ::testing::UnorderedElementsAreArray(own));
+      EXPECT_LE(std::ssize(own), at_once);
+      needed += own.size();
+    }
+    EXPECT_EQ(needed, blocked.blocks->ends.size());
+  }
+}
+
+TEST(Sampler, UnderBlocksReadersKeepTheirSharesAndPartnersStayInTheWindow) {
+  Random random(3);
+  const Mixture blocked = in_blocks(0, 30, 5, random);
+  const Sampler mixed(Mixture::of({blocked, {1, 400 - blocked.count}}, {1, 3}), true, Random(1), 8);
+  for (std::int64_t batch = 0; batch < 50; ++batch) {
+    EXPECT_EQ(std::ranges::count(slice_of(mixed, {2, batch}, 0, 1), 0U, &Draw::reader), 2);
+  }
+  const Sampler alone(blocked, true, Random(1), 4);
+  std::set<std::int64_t> partners;
+  for (int i = 0; i < 200; ++i) {
+    const Draw partner = alone.draw_partner({0, 0}, random);
+    EXPECT_EQ(partner.window, 0);
+    partners.insert(partner.index);
+  }
+  EXPECT_GT(partners.size(), 10);
+}
+
+TEST(Sampler, BlocksChangeNoOrderUnlessTheyHaveAWindow) {
+  Random random(4);
+  const Mixture blocked = in_blocks(0, 50, 0, random);
+  for (const bool shuffle : {false, true}) {
+    EXPECT_EQ(epoch_of(Sampler(blocked, shuffle, Random(1), 8), 1),
+              epoch_of(Sampler({0, blocked.count}, shuffle, Random(1), 8), 1));
+  }
+}
+
 TEST(Sampler, EachEpochHoldsEverySampleOnceWhateverTheReplicas) {
   Random random(1);
   for (int trial = 0; trial < 200; ++trial) {

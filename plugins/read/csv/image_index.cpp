@@ -72,7 +72,8 @@ std::string_view ImageIndex::File::split_folder() const {
 }
 
 ImageIndex::ImageIndex(const std::filesystem::path& root, const std::string& images, const std::string& extension)
-    : folder_((root / images / "").lexically_normal().parent_path()), base_((root / "").lexically_normal().string()) {
+    : folder_(storage::normal(storage::join(root, images) / "").parent_path()),
+      base_(storage::normal(root / "").string()) {
   if (!storage::is_folder(folder_)) {
     throw Refusal(formatted("there is no folder {}\n  `images` names one as seen from `root`", folder_.string()));
   }

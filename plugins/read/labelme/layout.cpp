@@ -79,15 +79,14 @@ std::string labelme_key(const std::string& path_below_root) {
 
 LabelmeImages::LabelmeImages(const fs::path& images, fs::path annotations) : annotations_(std::move(annotations)) {
   for (const std::string& file : list_below(images, list_images)) {
-    by_key_[labelme_key(fs::path(file).lexically_relative(images).string())].push_back(
-        fs::path(file).lexically_normal().string());
+    by_key_[labelme_key(fs::path(file).lexically_relative(images).string())].push_back(storage::normal(file).string());
   }
 }
 
 std::vector<std::string> LabelmeImages::find(const fs::path& json, const LabelmeFile& file) const {
   std::string spelling = file.image_path;
   std::ranges::replace(spelling, '\\', '/');
-  const fs::path written = (json.parent_path() / spelling).lexically_normal();
+  const fs::path written = storage::normal(json.parent_path() / spelling);
   const auto named = by_key_.find(labelme_key(json.lexically_relative(annotations_).string()));
   std::vector<std::string> found = named != by_key_.end() ? named->second : std::vector<std::string>();
   const auto prefer = [&](const auto& is_better) {

@@ -30,7 +30,7 @@ std::vector<fs::path> shard_paths(const fs::path& index_file, std::size_t count)
 class IndexedPack final : public Pack {
  public:
   IndexedPack(const fs::path& index_file, Setup& setup)
-      : index_(PackIndex::read(index_file)), shards_(shard_paths(index_file, index_.shard_sizes.size())) {
+      : index_(PackIndex::read(index_file)), shards_(shard_paths(index_file, index_.shard_sizes.size()), setup.run) {
     for (std::size_t shard = 0; shard < shards_.count(); ++shard) {
       if (shards_.size(shard) == index_.shard_sizes[shard]) continue;
       throw Refusal(formatted("{} has {}, but {} says {}\n  copy it again, or run `flowrun pack` again",
@@ -51,12 +51,18 @@ class IndexedPack final : public Pack {
 
   std::string key(std::size_t index) const override { return std::string(characters(index_.keys[index])); }
 
-  void read(std::size_t index, const FrameChoice& frame, Sample& sample) const override {
+  const Shards& shards() const override { return shards_; }
+
+  ShardExtent extent_of(std::size_t index) const override {
+    return {index_.entries[index].shard, index_.entries[index].members};
+  }
+
+  void read(std::size_t index, const HeldBytes& held, const FrameChoice& frame, Sample& sample) const override {
     const PackIndex::Entry& entry = index_.entries.at(index);
     sample.identify(key(index), place_of(index));
     or_unreadable([&] {
       const std::shared_ptr<const InputFile> file = shards_.open(entry.shard);
-      FileWindow window(*file, entry.members.end());
+      FileWindow window(*file, entry.members.end(), held);
       if (checksum(window.at(entry.members)) != entry.checksum) {
         throw Unreadable("its bytes do not match their checksum; copy the shard again, or run `flowrun pack` again");
       }

@@ -5,7 +5,6 @@
 #include <flowrun/error.hpp>
 #include <flowrun/storage.hpp>
 #include <map>
-#include <regex>
 #include <set>
 #include <utility>
 
@@ -14,7 +13,10 @@
 #include "formats/text.hpp"
 #include "plugins/read/folder.hpp"
 #include "plugins/read/pack/brace_pattern.hpp"
+#include "plugins/read/pack/numbering.hpp"
+#include "plugins/read/pack/unpacking.hpp"
 #include "plugins/read/split_names.hpp"
+#include "plugins/read/survey.hpp"
 
 namespace flowrun::read {
 namespace {
@@ -28,15 +30,6 @@ struct Candidate {
   std::string split;
   bool compressed = false;
 };
-
-// "train" for train-0007, train_7 and train-00007-of-00010.
-std::string without_numbers(std::string stem) {
-  const auto drop_number = [&] { stem.erase(stem.find_last_not_of("0123456789") + 1); };
-  drop_number();
-  if (stem.ends_with("-of-") || stem.ends_with("_of_")) stem.resize(stem.size() - 4);
-  drop_number();
-  return stem.erase(stem.find_last_not_of("-_. ") + 1);
-}
 
 std::optional<Candidate> candidate_of(const fs::path& path) {
   fs::path name = path.filename();
@@ -85,41 +78,12 @@ std::vector<Candidate> candidates_in(const fs::path& folder) {
   return found;
 }
 
-// A download that was cut off leaves fewer files than their names promise, or a gap in their numbers.
-std::vector<std::string> check_numbering(const std::vector<Candidate>& chosen) {
-  static const std::regex numbered(R"((\d{1,9})(?:[-_]of[-_](\d{1,9}))?$)");
-  std::map<std::string, std::vector<const Candidate*>> by_split;
-  for (const Candidate& file : chosen) by_split[file.split].push_back(&file);
-  std::vector<std::string> gaps;
-  for (const auto& [split, files] : by_split) {
-    int before = 0;
-    for (std::size_t i = 0; i < files.size(); ++i) {
-      std::smatch match;
-      if (!std::regex_search(files[i]->stem, match, numbered)) continue;
-      if (match[2].matched && std::ssize(files) < std::stoi(match[2])) {
-        throw Refusal(
-            formatted("{} is one of {} files, and only {} of them are there\n  fetch the others, or rename these to "
-                      "read only them",
-                      files[i]->path.string(), std::stoi(match[2]), files.size()));
-      }
-      if (const int number = std::stoi(match[1]);
-          number > std::exchange(before, number) + 1 && i > 0 && gaps.size() < 3) {
-        gaps.push_back(
-            formatted("{} and {} are read as one split, with no file between them\n  if none is missing and they are "
-                      "two splits, name one with `split`",
-                      files[i - 1]->path.string(), files[i]->path.filename().string()));
-      }
-    }
-  }
-  return gaps;
-}
-
 PackFiles gather(const std::vector<Candidate>& chosen) {
   PackFiles result{chosen.at(0).format, {}, {}};
   for (const Candidate& file : chosen) {
-    if (file.compressed) {
+    if (file.compressed && (file.format != PackFormat::web || !can_unpack(file.path))) {
       throw Refusal(formatted(
-          "{} is compressed, so its samples cannot be read in any order\n  unpack it first, as with gunzip, to a .tar "
+          "{} is compressed, and flowrun unpacks only .tar.gz, .tgz and .tar.zst\n  unpack it first, to a .tar "
           "or .rec file",
           file.path.string()));
     }
@@ -148,7 +112,12 @@ PackFiles find_in_folder(const fs::path& root, const std::optional<std::string>&
   }
   const auto gather_whole = [](const std::vector<Candidate>& files) {
     PackFiles result = gather(files);
-    if (result.format != PackFormat::indexed) result.warnings = check_numbering(files);
+    if (result.format != PackFormat::indexed) {
+      std::vector<NumberedFile> numbered;
+      numbered.reserve(files.size());
+      for (const Candidate& file : files) numbered.push_back({file.path, file.stem, file.split});
+      result.warnings = check_numbering(numbered);
+    }
     return result;
   };
   if (chosen.size() == 1 && split == chosen[0].stem) return gather(chosen);
@@ -170,6 +139,7 @@ PackFiles find_by_pattern(const fs::path& pattern, const std::vector<std::string
                           const std::optional<std::string>& split) {
   std::vector<Candidate> files;
   std::set<std::string> seen;
+  visit_files(names.size(), {}, [&](std::size_t i) { storage::status(names[i]); });  // many at once, if they are remote
   for (const std::string& name : names) {
     std::optional<Candidate> file = candidate_of(name);
     if (!storage::is_file(name) || !file) {
@@ -188,7 +158,7 @@ PackFiles find_by_pattern(const fs::path& pattern, const std::vector<std::string
 }  // namespace
 
 std::vector<std::string> pack_splits(const fs::path& root) {
-  if (!storage::is_folder(root)) return {};
+  if (!is_listable(root)) return {};
   std::set<std::string> splits;
   for (const Candidate& file : candidates_in(root)) splits.insert(file.split.empty() ? "all" : file.split);
   for (const std::string& name : splits.empty() ? folders_in(root) : std::vector<std::string>()) {
@@ -198,12 +168,24 @@ std::vector<std::string> pack_splits(const fs::path& root) {
 }
 
 PackFiles find_pack(const fs::path& root, const std::optional<std::string>& split) {
-  if (storage::is_folder(root)) return find_in_folder(root, split);
-  if (!storage::exists(root)) {
+  if (is_listable(root)) return find_in_folder(root, split);
+  // A web server lists no folder.
+  if (const fs::path index = root / (split.value_or("") + std::string(pack_index_extension));
+      split && is_on_web(root) && !candidate_of(root) && storage::is_file(index)) {
+    return gather({candidate_of(index).value()});
+  }
+  if (is_on_web(root) || !storage::exists(root)) {
     const std::vector<std::string> names = expand_braces(root.string());
     if (names[0] != root.string()) return find_by_pattern(root, names, split);
   }
   const std::optional<Candidate> file = candidate_of(root);
+  if (!file && is_on_web(root)) {
+    throw Refusal(formatted(
+        "{} {}\n  set `split` for a pack's folder; or point `root` at one .index, .tar or .rec file, or at "
+        "a pattern such as train-{{000..009}}.tar",
+        root.string(),
+        split ? formatted("has no {}{}", *split, pack_index_extension) : "is on a web server, which lists no folders"));
+  }
   if (!storage::exists(root) || !file) {
     throw Refusal(formatted("{} {}\n  point `root` at a folder, or at one .index, .tar or .rec file", root.string(),
                             storage::exists(root) ? "is not a pack" : "does not exist"));

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "plugins/read/frame_choice.hpp"
+#include "plugins/read/pack/shards.hpp"
 
 namespace flowrun::read {
 
@@ -23,7 +24,11 @@ class Pack {
 
   virtual std::size_t count() const = 0;
   virtual std::string key(std::size_t index) const = 0;
-  virtual void read(std::size_t index, const FrameChoice& frame, Sample& sample) const = 0;
+  virtual const Shards& shards() const = 0;
+  virtual ShardExtent extent_of(std::size_t index) const = 0;  // which covers all that `read` reads
+
+  // `held` is of the sample's shard.
+  virtual void read(std::size_t index, const HeldBytes& held, const FrameChoice& frame, Sample& sample) const = 0;
   virtual std::span<const std::int64_t> labels(std::size_t index) const = 0;
 
   // From the headers of its photos, if they have boxes.

@@ -27,7 +27,7 @@ struct Survey {
 // The record with id 0 has no image, and a label that gives the ids of the other lists.
 Survey walk(const Shards& shards, std::size_t shard) {
   const std::shared_ptr<const InputFile> file = shards.open(shard);
-  FileWindow window(*file, shards.size(shard));
+  FileWindow window = shards.window_for_walk(shard, *file);
   Survey survey;
   bool has_head = false;
   try {

@@ -48,7 +48,7 @@ Annotation parse_boxes(const std::vector<float>& label) {
 class RecordPack final : public Pack {
  public:
   RecordPack(const std::vector<fs::path>& files, const ForeignSettings& settings, Setup& setup)
-      : shards_(files), relative_(settings.coordinates != "pixels") {
+      : shards_(files, setup.run), relative_(settings.coordinates != "pixels") {
     std::optional<std::string> stated_kind = settings.record_label;
     const auto walk = [&](std::size_t shard) { return list_records(shards_, shard, setup.node); };
     load_in_order(shards_.count(), shards_at_once, setup.run, walk, [&](std::size_t, const auto& get) {
@@ -82,13 +82,17 @@ class RecordPack final : public Pack {
 
   std::string key(std::size_t index) const override { return key_of(records_.at(index)); }
 
-  void read(std::size_t index, const FrameChoice& frame, Sample& sample) const override {
+  const Shards& shards() const override { return shards_; }
+
+  ShardExtent extent_of(std::size_t index) const override { return {records_[index].shard, records_[index].extent}; }
+
+  void read(std::size_t index, const HeldBytes& held, const FrameChoice& frame, Sample& sample) const override {
     const ListedRecord& listed = records_.at(index);
     sample.identify(key_of(listed), place_of(listed));
     annotations_.check(index);
     const std::vector<float> label = or_unreadable([&] {
       const std::shared_ptr<const InputFile> file = shards_.open(listed.shard);
-      FileWindow window(*file, listed.extent.end());
+      FileWindow window(*file, listed.extent.end(), held);
       window.at(listed.extent);  // all in one read
       const ImageRecord record = open_record(window, listed);
       record.read_image(

@@ -6,19 +6,33 @@
 #include <utility>
 
 #include "formats/formatted.hpp"
+#include "plugins/read/pack/unpacking.hpp"
+#include "plugins/read/survey.hpp"
 
 namespace flowrun::read {
 
 // The files that stay open leave room for other readers, and for the reads that are under way.
-Shards::Shards(std::vector<std::filesystem::path> paths)
-    : paths_(std::move(paths)), kept_(paths_.size()), room_(std::uint64_t(std::min(storage::concurrency() / 4, 4096))) {
-  for (const std::filesystem::path& file : paths_) {
-    const storage::Status status = storage::status(file);
-    if (status.kind != storage::Status::Kind::file) {
-      throw Refusal(formatted("there is no file {}\n  copy it again", file.string()));
-    }
-    sizes_.push_back(status.size);
-  }
+Shards::Shards(std::vector<std::filesystem::path> paths, const Value& run)
+    : paths_(std::move(paths)),
+      sources_(paths_),
+      sizes_(paths_.size()),
+      kept_(paths_.size()),
+      room_(std::uint64_t(std::min(storage::concurrency() / 4, 4096))) {
+  const auto look_at = [&](std::size_t shard) {
+    if (!storage::is_file(paths_[shard]))
+      throw Refusal(formatted("there is no file {}\n  copy it again", paths_[shard].string()));
+    if (can_unpack(paths_[shard])) sources_[shard] = unpacked(paths_[shard], run);
+    return storage::status(sources_[shard]).size;
+  };
+  load_in_order(count(), shards_at_once, run, look_at,
+                [&](std::size_t shard, const auto& get) { sizes_[shard] = get(); });
+}
+
+// A request for each header would take far longer than all the bytes between them.
+FileWindow Shards::window_for_walk(std::size_t shard, const InputFile& file) const {
+  FileWindow window(file, sizes_[shard]);
+  if (is_remote(shard)) window.least_read = 4U << 20U;
+  return window;
 }
 
 std::string Shards::place(std::size_t shard, std::string_view inside) const {
@@ -30,7 +44,7 @@ std::shared_ptr<const InputFile> Shards::open(std::size_t shard) const {
   if (kept_[shard]) return kept_[shard];
   if (latest_.second && latest_.first == shard) return latest_.second;
   lock.unlock();
-  auto file = std::make_shared<const InputFile>(paths_[shard]);
+  auto file = std::make_shared<const InputFile>(sources_[shard]);
   decltype(latest_) former;
   lock.lock();
   if (room_ > 0 && !kept_[shard]) {

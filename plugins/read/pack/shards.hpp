@@ -3,24 +3,34 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <flowrun/value.hpp>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "formats/files.hpp"
+#include "formats/file_window.hpp"
 
 namespace flowrun::read {
 
+struct ShardExtent {
+  std::size_t shard = 0;
+  Extent extent;
+};
+
 class Shards {
  public:
-  // Refuses a file that is missing.
-  explicit Shards(std::vector<std::filesystem::path> paths);
+  // Refuses a file that is missing. One that is compressed is read from an unpacked copy. `run` is as in Setup.
+  Shards(std::vector<std::filesystem::path> paths, const Value& run);
 
   std::size_t count() const { return paths_.size(); }
   const std::filesystem::path& path(std::size_t shard) const { return paths_[shard]; }
   std::uint64_t size(std::size_t shard) const { return sizes_[shard]; }
+  bool is_remote(std::size_t shard) const { return storage::is_remote(sources_[shard]); }
+
+  // For going through all of a shard's headers.
+  FileWindow window_for_walk(std::size_t shard, const InputFile& file) const;
 
   // How messages name something inside a shard.
   std::string place(std::size_t shard, std::string_view inside) const;
@@ -34,6 +44,7 @@ class Shards {
 
  private:
   std::vector<std::filesystem::path> paths_;
+  std::vector<std::filesystem::path> sources_;  // the same, or their unpacked copies
   std::vector<std::uint64_t> sizes_;
 
   mutable std::mutex mutex_;

@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 class WebPack final : public Pack {
  public:
   WebPack(const std::vector<fs::path>& files, const ForeignSettings& settings, Setup& setup)
-      : shards_(files),
+      : shards_(files, setup.run),
         samples_(find_web_samples(shards_, setup)),
         bindings_(bind_members(samples_, settings.members, setup.node)),
         annotations_({binds("labels"), binds("boxes"), settings.coordinates == "relative", settings.classes,
@@ -31,6 +31,7 @@ class WebPack final : public Pack {
       for (const WebSamples::Member& member : samples_.members[index]) digest.add(member.contents.size);
       annotations_.add({setup.node, place_of(index)}, get);
     });
+    samples_.small_members.clear();
     for (const Binding& binding : bindings_) {
       if (binding.form == Binding::Form::image || binding.form == Binding::Form::array) {
         setup.add_field(binding.field, binding.meaning);
@@ -45,17 +46,24 @@ class WebPack final : public Pack {
 
   std::string key(std::size_t index) const override { return std::string(characters(samples_.keys[index])); }
 
-  void read(std::size_t index, const FrameChoice& frame, Sample& sample) const override {
+  const Shards& shards() const override { return shards_; }
+
+  ShardExtent extent_of(std::size_t index) const override {
+    const std::span<const WebSamples::Member> members = samples_.members[index];
+    const std::uint64_t begin = members.front().contents.offset;
+    return {samples_.shards[index], {begin, members.back().contents.end() - begin}};
+  }
+
+  void read(std::size_t index, const HeldBytes& held, const FrameChoice& frame, Sample& sample) const override {
     sample.identify(key(index), place_of(index));
     annotations_.check(index);
     for (const Binding& binding : bindings_) {
       if (binding.form == Binding::Form::annotation) continue;
       with_member(index, binding, [&](const InputFile& file, Extent contents) {
-        if (binding.form != Binding::Form::image) {
-          return add_member(binding, FileWindow(file, contents.end()).at(contents), sample);
-        }
+        FileWindow window(file, contents.end(), held);
+        if (binding.form != Binding::Form::image) return add_member(binding, window.at(contents), sample);
         const Shape shape{std::int64_t(contents.size)};
-        file.read(sample.add("encoded", Meaning::encoded, DType::of<std::uint8_t>(), shape).bytes(), contents.offset);
+        window.read(contents.offset, sample.add("encoded", Meaning::encoded, DType::of<std::uint8_t>(), shape).bytes());
       });
     }
     annotations_.fill(index, frame, {}, sample);
@@ -127,7 +135,10 @@ class WebPack final : public Pack {
     for (const Binding& binding : bindings_) {
       with_member(index, binding, [&](const InputFile& file, Extent contents) {
         if (binding.form != Binding::Form::annotation) return;
-        add_to_annotation(binding, FileWindow(file, contents.end()).at(contents), annotation);
+        const auto kept = samples_.small_members.find({samples_.shards[index], contents.offset});
+        FileWindow window(file, contents.end());
+        add_to_annotation(binding, kept != samples_.small_members.end() ? kept->second : window.at(contents),
+                          annotation);
       });
     }
     return annotation;

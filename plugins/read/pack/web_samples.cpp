@@ -1,6 +1,7 @@
 #include "plugins/read/pack/web_samples.hpp"
 
 #include <algorithm>
+#include <array>
 #include <unordered_map>
 
 #include "formats/formatted.hpp"
@@ -22,6 +23,13 @@ bool is_litter(std::string_view name) {
   });
 }
 
+bool is_small_text(const TarMember& member) {
+  constexpr std::uint64_t most = 16U << 10U;
+  const std::string name = lower(member.name);
+  return member.contents.size <= most &&
+         std::ranges::any_of(std::array{".cls", ".json", ".txt"}, [&](const char* end) { return name.ends_with(end); });
+}
+
 class ShardWalk {
  public:
   ShardWalk(const Shards& shards, std::size_t shard, const Node& node) : shards_(shards), shard_(shard), node_(node) {}
@@ -29,9 +37,14 @@ class ShardWalk {
   WebSamples run() {
     if (shards_.size(shard_) == 0) shards_.refuse(shard_, "it is empty");
     const std::shared_ptr<const InputFile> file = shards_.open(shard_);
-    FileWindow window(*file, shards_.size(shard_));
+    FileWindow window = shards_.window_for_walk(shard_, *file);
     TarReader archive(window);
-    while (const std::optional<TarMember> member = next(archive)) add(*member);
+    const bool is_remote = shards_.is_remote(shard_);
+    while (const std::optional<TarMember> member = next(archive)) {
+      add(*member);
+      if (is_remote && is_small_text(*member))
+        samples_.small_members[{shard_, member->contents.offset}] = window.at(member->contents);
+    }
     if (!archive.saw_end()) {
       node_.report({"shard_without_end", Action::noted, shards_.path(shard_).string(), 0,
                     "it lacks the zeros that end a tar archive, so it may be cut short"});
@@ -104,7 +117,8 @@ class ShardWalk {
   std::unordered_map<std::string, std::size_t> latest_;  // group, by key
 };
 
-void append(WebSamples& all, const WebSamples& more) {
+void append(WebSamples& all, WebSamples more) {
+  all.small_members.merge(more.small_members);
   std::vector<std::size_t> numbers(more.suffixes.size());
   for (const auto& [name, suffix] : more.suffixes) {
     WebSamples::Suffix& known =

@@ -32,6 +32,9 @@ struct WebSamples {
   std::vector<std::size_t> shards;
   Ragged<char> keys;
   Ragged<Member> members;
+
+  // The contents of a remote shard's small members, by shard and offset, since each would cost a request.
+  std::map<std::pair<std::size_t, std::uint64_t>, std::string> small_members;
 };
 
 // Reads only headers. A sample's members lie in one shard, though not necessarily side by side.

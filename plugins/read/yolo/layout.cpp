@@ -86,7 +86,7 @@ void refuse_if_joined(const fs::path& file, const Entry& one, const Entry& other
 }
 
 std::optional<fs::path> if_it_exists(const fs::path& written) {
-  const fs::path path = written.lexically_normal();
+  const fs::path path = storage::normal(written);
   if (!storage::exists(path)) return std::nullopt;
   return path.has_filename() ? path : path.parent_path();
 }
@@ -180,7 +180,7 @@ void YoloLayout::add_described_splits(const std::string& wanted, bool holds_out)
         if (name == wanted || name == "train") throw Refusal(complaints_.back() + "\n  correct that path");
         continue;
       }
-      const bool is_whole = found->is_as_written || found->path / "" == (home_ / path / "").lexically_normal();
+      const bool is_whole = found->is_as_written || found->path / "" == storage::normal(home_ / path / "");
       const Entry entry{name, path, storage::resolve(sources.emplace_back(images_in_split(found->path))), !is_whole};
       for (const Entry& other : entries) refuse_if_joined(description_.file, other, entry);
       entries.push_back(entry);

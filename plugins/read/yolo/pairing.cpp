@@ -33,7 +33,7 @@ class Pairing {
     }
     // Labels in another folder may be those of other splits too.
     std::map<std::string, std::string> own;  // keys by file
-    if (const fs::path labels_top = layout_.label_folders(top)[0].lexically_normal(); storage::is_folder(labels_top)) {
+    if (const fs::path labels_top = storage::normal(layout_.label_folders(top)[0]); storage::is_folder(labels_top)) {
       const Lister list_texts = [](const fs::path& folder) { return list_files(folder, {".txt"}); };
       const bool are_own = layout_.has_own_labels(top);
       for (const auto& [key, files] : list_tree(labels_top, list_texts)) {
@@ -99,7 +99,7 @@ class Pairing {
     candidates.push_back(listed);
     for (const fs::path& candidate : candidates) {
       if (!storage::is_folder(candidate)) continue;
-      const FilesByStem& labels = labels_in(candidate.lexically_normal());
+      const FilesByStem& labels = labels_in(storage::normal(candidate));
       if (std::ranges::none_of(home.images, [&](const auto& image) { return labels.contains(image.first); })) continue;
       home.labels = &labels;
       break;

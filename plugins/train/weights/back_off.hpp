@@ -3,13 +3,14 @@
 
 #include <chrono>
 #include <functional>
-#include <map>
 #include <string>
 #include <thread>
 
+#include "plugins/storage/web.hpp"
+
 namespace flowrun::weights {
 
-using Headers = std::map<std::string, std::string>;  // with names in lower case
+using web::Headers;
 
 struct RetryPolicy {
   std::function<void(std::chrono::seconds)> wait = [](std::chrono::seconds pause) {
@@ -19,8 +20,6 @@ struct RetryPolicy {
   // For a file that the run can do without. If the first try gets no connection, that is an Error at once.
   bool accepts_offline = false;
 };
-
-bool status_may_pass(long status);
 
 class BackOff {
  public:

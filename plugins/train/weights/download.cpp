@@ -118,23 +118,6 @@ int take_connection(void* state, char* /*peer*/, char* /*own*/, int /*peer_port*
   return CURL_PREREQFUNC_OK;
 }
 
-// The library's own bundle lies where it was built, which an installed wheel cannot reach.
-std::string certificates() {
-  for (const std::string& file :
-       {variable("SSL_CERT_FILE"), variable("REQUESTS_CA_BUNDLE"), variable("CURL_CA_BUNDLE"),
-        std::string("/etc/ssl/certs/ca-certificates.crt"), std::string("/etc/pki/tls/certs/ca-bundle.crt")}) {
-    if (std::filesystem::is_regular_file(file)) return file;
-  }
-  return {};
-}
-
-// Faults of the settings, which no pause mends.
-bool is_lasting(CURLcode code) {
-  constexpr std::array codes{CURLE_UNSUPPORTED_PROTOCOL, CURLE_URL_MALFORMAT, CURLE_TOO_MANY_REDIRECTS,
-                             CURLE_PEER_FAILED_VERIFICATION, CURLE_SSL_CACERT_BADFILE};
-  return std::ranges::count(codes, code) > 0;
-}
-
 std::string status_problem(long status) {
   const char* meaning = status == 429 ? "too many requests" : status == 408 ? "a time-out" : "a failure of the server";
   return formatted("it answers {} ({})", status, meaning);
@@ -145,7 +128,8 @@ Transfer request(const std::string& url, const std::string& token, Body& body, b
   if (!session) throw Error("libcurl does not start");
   Transfer transfer{.body = body, .session = session.get()};
   const auto set = [&](CURLoption option, auto value) { curl_easy_setopt(session.get(), option, value); };
-  const auto patience = long(std::clamp(parse_number(variable("HF_HUB_DOWNLOAD_TIMEOUT")).value_or(30), 1.0, 3600.0));
+  const auto patience =
+      long(std::clamp(parse_number(web::variable("HF_HUB_DOWNLOAD_TIMEOUT")).value_or(30), 1.0, 3600.0));
   std::array<char, CURL_ERROR_SIZE> reason{};
   set(CURLOPT_URL, url.c_str());
   set(CURLOPT_PROTOCOLS_STR, "http,https");
@@ -165,7 +149,7 @@ Transfer request(const std::string& url, const std::string& token, Body& body, b
   set(CURLOPT_PREREQFUNCTION, take_connection);
   set(CURLOPT_PREREQDATA, &transfer);
   if (body.can_resume()) set(CURLOPT_RANGE, formatted("{}-", body.size()).c_str());
-  if (const std::string bundle = certificates(); !bundle.empty()) set(CURLOPT_CAINFO, bundle.c_str());
+  if (const std::string bundle = web::certificates(); !bundle.empty()) set(CURLOPT_CAINFO, bundle.c_str());
   if (!token.empty()) {
     set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     set(CURLOPT_XOAUTH2_BEARER, token.c_str());
@@ -173,7 +157,7 @@ Transfer request(const std::string& url, const std::string& token, Body& body, b
   transfer.code = curl_easy_perform(session.get());
   if (transfer.write_failure) std::rethrow_exception(transfer.write_failure);
   transfer.end_headers();
-  if (status_may_pass(transfer.answer.status)) transfer.problem = status_problem(transfer.answer.status);
+  if (web::status_may_pass(transfer.answer.status)) transfer.problem = status_problem(transfer.answer.status);
   if (transfer.problem.empty() && transfer.code != CURLE_OK) {
     transfer.problem = reason[0] != 0 ? reason.data() : curl_easy_strerror(transfer.code);
   }
@@ -191,11 +175,6 @@ std::string Download::etag() const {
   return tag;
 }
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 Download download(const std::string& url, const std::string& token, const std::filesystem::path& target,
                   const RetryPolicy& policy) {
   Body body(target);
@@ -208,7 +187,7 @@ Download download(const std::string& url, const std::string& token, const std::f
       transfer.answer.sha256 = body.finish();
       return std::move(transfer.answer);
     }
-    if (is_lasting(transfer.code) || (may_be_offline && !transfer.has_connected)) throw Error(transfer.problem);
+    if (web::is_lasting(transfer.code) || (may_be_offline && !transfer.has_connected)) throw Error(transfer.problem);
     if (body.size() > furthest) back_off.reset();
     furthest = std::max(furthest, body.size());
     back_off.after(transfer.problem, transfer.answer.status, transfer.answer.headers);

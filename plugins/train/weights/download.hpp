@@ -26,7 +26,4 @@ struct Download {
 Download download(const std::string& url, const std::string& token, const std::filesystem::path& target,
                   const RetryPolicy& policy);
 
-// Empty if it is not set.
-std::string variable(const char* name);
-
 }  // namespace flowrun::weights

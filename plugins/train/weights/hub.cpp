@@ -20,30 +20,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path first_set(std::initializer_list<const char*> names, const fs::path& otherwise) {
-  for (const char* name : names) {
-    const std::string value = variable(name);
-    if (!value.empty()) return value.starts_with("~/") ? variable("HOME") + value.substr(1) : value;
-  }
-  return otherwise;
-}
-
-fs::path hub_home() {
-  return first_set({"HF_HOME"}, first_set({"XDG_CACHE_HOME"}, fs::path(variable("HOME")) / ".cache") / "huggingface");
-}
-
-bool is_on(const char* name) {
-  const std::string value = lower(variable(name));
-  return value == "1" || value == "on" || value == "yes" || value == "true";
-}
-
-std::string token() {
-  if (is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")) return {};
-  if (std::string given = variable("HF_TOKEN"); !given.empty()) return given;
-  const fs::path file = first_set({"HF_TOKEN_PATH"}, hub_home() / "token");
-  return fs::is_regular_file(file) ? std::string(trim(read_file(file))) : "";
-}
-
 // These become parts of paths.
 bool is_plain(std::string_view word) {
   return !word.empty() && word[0] != '.' && std::ranges::all_of(word, [](unsigned char letter) {
@@ -51,35 +27,18 @@ bool is_plain(std::string_view word) {
   });
 }
 
-// Takes it out of the parts of OWNER/NAME@REVISION/FILE. As in the standard client's paths, refs/pr/1 is known to have
-// three parts, and a branch's own slashes are written %2F.
-std::string take_revision(std::vector<std::string>& parts) {
-  const std::size_t at = parts.size() > 1 ? parts[1].find('@') : std::string::npos;
-  if (at == std::string::npos) return "main";
-  std::string revision = parts[1].substr(at + 1);
-  parts[1].erase(at);
-  if (revision == "refs" && parts.size() >= 4) {
-    revision += "/" + parts[2] + "/" + parts[3];
-    parts.erase(parts.begin() + 2, parts.begin() + 4);
-  }
-  for (std::size_t slash = 0; (slash = lower(revision).find("%2f")) != std::string::npos;) {
-    revision.replace(slash, 3, "/");
-  }
-  return revision;
-}
-
 class Repository {
  public:
   explicit Repository(std::string_view name, RetryPolicy policy = {})
       : title_(hub_prefix + std::string(name)), policy_(std::move(policy)) {
     std::vector<std::string> parts = split(name, '/');
-    revision_ = take_revision(parts);
+    revision_ = web::take_revision(parts);
     if (parts.size() < 2 || !std::ranges::all_of(split(revision_, '/'), is_plain) ||
         !std::ranges::all_of(parts, is_plain)) {
       throw Refusal(title_ + " names no model\n  write hf:OWNER/NAME, perhaps followed by @REVISION and /FILE");
     }
     id_ = parts[0] + "/" + parts[1];
-    folder_ = first_set({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, hub_home() / "hub") /
+    folder_ = web::first_set({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, web::hub_home() / "hub") /
               formatted("models--{}--{}", parts[0], parts[1]);
     if (parts.size() > 2) files_ = {join(std::span(parts).subspan(2), "/")};
   }
@@ -98,7 +57,7 @@ class Repository {
     throw Refusal(
         formatted("{} answers 404 for {}\n  check the name; unless the file is {}, add it, as in "
                   "hf:OWNER/NAME/FILE",
-                  endpoint(), title_, join(files_, " or ")));
+                  web::hub_endpoint(), title_, join(files_, " or ")));
   }
 
   std::optional<fs::path> beside(const fs::path& fetched, const std::string& file) const {
@@ -114,14 +73,9 @@ class Repository {
   }
 
  private:
-  static std::string endpoint() {
-    const std::string url = first_set({"HF_ENDPOINT"}, "https://huggingface.co").string();
-    return url.substr(0, url.find_last_not_of('/') + 1);
-  }
-
   // Nothing if the hub has none of the files. The file `absence`, unless empty, then records that.
   std::optional<fs::path> fetch_first(const fs::path& absence = {}) const {
-    if (is_on("HF_HUB_OFFLINE")) {
+    if (web::is_on("HF_HUB_OFFLINE")) {
       throw Refusal(formatted("{} is not in {}, and HF_HUB_OFFLINE is set\n  unset that, or copy the model there",
                               title_, folder_.parent_path().string()));
     }
@@ -149,16 +103,17 @@ class Repository {
     tidy_up(partial);
     if (answer.status == 404) return std::nullopt;
     const bool is_denied = answer.status == 401 || answer.status == 403;
-    throw Refusal(formatted("{} answers {} for {}\n  check the name{}", endpoint(), answer.status, title_,
+    throw Refusal(formatted("{} answers {} for {}\n  check the name{}", web::hub_endpoint(), answer.status, title_,
                             is_denied ? "; for a private or gated model, set HF_TOKEN" : ", and HF_ENDPOINT"));
   }
 
   Download ask_for(const std::string& file, const fs::path& partial) const {
-    const std::string url = formatted("{}/{}/resolve/{}/{}", endpoint(), id_, join(split(revision_, '/'), "%2F"), file);
-    Download answer = download(url, token(), partial, policy_);
+    const std::string url =
+        formatted("{}/{}/resolve/{}/{}", web::hub_endpoint(), id_, join(split(revision_, '/'), "%2F"), file);
+    Download answer = download(url, web::hub_token(), partial, policy_);
     // Some mirrors say that only where the hub's own client looks.
     if (answer.status == 200 && !answer.headers.contains("x-repo-commit")) {
-      answer.headers = download(url, token(), {}, {.wait = policy_.wait}).headers;
+      answer.headers = download(url, web::hub_token(), {}, {.wait = policy_.wait}).headers;
     }
     return answer;
   }
@@ -167,8 +122,8 @@ class Repository {
   // file.
   [[noreturn]] void explain_failure() const {
     const auto message = [&](std::string_view cause, std::string_view remedy) {
-      return formatted("cannot fetch {} from {}: {}\n  {}", title_, endpoint(), cause.substr(0, cause.find('\n')),
-                       remedy);
+      return formatted("cannot fetch {} from {}: {}\n  {}", title_, web::hub_endpoint(),
+                       cause.substr(0, cause.find('\n')), remedy);
     };
     const std::string by_hand = "download the model's files, and name their folder in `weights`";
     try {

@@ -74,10 +74,10 @@ Value in_levels(const Value& mean, const Value& deviation, double scale) {
 }  // namespace
 
 WeightSource::WeightSource(const fs::path& source, RetryPolicy policy) : policy_(std::move(policy)) {
-  const bool is_remote = source.native().starts_with(hub_prefix);
-  if (is_remote) hub_name_ = source.native().substr(std::string_view(hub_prefix).size());
-  was_cached_ = is_remote && is_in_hub_cache(hub_name_);
-  file_ = is_remote ? fetch_from_hub(hub_name_, policy_) : local_file(source);
+  const bool is_model = source.native().starts_with(hub_prefix) && !storage::is_remote(source);
+  if (is_model) hub_name_ = source.native().substr(std::string_view(hub_prefix).size());
+  was_cached_ = is_model && is_in_hub_cache(hub_name_);
+  file_ = is_model ? fetch_from_hub(hub_name_, policy_) : local_file(source);
   const std::vector<std::string> names = is_index(file_) ? read_index() : fellow_shards(file_);
   if (names.empty()) shards_.push_back(file_);
   for (const std::string& name : names) {

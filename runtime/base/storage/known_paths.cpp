@@ -63,6 +63,7 @@ std::optional<std::pair<std::string, Inode>> nearest_known(std::string_view path
 }  // namespace
 
 KnownPath::KnownPath(const std::filesystem::path& path) {
+  if (storage::is_remote(path)) return;
   const std::string name = without_final_slash(path.native());
   PathMemory& memory = path_memory();
   const bool is_there = storage::exists(name);

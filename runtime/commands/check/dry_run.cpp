@@ -15,7 +15,7 @@ DataPath with_affordable_batches(DataPath path) {
   if (!path.devices->on_cpu() || path.sampler.batch_size() <= most_on_a_cpu) return path;
   std::vector<Mixture> readers;
   readers.reserve(path.readers.size());
-  for (const PathReader& reader : path.readers) readers.push_back({.reader = readers.size(), .count = reader.count});
+  while (readers.size() < path.readers.size()) readers.push_back(path.all_of(readers.size()));
   path.sampler = Sampler(Mixture::of(std::move(readers)), true, Random(0), most_on_a_cpu, /*in_pairs=*/true);
   return path;
 }

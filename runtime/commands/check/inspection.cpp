@@ -48,7 +48,7 @@ Inspection::Inspection(Assembly& assembly, const DataPath& path, const Stage* ta
   std::vector<Mixture> all;
   std::int64_t chunk = 1;
   for (PathReader& reader : path_.readers) {
-    all.push_back({.reader = all.size(), .count = reader.count});
+    all.push_back(path_.all_of(all.size()));
     sources_.push_back({decoder_after(assembly, path, reader.node),
                         !assembly.stream(*path.nodes[reader.node].node)["keys_are_places"].flag(),
                         std::vector<Hashes>(std::size_t(reader.count))});

@@ -50,6 +50,9 @@ CLI::Option* add_out(CLI::App& command, Options& options, const std::string& typ
   return command
       .add_option_function<std::string>(
           "--out", [&](const std::string& path) { options.out = expand_home(path); }, help)
+      ->check([](const std::string& path) -> std::string {
+        return storage::is_remote(path) ? "it must be on a disk; run.mirror copies a run to a bucket" : "";
+      })
       ->type_name(type);
 }
 

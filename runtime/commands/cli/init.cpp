@@ -1,5 +1,7 @@
 // `init`: writes a graph for a folder.
 
+#include <flowrun/storage.hpp>
+
 #include "formats/formatted.hpp"
 #include "formats/new_files.hpp"
 #include "formats/text.hpp"
@@ -8,15 +10,27 @@
 #include "runtime/commands/cli/commands.hpp"
 #include "runtime/commands/init/choice.hpp"
 #include "runtime/commands/init/fitting.hpp"
+#include "runtime/plugin/remote/remote_storage.hpp"
 
 namespace flowrun::runtime {
 namespace {
 
 namespace fs = std::filesystem;
 
-bool lies_in(const fs::path& inner, const fs::path& outer) { return *inner.lexically_relative(outer).begin() != ".."; }
+bool lies_in(const fs::path& inner, const fs::path& outer) {
+  return !storage::is_remote(inner) && !storage::is_remote(outer) && *inner.lexically_relative(outer).begin() != "..";
+}
 
 fs::path data_folder(const std::string& given) {
+  check_url(given);
+  if (storage::is_remote(given)) {
+    const fs::path url = storage::normal(given + "/").parent_path();
+    if (storage::is_folder(url)) return url;
+    throw Refusal(formatted("{} is no folder\n  {}", printable(given),
+                            given.starts_with("http")
+                                ? "a web server lists none, so write the graph by hand; docs/remote.md shows how"
+                                : "name the folder of a data set"));
+  }
   const fs::path folder = expand_home(given);
   if (!fs::is_directory(folder)) {
     throw Refusal(formatted("{} {}\n  name the folder of a data set; unpack an archive first", printable(given),

@@ -119,6 +119,7 @@ class Packing {
 Value stream_to_pack(const Assembly& assembly, const GraphNode& reader) {
   Value stream = assembly.stream(reader);
   stream.erase(&contract::Stream::fingerprint);
+  stream.erase(&contract::Stream::blocks_at_once);
   for (const std::string& name : assembly.stream(reader)["fields"].keys()) {
     stream.entry(&contract::Stream::fields).entry(name).erase(&contract::FieldDescription::changed_by);
   }

@@ -10,6 +10,7 @@
 #include "runtime/graph/defaults.hpp"
 #include "runtime/setup/identity.hpp"
 #include "runtime/train/run_folder.hpp"
+#include "runtime/train/run_mirror.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -36,6 +37,10 @@ Record read_earlier_run(const fs::path& folder, const Cluster& cluster) {
     run.attributes = std::move(description);
   }
   return cluster.broadcast(std::move(run));
+}
+
+void restore_from_mirror(const RunKeys& keys, const fs::path& folder, const Cluster& cluster) {
+  if (keys.mirror && cluster.leads()) RunMirror(*keys.mirror, folder).restore();
 }
 
 void add_plan(PlannedRun& run, const Record& earlier) {
@@ -93,6 +98,11 @@ std::optional<std::vector<std::string>> try_as(PlannedRun& run, const Options& o
 PlannedRun plan_run(const Options& options, const Cluster& cluster) {
   PlannedRun run{.folder = options.out};
   if (options.fresh || options.out) {
+    if (Document document = options.document(); !options.fresh && document.run.find("mirror") != nullptr) {
+      const RunKeys keys = bind_run(document);
+      apply_storage_keys(keys, document);
+      restore_from_mirror(keys, options.out.value(), cluster);
+    }
     plan_as(run, options, cluster, options.fresh ? Record() : read_earlier_run(options.out.value(), cluster));
     return run;
   }
@@ -127,6 +137,7 @@ PlannedRun plan_run(const Options& options, const Cluster& cluster) {
 
   // A hash leaves defaults out, so the run in this folder may have other values under the same one.
   const fs::path folder = default_run_folder(run.graph->document().name, run.plan->identity());
+  restore_from_mirror(run.graph->run(), folder, cluster);
   const Record earlier = read_earlier_run(folder, cluster);
   const Value& classes = earlier.attributes["classes"];
   const bool differs = disagree(earlier.attributes["defaults"], stage_defaults(*run.graph)) ||

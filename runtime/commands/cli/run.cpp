@@ -158,7 +158,8 @@ int train(const Options& options, OpenRun& run, const Cluster& cluster) {
                   .stop_after = options.stop_after,
                   .on_report = on_report,
                   .on_slice = std::bind_front(&Reporter::show, &reporter),
-                  .on_analysis = std::bind_front(&Reporter::show_analysis, &reporter)});
+                  .on_analysis = std::bind_front(&Reporter::show_analysis, &reporter),
+                  .on_saved = std::bind_front(&RunFolder::update_mirror, &folder)});
     log.finish();
   } catch (const std::exception& error) {
     if (!folder.is_changed()) {
@@ -179,6 +180,7 @@ int train(const Options& options, OpenRun& run, const Cluster& cluster) {
                            : training.signal() == 0 ? "; without --stop-after, the same command resumes"
                                                     : "; the same command resumes";
   const char* page = reporter.finish(summary) ? "; open report.html there" : "";
+  folder.update_mirror();
   lines.push_back(plan.store() == nullptr ? formatted("no weights were saved; the metrics are in {}{}", where, page)
                                           : formatted("saved in {}{}{}", where, page, done ? "" : next));
   print_result(options, summary, lines);
@@ -233,14 +235,16 @@ int run_in(const Cluster& cluster, const Options& options, OpenRun& run) {
   const Value record = Value::table({{"values", resolved_values(graph)},
                                      {"defaults", stage_defaults(graph)},
                                      {"classes", Value::list(plan.assembly().classes())}});
-  run.folder = std::make_unique<RunFolder>(RunFolder::Request{graph.document().name, graph.document().to_toml(),
-                                                              plan.identity(), record, run.planned.folder,
-                                                              options.fresh, options.resume, stop_signal});
+  run.folder = std::make_unique<RunFolder>(
+      RunFolder::Request{graph.document().name, graph.document().to_toml(), plan.identity(), record, run.planned.folder,
+                         options.fresh, options.resume, stop_signal, graph.run().mirror});
   const RunFolder& folder = *run.folder;
+  folder.open_mirror();
   if (cluster.share(!is_finished(folder, plan))[0].flag()) {
     start_tracing();
     return train(options, run, cluster);
   }
+  folder.update_mirror();
   const Value summary = folder.read_summary();
   note(formatted("{} is finished; {}--fresh trains again in a new folder", folder.path().string(),
                  summary["early_stop"].is_null() ? "" : "a later stop, as with more `patience`, lets it go on, and "));

@@ -1,4 +1,5 @@
 // `flowrun stages`, and the reference page that is made from the same schemas.
+#include <flowrun/object_store.h>
 #include <flowrun/task.h>
 
 #include <algorithm>
@@ -26,7 +27,7 @@ struct StageKind {
   const char* heading;
 };
 
-constexpr std::array<StageKind, 17> stage_kinds{{{FLOWRUN_READER, "Readers"},
+constexpr std::array<StageKind, 18> stage_kinds{{{FLOWRUN_READER, "Readers"},
                                                  {FLOWRUN_TRANSFORM, "Decoders and augmenters"},
                                                  {FLOWRUN_PARTNERS, "Augmenters that take partners"},
                                                  {FLOWRUN_PAIR_TRANSFORM, "Augmenters of pairs"},
@@ -38,6 +39,7 @@ constexpr std::array<StageKind, 17> stage_kinds{{{FLOWRUN_READER, "Readers"},
                                                  {FLOWRUN_COLLECTIVE, "Exchange between replicas"},
                                                  {FLOWRUN_PROCESSES, "Processes"},
                                                  {FLOWRUN_ACCELERATOR, "Devices"},
+                                                 {FLOWRUN_OBJECT_STORE, "Remote storage"},
                                                  {FLOWRUN_EVALUATOR, "Evaluators"},
                                                  {FLOWRUN_OBSERVER, "Observers"},
                                                  {FLOWRUN_INTERPRETER, "Predictions"},

@@ -10,6 +10,7 @@
 #include "runtime/base/worker_time.hpp"
 #include "runtime/graph/defaults.hpp"
 #include "runtime/graph/override.hpp"
+#include "runtime/plugin/remote/remote_storage.hpp"
 #include "runtime/setup/batch_stages.hpp"
 #include "runtime/setup/identity.hpp"
 #include "runtime/setup/node_table.hpp"
@@ -25,6 +26,7 @@ Document document_for(const FeedOptions& options) {
   for (const std::string& assignment : options.sets) apply_assignment(document, assignment, "set " + assignment);
   for (const char* key : {"replicas", "steps", "epochs"}) document.run.erase(key);
   document.run.put(Setting::of("cpu", document.origin, "devices"));
+  expire_remote_listings();
   return document;
 }
 

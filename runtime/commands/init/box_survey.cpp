@@ -26,7 +26,7 @@ BoxSurvey survey_boxes(DataPath path, const Budget& budget) {
   std::vector<double> box_shares;
   for (std::size_t node = decoder + 1; node < path.batcher_place(); ++node) path.nodes[node].stage = nullptr;
   path.discards = true;
-  path.sampler = Sampler(Mixture::of({{.reader = 0, .count = path.readers[0].count}}), true, Random(0), batch_size);
+  path.sampler = Sampler(Mixture::of({path.all_of(0)}), true, Random(0), batch_size);
   path.inspect = [&](std::size_t node, const Draw& /*draw*/, Record& sample) {
     if (node != decoder) return;
     const auto [width, height] = sample.at("image").size();

@@ -1,10 +1,14 @@
 #include "runtime/commands/init/recognition.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <flowrun/storage.hpp>
 
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
 #include "runtime/base/status.hpp"
+#include "runtime/plugin/stand_in.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -26,16 +30,12 @@ struct Contents {
   std::map<std::string, std::int64_t> files;  // by extension
 
   explicit Contents(const fs::path& folder) {
-    for (const fs::directory_entry& entry :
-         fs::directory_iterator(folder, fs::directory_options::skip_permission_denied)) {
-      const std::string name = entry.path().filename().string();
-      std::error_code dangling;
-      if (name.starts_with('.') || name == "__MACOSX") continue;
-      if (entry.is_directory(dangling)) folders.push_back(name);
-      if (!entry.is_directory(dangling)) {
-        ++files[entry.path().has_extension() ? lower(entry.path().extension().string()) : "other"];
-      }
-    }
+    if (!storage::is_remote(folder) && ::access(folder.c_str(), R_OK) != 0) return;
+    storage::for_each_entry(folder, [&](const storage::Entry& entry) {
+      if (entry.name.starts_with('.') || entry.name == "__MACOSX") return;
+      if (entry.is_folder()) return void(folders.emplace_back(entry.name));
+      ++files[entry.path().has_extension() ? lower(entry.path().extension().string()) : "other"];
+    });
     std::ranges::sort(folders);
   }
 
@@ -56,6 +56,10 @@ class Recognition {
     if (!format.empty()) request_.entry("format") = format;
     for (const std::string& name : catalog.names()) {
       if (!name.ends_with(reader_suffix) || !catalog.load(name).has(FLOWRUN_RECOGNIZER)) continue;
+      if (catalog.load(name).has(stand_in_ability)) {
+        has_stand_in = true;
+        continue;
+      }
       formats.push_back(format_of(name));
       if (format.empty() || format == formats.back()) readers_.push_back(&catalog.load(name));
     }
@@ -75,6 +79,7 @@ class Recognition {
         const auto* ability = static_cast<const flowrun_recognizer*>(reader->functions().ability(FLOWRUN_RECOGNIZER));
         check(ability->recognize(ValueView(request_).get(), proposal.receiver()));
       } catch (const std::runtime_error& error) {
+        if (storage::is_remote(folder) && dynamic_cast<const StorageError*>(&error) != nullptr) throw;
         const bool is_doubt = dynamic_cast<const Refusal*>(&error) != nullptr;
         proposal = Value::table({{"title", format_of(reader->name())},
                                  {"priority", is_doubt ? doubtful : broken},
@@ -118,6 +123,7 @@ class Recognition {
   }
 
   std::vector<std::string> formats;
+  bool has_stand_in = false;  // for the reader of Parquet files
 
  private:
   static double priority_of(const Value& proposal) {
@@ -160,8 +166,9 @@ Value recognize_folder(const fs::path& folder, const Value& request, const std::
   if (best.is_null()) {
     throw Refusal(formatted(
         "{} holds no {}data set that flowrun knows, but {}\n  name the folder that holds both the samples and their "
-        "labels\n  the formats are {}; `flowrun stages FORMAT_reader` describes each",
-        folder.string(), format.empty() ? "" : format + " ", Contents(folder).text(), join(recognition.formats)));
+        "labels\n  the formats are {}; `flowrun stages FORMAT_reader` describes each{}",
+        folder.string(), format.empty() ? "" : format + " ", Contents(folder).text(), join(recognition.formats),
+        recognition.has_stand_in ? "\n  for Parquet files, pip install 'flowrun[parquet]'" : ""));
   }
   if (best.contains("doubt")) {
     throw Refusal(formatted("{} seems to hold {} data, but {}", best["folder"].text(), best["title"].text(),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <flowrun/storage.hpp>
 
 #include "formats/formatted.hpp"
 #include "formats/json.hpp"
@@ -205,7 +206,9 @@ Value Binder::bind_scalar(const Site& site, const std::string& type) {
   }
   if (type == "path") {
     const std::string written = variables_.peek(site.written);
-    const auto is_prefix = [&](const std::string& prefix) { return written.starts_with(prefix); };
+    const auto is_prefix = [&](const std::string& prefix) {
+      return written.starts_with(prefix) && !storage::is_remote(written);
+    };
     const bool is_name = written.empty() ? site.declaration["may_be_empty"].flag()
                                          : std::ranges::any_of(prefixes_of(site.declaration), is_prefix);
     return is_name ? written : variables_.path(site.written);

@@ -7,6 +7,7 @@
 #include "formats/text.hpp"
 #include "runtime/base/console.hpp"
 #include "runtime/base/locations.hpp"
+#include "runtime/plugin/remote/remote_storage.hpp"
 
 namespace flowrun::runtime {
 namespace {
@@ -92,6 +93,13 @@ std::string Variables::path(Setting& setting) {
   std::string text = expand(setting, 0, &beginning);
   if (text.empty()) refuse(beginning->origin, "this path is empty", "name a file or folder; \".\" is the present one");
   if (text.starts_with(demo_prefix)) return text;
+  try {
+    check_url(text);
+  } catch (const Refusal& refusal) {
+    // The origin of a --set is its text.
+    throw Refusal(formatted("{}: {}", beginning->origin.line > 0 ? beginning->origin.text() : "--set", refusal.what()));
+  }
+  if (storage::is_remote(text)) return storage::normal(text);
   const std::filesystem::path written = expand_home(text);
   const std::filesystem::path& folder = beginning->origin.folder;
   // A pipe has no name but its link.

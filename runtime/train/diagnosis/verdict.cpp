@@ -6,6 +6,7 @@
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
 #include "runtime/base/console.hpp"
+#include "runtime/base/storage/traffic.hpp"
 #include "runtime/setup/streams.hpp"
 
 namespace flowrun::runtime {
@@ -163,8 +164,27 @@ class Judge {
     Verdict verdict{path_.nodes[node].node, "storage",
                     formatted("waits {:.3g} ms a sample for storage, more than reading ahead hides",
                               1e3 * reader.storage / std::max(1.0, reader.samples))};
+    if (const Traffic remote = traffic(); remote.reads > 0) return of_remote_storage(std::move(verdict), remote);
     add_suggestions(verdict, nullptr);
     verdict.remedies.push_back({{}, "copy the data to a local disk; `flowrun pack` makes a few large files of it"});
+    return verdict;
+  }
+
+  Verdict of_remote_storage(Verdict verdict, const Traffic& remote) const {
+    const bool is_latency = remote.is_held_up_by_latency();
+    verdict.kind = is_latency ? "latency" : "bandwidth";
+    verdict.evidence = formatted(
+        "is held up by the storage's {}: {:.3g} MB/s arrive; a read of {} kB takes {:.0f} ms, and a round trip {:.0f} "
+        "ms",
+        verdict.kind, 1e-6 * double(remote.bytes) / remote.busy_seconds,
+        with_commas(remote.bytes / remote.reads / 1000), 1e3 * remote.seconds / double(remote.reads),
+        1e3 * remote.quickest);
+    add_suggestions(verdict, nullptr);
+    verdict.remedies.push_back(
+        {{},
+         is_latency ? "make fewer and larger reads: `flowrun pack` the data, and read it with a `shuffle_window`"
+                    : "raise run.storage_cache to the data's size, so that only the first epoch fetches it"});
+    verdict.remedies.push_back({{}, "train in the region where the data lies"});
     return verdict;
   }
 

@@ -211,8 +211,11 @@ typedef struct flowrun_file flowrun_file;
  * `run.storage_timeout` says, and then gives FLOWRUN_UNAVAILABLE. Pass that status on: it never means that a sample is
  * faulty. FLOWRUN_UNREADABLE does: the file is a folder, is too short, or does not exist.
  *
- * A missing file is waited for if a folder above it has vanished. Within a reader's `read` it is always waited for,
- * unless `status` has found it missing before. */
+ * A path may be a URL that starts with s3://, http://, https:// or hf://. A remote file is read as it was when it was
+ * first seen. If it has changed since, the read gives FLOWRUN_UNAVAILABLE at once.
+ *
+ * A missing local file is waited for if a folder above it has vanished. Within a reader's `read` it is always waited
+ * for, unless `status` has found it missing before. */
 typedef struct flowrun_storage {
   size_t size;
   flowrun_status (*status)(const char* path, flowrun_path_status* status);
@@ -227,6 +230,9 @@ typedef struct flowrun_storage {
   flowrun_status (*back_off)(const char* path, int32_t error, const char* message, int32_t tries, double seconds);
   /* How many threads may each have a file open, within the process's limit on descriptors. */
   int32_t (*concurrency)(void);
+  /* For s3:// alone. An object appears whole or not at all. Removing one that does not exist is no error. */
+  flowrun_status (*upload)(const char* file, const char* url);
+  flowrun_status (*remove)(const char* url);
 } flowrun_storage;
 
 /* ---- What the host offers. Any thread may call these. ------------------------------------------------------------ */
@@ -368,6 +374,21 @@ typedef struct flowrun_measured {
   size_t size;
   flowrun_status (*lengths)(void* instance, int64_t first, int64_t count, int32_t* lengths);
 } flowrun_measured;
+
+/* For a reader whose samples lie in blocks that are best read whole, as those of a Parquet file do. `ends` lists the
+ * index after each block's last sample, or nothing. If the stream has `blocks_at_once`, a shuffle orders the blocks,
+ * and mixes the samples of that many.
+ *
+ * The other two only save time, so `read` must work without them. Any thread may call them. `hold` says that a block
+ * will be read soon, with a `change` of 1, and later that it has been, with -1. It must not wait. `fetch` follows the
+ * first, on a thread that may wait for the storage. Its failure is ignored. */
+#define FLOWRUN_BLOCKS "blocks"
+typedef struct flowrun_blocks {
+  size_t size;
+  flowrun_status (*ends)(void* instance, flowrun_receiver ends);
+  flowrun_status (*hold)(void* instance, int64_t block, int32_t change);
+  flowrun_status (*fetch)(void* instance, int64_t block);
+} flowrun_blocks;
 
 /* For a reader whose name ends in _reader: `flowrun init` asks it, without an instance, what it makes of a folder. The
  * answer is a null value if that holds none of its data. If it does, and something is in doubt, the call is refused. */

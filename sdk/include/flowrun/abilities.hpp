@@ -64,6 +64,17 @@ inline constexpr flowrun_measured measured_of{
       });
     }};
 
+template <class T>
+inline constexpr flowrun_blocks blocks_of{
+    sizeof(flowrun_blocks),
+    [](void* self, flowrun_receiver ends) {
+      return guard([&] { Value::list(shared_stage_of<T>(self).block_ends()).send(ends); });
+    },
+    [](void* self, std::int64_t block, std::int32_t change) {
+      return guard([&] { shared_stage_of<T>(self).hold_block(block, change); });
+    },
+    [](void* self, std::int64_t block) { return guard([&] { shared_stage_of<T>(self).fetch_block(block); }); }};
+
 // `recognize` is static.
 template <class T>
 inline constexpr flowrun_recognizer recognizer_of{sizeof(flowrun_recognizer),
@@ -310,6 +321,9 @@ const void* find_ability(const char* name) {
   }
   if constexpr (requires { some<T>().length(std::int64_t{}); }) {
     if (id == FLOWRUN_MEASURED) return &measured_of<T>;
+  }
+  if constexpr (requires { some<const T>().block_ends(); }) {
+    if (id == FLOWRUN_BLOCKS) return &blocks_of<T>;
   }
   if constexpr (requires { &T::recognize; }) {
     if (id == FLOWRUN_RECOGNIZER) return &recognizer_of<T>;

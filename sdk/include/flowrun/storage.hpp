@@ -17,6 +17,28 @@
 
 namespace flowrun::storage {
 
+// Whether it is a URL. `lexically_normal` leaves one slash after the scheme, so that counts too.
+inline bool is_remote(const std::filesystem::path& path) {
+  const std::string_view text = path.native();
+  return text.starts_with("s3:/") || text.starts_with("https:/") || text.starts_with("http:/") ||
+         text.starts_with("hf:/");
+}
+
+// These three are std::filesystem's, but for URLs, which that would take for relative paths.
+inline std::filesystem::path absolute(const std::filesystem::path& path) {
+  return is_remote(path) ? path : std::filesystem::absolute(path);
+}
+
+inline std::filesystem::path join(const std::filesystem::path& folder, const std::filesystem::path& path) {
+  return is_remote(path) ? path : folder / path;
+}
+
+inline std::filesystem::path normal(const std::filesystem::path& path) {
+  std::string text = path.lexically_normal().native();
+  if (is_remote(text)) text.insert(text.find('/'), 1, '/');
+  return text;
+}
+
 // A link counts as what it leads to.
 struct Status {
   enum class Kind : std::uint8_t { missing, file, folder, special };
@@ -119,7 +141,17 @@ auto with_retries(const Attempt& attempt) {
 
 // Absolute, and without links.
 inline std::filesystem::path resolve(const std::filesystem::path& path) {
+  if (is_remote(path)) return normal(path);
   return with_retries([&] { return std::filesystem::weakly_canonical(std::filesystem::absolute(path)); });
+}
+
+// Copies a local file to an s3:// URL, where it appears whole or not at all.
+inline void upload(const std::filesystem::path& file, const std::filesystem::path& url) {
+  detail::check(detail::host->storage->upload(file.c_str(), url.c_str()));
+}
+
+inline void remove_object(const std::filesystem::path& url) {
+  detail::check(detail::host->storage->remove(url.c_str()));
 }
 
 // How many threads may each have a file open.

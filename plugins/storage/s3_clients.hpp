@@ -1,0 +1,52 @@
+// The AWS SDK's clients, with the credentials, endpoint and region that its own tools would take.
+#pragma once
+
+#include <aws/s3/S3Client.h>
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+namespace flowrun::web {
+
+template <class Call>
+using ResultOf =
+    std::remove_cvref_t<decltype(std::declval<std::invoke_result_t<Call, const Aws::S3::S3Client&>>().GetResult())>;
+
+bool may_pass(const Aws::S3::S3Error& error);
+
+// Any thread may call it. The SDK starts with the first call.
+class S3Clients {
+ public:
+  // One try, or two if the bucket turns out to lie in another region. Returns the SDK's outcome.
+  template <class Call>
+  auto ask(const std::string& bucket, const Call& call) const {
+    auto outcome = call(client_for(bucket));
+    if (!outcome.IsSuccess() && learn_region(bucket, outcome.GetError())) return call(client_for(bucket));
+    return outcome;
+  }
+
+  template <class Call>
+  ResultOf<Call> result(const std::string& bucket, const Call& call) const {
+    auto outcome = ask(bucket, call);
+    if (!outcome.IsSuccess()) raise(outcome.GetError());
+    return outcome.GetResultWithOwnership();
+  }
+
+  // Throws StorageError for what may pass, and otherwise Error with a remedy.
+  [[noreturn]] void raise(const Aws::S3::S3Error& error) const;
+
+ private:
+  const Aws::S3::S3Client& client_for(const std::string& bucket) const;
+  bool learn_region(const std::string& bucket, const Aws::S3::S3Error& error) const;
+
+  mutable std::mutex mutex_;
+  mutable std::shared_ptr<Aws::Auth::AWSCredentialsProvider> credentials_;
+  mutable bool is_anonymous_ = false;
+  mutable std::string endpoint_;
+  mutable std::map<std::string, std::string> regions_;                         // of buckets that lie in another
+  mutable std::map<std::string, std::unique_ptr<Aws::S3::S3Client>> clients_;  // by that region, or by ""
+};
+
+}  // namespace flowrun::web

@@ -1,0 +1,38 @@
+// Ranges of remote files on the local disk, which all of a user's processes on a host share.
+//
+// Each is a file of its bytes and a checksum, so one that a kill or a crash has left unfinished counts as absent. It is
+// locked while it is fetched, so that of several ranks only one asks the server. The oldest go first.
+#pragma once
+
+#include <flowrun/abi.h>
+
+#include <atomic>
+#include <filesystem>
+#include <functional>
+#include <mutex>
+#include <span>
+#include <string>
+
+namespace flowrun::runtime {
+
+class RangeCache {
+ public:
+  // It keeps to `limit` bytes, and to half of the room that its disk has for it. With 0 it keeps nothing.
+  RangeCache(std::filesystem::path folder, std::uint64_t limit);
+
+  // Fills `target` with what is kept under `key`. Otherwise `fetch` must do that, and its status is returned. A disk
+  // that fails only costs time. Any thread may call it.
+  flowrun_status read(const std::string& key, std::span<char> target, const std::function<flowrun_status()>& fetch);
+
+ private:
+  void reserve(std::uint64_t bytes);
+  std::uint64_t evict_down_to(std::uint64_t bytes) const;
+  void give_up(const std::exception& error);
+
+  std::filesystem::path folder_;
+  std::atomic<std::uint64_t> limit_;
+  std::mutex mutex_;
+  std::atomic<std::int64_t> allowance_ = 0;  // counted in the folder's total, and not yet used
+};
+
+}  // namespace flowrun::runtime
