@@ -35,7 +35,7 @@ def by_cmake():
 def for_training():
     """A venv with both wheels and every extra. pip finds the CUDA build's PyTorch in it, and need not download that."""
     venv = venvs.create("3.12", venvs.packages_of(PYTORCH))
-    venvs.install(venv, f"{WHEELS[0]}[train,mpi]", WHEELS[1], "cmake", "ninja")
+    venvs.install(venv, f"{WHEELS[0]}[train,parquet,mpi]", WHEELS[1], "cmake", "ninja")
     return venv
 
 

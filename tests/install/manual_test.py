@@ -104,6 +104,7 @@ class Manual(ShellCase):
                     "trainer": ("trainer", {}),
                     "pytorch_trainer": ("trainer", {}),
                     "pack_reader": ("voc_reader", {}),
+                    "parquet_reader": ("voc_reader", {}),
                 }
                 sets = [f"train.trainer.{key}={as_toml(value)}" for key, value in table.items() if key != "train"]
                 for node in table.get("train", []):

@@ -8,10 +8,14 @@ import re
 import shutil
 import ssl
 import subprocess
+import sys
 import threading
 
 import venvs
 from copies import ENVIRONMENT, PYTORCH, ROOT, WHEELS, ShellCase, for_training, only_long
+
+sys.path.append(str(ROOT / "tools/benchmarks"))
+from s3_server import BUCKET, client_variables, s3_server
 
 TRAIN = "flowrun builtin:ssd_voc --set size=64 --set run.steps=3"
 LOOP = """
@@ -130,6 +134,21 @@ class Wheel(ShellCase):
             self.shell(f"flowrun dump builtin:{graph} --out {graph}")
         self.shell("flowrun preview builtin:ssd_voc && flowrun bench builtin:ssd_voc --seconds 0.2")
         self.shell("flowrun init ~/.cache/flowrun/demo/shapes-*/ --out mine.toml && flowrun dump mine.toml --out mine")
+
+    def test_it_reads_parquet_from_s3_with_its_extra(self):
+        (self.folder / "graph.toml").write_text(PICTURES_GRAPH)
+        dump = (
+            """flowrun dump graph.toml --set 'train.folder_reader={{stage="parquet_reader",root="{}",split="train"}}'"""
+        )
+        self.use_alone(for_training())
+        self.shell(dump.format("demo:rows") + " --out local", FLOWRUN_CACHE=str(self.folder / "cache"))
+        (self.folder / "server").mkdir()
+        server = self.enterContext(s3_server(ENVIRONMENT / "bin/weed", self.folder / "server"))
+        url = server.upload(next(self.folder.glob("cache/demo/rows-??????")), f"{BUCKET}/rows")
+        self.variables |= {name: value for name, value in client_variables(server.port).items() if "AWS_" in name}
+        self.shell(dump.format(url) + " --out remote && diff -r local remote")
+        self.use_alone(without_torch())
+        self.assertIn("pip install 'flowrun[parquet]'", self.shell(dump.format(url) + " --out none", status=2))
 
     def test_it_decodes_every_format(self):
         self.use_alone(without_torch())

@@ -12,7 +12,16 @@ from toolchain import Toolchain
 
 SYSTEM = re.compile(r"ld-linux|lib(c|m|dl|rt|pthread|util|resolv|gcc_s|stdc\+\+)\.so")
 # runtime/plugin/external_libraries.cpp loads these for the plugins that need them.
-EXTERNAL = {"libtorch.so", "libtorch_cpu.so", "libc10.so", "libgomp.so.1", "libnccl.so.2", "libmpi.so.40"}
+EXTERNAL = {
+    "libtorch.so",
+    "libtorch_cpu.so",
+    "libc10.so",
+    "libgomp.so.1",
+    "libnccl.so.2",
+    "libmpi.so.40",
+    "libarrow.so.2400",
+    "libparquet.so.2400",
+}
 # Large, and linked for what flowrun never asks of OpenCV and libcurl: linear algebra, writing AVIF, and cookies.
 LEFT_OUT = re.compile(r"lib(cblas|lapack|rav1e|SvtAv1Enc|aom|psl)\.so")
 # Its licence allows no change.
