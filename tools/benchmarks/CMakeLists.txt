@@ -7,6 +7,8 @@ target_link_libraries(scale_mosaics PRIVATE flowrun::harness flowrun_read opencv
 add_executable(zipf_corpus zipf_corpus.cpp)
 target_link_libraries(zipf_corpus PRIVATE flowrun_zipf)
 
+add_executable(slow_proxy slow_proxy.cpp)
+
 foreach(name narrow_storage scale_slow_storage)
   add_library(${name} MODULE ${name}.cpp)
   target_compile_options(${name} PRIVATE -U_FORTIFY_SOURCE)  # which would define pread inline
@@ -18,4 +20,4 @@ endforeach()
 
 add_custom_target(benchmarks)
 add_dependencies(benchmarks plain_decode scale_mosaics scale_slow_storage scale_empty_stage scale_pass_stage
-                 narrow_storage zipf_corpus)
+                 narrow_storage slow_proxy zipf_corpus)

@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import struct
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import turns
 from contenders import WARM_UP_IMAGES, recipe_words
-from photos import Photos
+from photos import Photos, numbered_copy
 from verdicts import as_factor
 
 LEAST_FACTOR = 1.3
@@ -23,18 +22,12 @@ WITHOUT = "train.decoder.entry_points=false"
 
 
 def write_copies(photos: Photos, root: Path) -> int:
-    """flowrun knows a file by its contents, so each copy gets a comment with its number. Returns how many there are."""
+    """Returns how many there are."""
     count = min(COPIES, int(MOST_DISK_BYTES / photos.mean_bytes))
     (root / "JPEGImages").mkdir(parents=True)
     (root / "Annotations").mkdir()
     for number, file in enumerate(islice(cycle(sorted(photos.images.iterdir())), count)):
-        content = file.read_bytes()
-        # Behind the application segments, which must come first.
-        at = 2
-        while 0xE0 <= content[at + 1] <= 0xEF:
-            at += 2 + int.from_bytes(content[at + 2 : at + 4], "big")
-        comment = struct.pack(">HH8s", 0xFFFE, 10, b"%08d" % number)
-        (root / "JPEGImages" / f"{number}.jpg").write_bytes(content[:at] + comment + content[at:])
+        (root / "JPEGImages" / f"{number}.jpg").write_bytes(numbered_copy(file.read_bytes(), number))
         (root / "Annotations" / f"{number}.xml").symlink_to(photos.root / "Annotations" / f"{file.stem}.xml")
     return count
 

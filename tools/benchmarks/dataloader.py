@@ -8,16 +8,15 @@ includes the start of any workers.
 import argparse
 import json
 import os
-import struct
 import subprocess
 import sys
 import tempfile
 from functools import partial
-from itertools import cycle, islice
 from pathlib import Path
 
 import turns
 from data_path import processor
+from photos import write_class_copies
 from verdicts import as_factor
 
 CORES = 2
@@ -36,17 +35,6 @@ CASES = {
     "open_image": 2.5,
     "untranslated": 0.95,
 }
-
-
-def write_copies(photos: list[Path], count: int, root: Path) -> None:
-    """Each gets a comment with its number, behind the application segments."""
-    for number, photo in enumerate(islice(cycle(photos), count)):
-        content, at = photo.read_bytes(), 2
-        while 0xE0 <= content[at + 1] <= 0xEF:
-            at += 2 + int.from_bytes(content[at + 2 : at + 4], "big")
-        copy = root / photo.parent.name / f"{number}.jpg"
-        copy.parent.mkdir(exist_ok=True)
-        copy.write_bytes(content[:at] + struct.pack(">HH8s", 0xFFFE, 10, b"%08d" % number) + content[at:])
 
 
 def compare(case: str, copies: Path, rounds: int, loops: subprocess.Popen[str]) -> None:
@@ -83,7 +71,7 @@ def main() -> None:
         tempfile.TemporaryDirectory(prefix="flowrun-bench-") as copies,
         subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as loops,
     ):
-        write_copies(photos, options.images, Path(copies))
+        write_class_copies(photos, options.images, Path(copies))
         for case in options.cases:
             compare(case, Path(copies), options.rounds, loops)
 

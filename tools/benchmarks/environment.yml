@@ -17,7 +17,9 @@ dependencies:
   - pip
   - pip:
       - albumentations==2.0.8
+      - litdata==0.2.78
       - nvidia-dali-cuda130==2.4.0
       - spdl==0.8.0
       - timm==1.0.32
       - ultralytics==8.4.190
+      - webdataset==1.0.2

@@ -3,6 +3,7 @@
 import json
 import struct
 from dataclasses import dataclass
+from itertools import cycle, islice
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -55,6 +56,22 @@ def jpeg_size(file: Path) -> tuple[int, int]:
         else:
             position += 2 + length
     raise BadFolder(f"{file} is not a JPEG\n  move it out of the folder")
+
+
+def numbered_copy(content: bytes, number: int) -> bytes:
+    """flowrun knows a file by its contents, so a copy gets a comment. The application segments must come first."""
+    at = 2
+    while 0xE0 <= content[at + 1] <= 0xEF:
+        at += 2 + int.from_bytes(content[at + 2 : at + 4], "big")
+    return content[:at] + struct.pack(">HH8s", 0xFFFE, 10, b"%08d" % number) + content[at:]
+
+
+def write_class_copies(photos: list[Path], count: int, root: Path) -> None:
+    """Each copy goes into a folder with the name of its photo's."""
+    for number, photo in enumerate(islice(cycle(photos), count)):
+        copy = root / photo.parent.name / f"{number}.jpg"
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(numbered_copy(photo.read_bytes(), number))
 
 
 def read_objects(annotation: Path, width: int, height: int) -> list[tuple[str, list[float]]]:

@@ -34,14 +34,15 @@ def resized(pixels: Array, width: int, height: int, interpolation: int = cv2.INT
     return cv2.resize(pixels, (width, height), interpolation=interpolation)
 
 
-def decoded(photo: Photo, reduction: int = 1) -> Array:
+def decoded(photo: Photo, reduction: int = 1, content: Array = None) -> Array:
     # The "grayscale" flags are the bare reductions, which combine with any colour flag.
     flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | REDUCED[reduction]
-    return cv2.imdecode(np.fromfile(photo.file, np.uint8), flags)
+    return cv2.imdecode(np.fromfile(photo.file, np.uint8) if content is None else content, flags)
 
 
-def render(plan: Plan, slot: Array) -> None:
-    pixels = decoded(plan.photo, plan.reduction())
+def render(plan: Plan, slot: Array, content: Array = None) -> None:
+    """`content` is the photo's file, if that is in memory."""
+    pixels = decoded(plan.photo, plan.reduction(), content)
     window = plan.reduced_window()
     finish(resized(pixels[window.rows, window.columns], plan.place.width, plan.place.height), plan, slot)
 
