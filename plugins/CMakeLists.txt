@@ -212,10 +212,8 @@ stage_library(flowrun_detect_onnx SOURCES models/ssd/detect_onnx.cpp LIBRARIES f
 stage_library(flowrun_search
               SOURCES models/translation/negatives.cpp models/translation/search.cpp models/translation/settings.cpp)
 stage_library(flowrun_arena SOURCES train/arena.cpp)
-stage_library(flowrun_web SOURCES storage/web.cpp LIBRARIES CURL::libcurl)
-builtin_stage(http_storage
-              SOURCES storage/http_client.cpp storage/http_storage.cpp storage/hub_files.cpp storage/web_files.cpp
-              LIBRARIES flowrun_web)
+stage_library(flowrun_web SOURCES storage/http_client.cpp storage/web.cpp storage/web_files.cpp LIBRARIES CURL::libcurl)
+builtin_stage(http_storage SOURCES storage/http_storage.cpp storage/hub_files.cpp LIBRARIES flowrun_web)
 builtin_stage(s3_storage SOURCES storage/s3_clients.cpp storage/s3_storage.cpp
               LIBRARIES flowrun_web aws-cpp-sdk-s3 aws-cpp-sdk-core)
 stage_library(flowrun_hub

@@ -79,7 +79,7 @@ Answer HttpClient::send(const Request& request) const {
   const auto set = [&](CURLoption option, auto value) { curl_easy_setopt(session.get(), option, value); };
   set(CURLOPT_URL, request.url.c_str());
   set(CURLOPT_PROTOCOLS_STR, "http,https");
-  set(CURLOPT_FOLLOWLOCATION, 1L);
+  set(CURLOPT_FOLLOWLOCATION, request.signature ? 0L : 1L);
   set(CURLOPT_NOSIGNAL, 1L);
   set(CURLOPT_USERAGENT, "flowrun");
   set(CURLOPT_CONNECTTIMEOUT, patience);
@@ -96,7 +96,17 @@ Answer HttpClient::send(const Request& request) const {
   if (!request.target.empty()) {
     set(CURLOPT_RANGE, formatted("{}-{}", request.offset, request.offset + request.target.size() - 1).c_str());
   }
-  if (request.token.empty()) {
+  std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(nullptr, curl_slist_free_all);
+  if (const std::optional<Signature>& signature = request.signature) {
+    for (const std::string& line : signature->headers)
+      headers.reset(curl_slist_append(headers.release(), line.c_str()));
+    set(CURLOPT_HTTPHEADER, headers.get());
+    if (!signature->key.empty()) {
+      set(CURLOPT_AWS_SIGV4, formatted("aws:amz:{}:s3", signature->region).c_str());
+      set(CURLOPT_USERNAME, signature->key.c_str());
+      set(CURLOPT_PASSWORD, signature->secret.c_str());
+    }
+  } else if (request.token.empty()) {
     set(CURLOPT_NETRC, long{CURL_NETRC_OPTIONAL});
   } else {
     set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);

@@ -11,12 +11,19 @@
 
 namespace flowrun::web {
 
+// For AWS Signature Version 4.
+struct Signature {
+  std::string region, key, secret;  // without a key, the request is anonymous
+  std::vector<std::string> headers;
+};
+
 struct Request {
   std::string url;
   std::string token;       // unless empty, for the first host alone
   std::string form;        // unless empty, it is posted
   std::span<char> target;  // unless empty, for the bytes from `offset` on
   std::uint64_t offset = 0;
+  std::optional<Signature> signature;  // with one, no redirect is followed
 };
 
 struct Answer {
@@ -35,6 +42,8 @@ std::string in_url(std::string_view path, bool is_encoded = false);
 // Any thread may call it.
 class HttpClient {
  public:
+  explicit HttpClient(std::string trusted = certificates()) : certificates_(std::move(trusted)) {}
+
   // Throws StorageError for what may pass, and Error for a fault of the settings. Other statuses are returned.
   Answer send(const Request& request) const;
 
@@ -43,7 +52,7 @@ class HttpClient {
 
   Session take_session() const;
 
-  std::string certificates_ = certificates();
+  std::string certificates_;
   mutable std::mutex mutex_;
   mutable std::vector<Session> idle_;
   mutable std::chrono::steady_clock::time_point paused_until_;  // as a server has asked

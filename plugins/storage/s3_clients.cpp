@@ -30,6 +30,11 @@ std::string setting(std::initializer_list<const char*> variables, const char* pr
   return first_set(variables, Aws::Config::GetCachedConfigValue(Aws::Auth::GetConfigProfileName(), profile_key));
 }
 
+std::string trusted_certificates() {
+  const std::string own = setting({"AWS_CA_BUNDLE"}, "ca_bundle");
+  return own.empty() ? certificates() : own;
+}
+
 Aws::S3::S3ClientConfiguration configuration_for(const std::string& endpoint, const std::string& region) {
   constexpr long patience = 20'000;  // milliseconds
   // A bucket's first answer names its region, so a cloud machine's metadata need not be asked for that.
@@ -45,8 +50,7 @@ Aws::S3::S3ClientConfiguration configuration_for(const std::string& endpoint, co
   configuration.requestTimeoutMs = patience;
   configuration.allowSystemProxy = true;
   configuration.disableExpectHeader = true;
-  const std::string own_certificates = setting({"AWS_CA_BUNDLE"}, "ca_bundle");
-  configuration.caFile = own_certificates.empty() ? certificates() : own_certificates;
+  configuration.caFile = trusted_certificates();
   // Many servers other than Amazon's lack the newer checksums.
   configuration.checksumConfig.requestChecksumCalculation = Aws::Client::RequestChecksumCalculation::WHEN_REQUIRED;
   configuration.checksumConfig.responseChecksumValidation = Aws::Client::ResponseChecksumValidation::WHEN_REQUIRED;
@@ -60,10 +64,11 @@ bool may_pass(const Aws::S3::S3Error& error) {
          status_may_pass(long(error.GetResponseCode())) || error.GetExceptionName() == "ExpiredToken";
 }
 
-const Aws::S3::S3Client& S3Clients::client_for(const std::string& bucket) const {
+Aws::S3::S3Client& S3Clients::client_for(const std::string& bucket) const {
   const std::scoped_lock lock(mutex_);
   if (!credentials_) {
     start_sdk();
+    plain_client_.emplace(trusted_certificates());
     endpoint_ = setting({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"}, "endpoint_url");
     credentials_ = std::make_shared<Aws::Auth::DefaultAWSCredentialsProviderChain>();
     // Otherwise every request would search for them again.
@@ -77,6 +82,39 @@ const Aws::S3::S3Client& S3Clients::client_for(const std::string& bucket) const 
   return *client;
 }
 
+S3Clients::Route S3Clients::route_to(const std::string& bucket) const {
+  Aws::S3::S3Client& client = client_for(bucket);
+  const std::scoped_lock lock(mutex_);
+  const auto [route, is_new] = routes_.try_emplace(bucket);
+  if (!is_new) return route->second;
+  const auto found = client.accessEndpointProvider()->ResolveEndpoint({{"Bucket", bucket}});
+  if (found.IsSuccess() && found.GetResult().GetAttributes()) {
+    const auto& scheme = found.GetResult().GetAttributes()->authScheme;
+    if (scheme.GetName() == Aws::Auth::SIGV4_SIGNER && scheme.GetSigningRegion() && scheme.GetSigningName() &&
+        *scheme.GetSigningName() == "s3") {
+      route->second = {found.GetResult().GetURL(), *scheme.GetSigningRegion()};
+    }
+  }
+  return route->second;
+}
+
+std::optional<Answer> S3Clients::get_plainly(const std::string& bucket, const std::string& key, std::uint64_t offset,
+                                             std::span<char> target) const {
+  const Route route = route_to(bucket);
+  if (route.url.empty()) return std::nullopt;
+  const Aws::Auth::AWSCredentials own = credentials_->GetAWSCredentials();
+  Signature signature{route.region, own.GetAWSAccessKeyId(), own.GetAWSSecretKey()};
+  if (!own.GetSessionToken().empty()) signature.headers.push_back("x-amz-security-token: " + own.GetSessionToken());
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): client_for has made it
+  return plain_client_->send(
+      {.url = route.url + "/" + in_url(key), .target = target, .offset = offset, .signature = std::move(signature)});
+}
+
+void S3Clients::leave_to_sdk(const std::string& bucket) const {
+  const std::scoped_lock lock(mutex_);
+  routes_[bucket] = {};
+}
+
 bool S3Clients::learn_region(const std::string& bucket, const Aws::S3::S3Error& error) const {
   const auto named = error.GetResponseHeaders().find("x-amz-bucket-region");
   const int status = int(error.GetResponseCode());
@@ -85,6 +123,7 @@ bool S3Clients::learn_region(const std::string& bucket, const Aws::S3::S3Error& 
   if (named->second.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") != std::string::npos) return false;
   const std::scoped_lock lock(mutex_);
   regions_[bucket] = named->second;
+  routes_.erase(bucket);
   return true;
 }
 

@@ -8,6 +8,8 @@
 #include <mutex>
 #include <string>
 
+#include "plugins/storage/http_client.hpp"
+
 namespace flowrun::web {
 
 template <class Call>
@@ -34,15 +36,29 @@ class S3Clients {
     return outcome.GetResultWithOwnership();
   }
 
+  // A GET through libcurl alone, which takes a third of the SDK's CPU time. The SDK gives the address and the
+  // credentials. Nothing if the bucket needs more than a plain signature, or after `leave_to_sdk`.
+  std::optional<Answer> get_plainly(const std::string& bucket, const std::string& key, std::uint64_t offset,
+                                    std::span<char> target) const;
+  void leave_to_sdk(const std::string& bucket) const;
+
   // Throws StorageError for what may pass, and otherwise Error with a remedy.
   [[noreturn]] void raise(const Aws::S3::S3Error& error) const;
 
  private:
-  const Aws::S3::S3Client& client_for(const std::string& bucket) const;
+  struct Route {
+    std::string url;  // empty if only the SDK can go there
+    std::string region;
+  };
+
+  Aws::S3::S3Client& client_for(const std::string& bucket) const;
+  Route route_to(const std::string& bucket) const;
   bool learn_region(const std::string& bucket, const Aws::S3::S3Error& error) const;
 
   mutable std::mutex mutex_;
   mutable std::shared_ptr<Aws::Auth::AWSCredentialsProvider> credentials_;
+  mutable std::optional<HttpClient> plain_client_;
+  mutable std::map<std::string, Route> routes_;  // by bucket
   mutable bool is_anonymous_ = false;
   mutable std::string endpoint_;
   mutable std::map<std::string, std::string> regions_;                         // of buckets that lie in another

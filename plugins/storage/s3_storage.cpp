@@ -15,6 +15,7 @@
 #include "formats/formatted.hpp"
 #include "plugins/storage/faults.hpp"
 #include "plugins/storage/s3_clients.hpp"
+#include "plugins/storage/web_files.hpp"
 
 namespace flowrun::web {
 namespace {
@@ -130,28 +131,13 @@ class S3Storage {
 
   void read(const std::string& url, const std::string& version, std::uint64_t offset, std::span<char> target) const {
     const Address address(url);
-    Download download(target);
-    auto request = address.request<model::GetObjectRequest>();
-    request.SetRange(formatted("bytes={}-{}", offset, offset + target.size() - 1));
-    if (!version.empty()) request.SetIfMatch('"' + version + '"');
-    request.SetResponseStreamFactory([&] { return Aws::New<std::iostream>("flowrun", &download); });
-    request.SetHeadersReceivedEventHandler([&](const Aws::Http::HttpRequest*, Aws::Http::HttpResponse* answer) {
-      const HttpResponseCode code = answer->GetResponseCode();
-      download.is_data = code == HttpResponseCode::PARTIAL_CONTENT || (code == HttpResponseCode::OK && offset == 0);
-    });
-    const auto outcome =
-        clients_.ask(address.bucket, [&](const Aws::S3::S3Client& client) { return client.GetObject(request); });
-    if (!outcome.IsSuccess()) {
-      const HttpResponseCode code = outcome.GetError().GetResponseCode();
-      if (code == HttpResponseCode::PRECONDITION_FAILED || code == HttpResponseCode::NOT_FOUND ||
-          code == HttpResponseCode::REQUESTED_RANGE_NOT_SATISFIABLE) {
-        throw_changed();
-      }
-      clients_.raise(outcome.GetError());
+    const std::optional<Answer> answer = clients_.get_plainly(address.bucket, address.key, offset, target);
+    if (answer && answer->status == 206 && unquoted_tag(answer->header("etag")) == version) {
+      return require_range({.target = target, .offset = offset}, *answer);
     }
-    const std::string tag = unquoted_tag(outcome.GetResult().GetETag());
-    if (!version.empty() && !tag.empty() && tag != version) throw_changed();
-    if (download.size != target.size()) throw StorageError("the answer is cut short");
+    // The SDK says what is wrong, or knows a way, as with a clock that is off.
+    read_by_sdk(address, version, offset, target);
+    if (answer) clients_.leave_to_sdk(address.bucket);
   }
 
   void upload(const std::string& path, const std::string& url) const {
@@ -175,6 +161,32 @@ class S3Storage {
 
  private:
   static std::string prefix_of(const Address& address) { return address.key.empty() ? "" : address.key + "/"; }
+
+  void read_by_sdk(const Address& address, const std::string& version, std::uint64_t offset,
+                   std::span<char> target) const {
+    Download download(target);
+    auto request = address.request<model::GetObjectRequest>();
+    request.SetRange(formatted("bytes={}-{}", offset, offset + target.size() - 1));
+    if (!version.empty()) request.SetIfMatch('"' + version + '"');
+    request.SetResponseStreamFactory([&] { return Aws::New<std::iostream>("flowrun", &download); });
+    request.SetHeadersReceivedEventHandler([&](const Aws::Http::HttpRequest*, Aws::Http::HttpResponse* answer) {
+      const HttpResponseCode code = answer->GetResponseCode();
+      download.is_data = code == HttpResponseCode::PARTIAL_CONTENT || (code == HttpResponseCode::OK && offset == 0);
+    });
+    const auto outcome =
+        clients_.ask(address.bucket, [&](const Aws::S3::S3Client& client) { return client.GetObject(request); });
+    if (!outcome.IsSuccess()) {
+      const HttpResponseCode code = outcome.GetError().GetResponseCode();
+      if (code == HttpResponseCode::PRECONDITION_FAILED || code == HttpResponseCode::NOT_FOUND ||
+          code == HttpResponseCode::REQUESTED_RANGE_NOT_SATISFIABLE) {
+        throw_changed();
+      }
+      clients_.raise(outcome.GetError());
+    }
+    const std::string tag = unquoted_tag(outcome.GetResult().GetETag());
+    if (!version.empty() && !tag.empty() && tag != version) throw_changed();
+    if (download.size != target.size()) throw StorageError("the answer is cut short");
+  }
 
   model::ListObjectsV2Result fetch_page(const Address& address, const std::string& page, int most) const {
     auto request = model::ListObjectsV2Request()

@@ -96,9 +96,10 @@ def s3_server(program: Path, folder: Path, launcher: Sequence[str] = ()) -> Iter
         "volume.max": 64,
     }
     command = [*launcher, str(program), "server", "-s3", *(f"-{name}={value}" for name, value in options.items())]
+    variables = client_variables(0) | {"GOGC": "800"}  # so that it spends less of its core on collecting garbage
     with (
         open(folder / "log", "w") as log,
-        subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, env=client_variables(0)) as process,
+        subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, env=variables) as process,
     ):
         try:
             server = S3Server(ports["s3.port"], ports["filer.port"], process.pid)

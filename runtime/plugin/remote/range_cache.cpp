@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <optional>
@@ -45,6 +46,9 @@ RangeCache::RangeCache(fs::path folder, std::uint64_t limit) : folder_(std::move
   try {
     // The data may be private.
     if (fs::create_directories(folder_)) fs::permissions(folder_, fs::perms::owner_all);
+    presence_ = ::open(folder_.c_str(), O_RDONLY | O_CLOEXEC);
+    struct flock shared{.l_type = F_RDLCK};
+    ::fcntl(presence_, F_OFD_SETLK, &shared);
     std::uint64_t total = 0;
     File(folder_ / total_name, O_RDWR | O_CREAT).read(bytes_in(total), 0);
     limit_ = std::min(limit, (fs::space(folder_).available + total) / 2);
@@ -53,17 +57,27 @@ RangeCache::RangeCache(fs::path folder, std::uint64_t limit) : folder_(std::move
   }
 }
 
+RangeCache::~RangeCache() { ::close(presence_); }
+
+bool RangeCache::is_alone() const {
+  struct flock other{.l_type = F_WRLCK};
+  return ::fcntl(presence_, F_OFD_GETLK, &other) == 0 && other.l_type == F_UNLCK;
+}
+
 flowrun_status RangeCache::read(const std::string& key, std::span<char> target,
                                 const std::function<flowrun_status()>& fetch) {
   if (on_disk(target.size()) > limit_ / 2) return fetch();
   std::optional<flowrun_status> status;
   try {
-    const File file(folder_ / formatted("{:016x}", checksum(key)), O_RDWR | O_CREAT);
+    const fs::path path = folder_ / formatted("{:016x}", checksum(key));
+    if (written_ > limit_ - limit_ / 8 && is_alone() && !fs::exists(path)) return fetch();
+    const File file(path, O_RDWR | O_CREAT);
     file.lock();
     if (load_range(file, key, target)) return FLOWRUN_OK;
     status = fetch();
     if (status != FLOWRUN_OK) return *status;
     reserve(on_disk(target.size()));
+    written_ += on_disk(target.size());
     std::uint64_t seal = seal_of(key, target);
     file.write({target.data(), target.size()});
     file.write({bytes_in(seal).data(), sizeof seal});

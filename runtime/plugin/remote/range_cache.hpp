@@ -2,6 +2,9 @@
 //
 // Each is a file of its bytes and a checksum, so one that a kill or a crash has left unfinished counts as absent. It is
 // locked while it is fetched, so that of several ranks only one asks the server. The oldest go first.
+//
+// A process that is alone stops adding once it has filled the cache. It would only push out ranges that its next epoch
+// needs as much as the new ones. Beside other processes it goes on, since they may be waiting for the same ranges.
 #pragma once
 
 #include <flowrun/abi.h>
@@ -19,12 +22,16 @@ class RangeCache {
  public:
   // It keeps to `limit` bytes, and to half of the room that its disk has for it. With 0 it keeps nothing.
   RangeCache(std::filesystem::path folder, std::uint64_t limit);
+  ~RangeCache();
+  RangeCache(const RangeCache&) = delete;
+  RangeCache& operator=(const RangeCache&) = delete;
 
   // Fills `target` with what is kept under `key`. Otherwise `fetch` must do that, and its status is returned. A disk
   // that fails only costs time. Any thread may call it.
   flowrun_status read(const std::string& key, std::span<char> target, const std::function<flowrun_status()>& fetch);
 
  private:
+  bool is_alone() const;
   void reserve(std::uint64_t bytes);
   std::uint64_t evict_down_to(std::uint64_t bytes) const;
   void give_up(const std::exception& error);
@@ -33,6 +40,8 @@ class RangeCache {
   std::atomic<std::uint64_t> limit_;
   std::mutex mutex_;
   std::atomic<std::int64_t> allowance_ = 0;  // counted in the folder's total, and not yet used
+  std::atomic<std::uint64_t> written_ = 0;
+  int presence_ = -1;  // a descriptor of the folder, on which every process holds a shared lock
 };
 
 }  // namespace flowrun::runtime

@@ -19,6 +19,7 @@ import numpy as np
 import torch
 import webdataset
 from litdata.streaming.cache import Cache
+from litdata.streaming.downloader import _OBSTORE_CLIENT_OPTIONS
 from recipes import RECIPES, Photo
 from with_opencv import render
 
@@ -62,6 +63,7 @@ def batch_of(samples: Iterable[dict[str, bytes]]) -> tuple[Any, Any]:
 def batches(library: str, url: str, workers: int, cache: str, cache_bytes: int) -> Iterator[tuple[Any, Any]]:
     options = {"batch_size": RECIPE.batch_size, "num_workers": workers, "collate_fn": batch_of}
     if library == "litdata":
+        _OBSTORE_CLIENT_OPTIONS["allow_http"] = True  # its fastest client wants TLS otherwise
         dataset = litdata.StreamingDataset(
             url,
             cache_dir=cache,
