@@ -147,6 +147,12 @@ class SameBatches(RemoteCase):
         self.assertTrue(0.99 * size < sum(self.proxy.sizes) < 1.01 * size)
         self.assertTrue(size / 8 < sum(file.stat().st_size for file in (self.cache / "remote").iterdir()) < size / 3)
 
+        # A second epoch finds what the first has kept.
+        shutil.rmtree(self.cache / "remote")
+        self.proxy.sizes.clear()
+        self.run_flowrun(graph, "--set", f"run.storage_cache={size // 2}", "--set", "run.epochs=2")
+        self.assertLess(sum(self.proxy.sizes), 1.8 * size)
+
         shutil.rmtree(self.cache / "remote")
         self.proxy.sizes.clear()
         ranks = [self.start(graph, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) for _ in range(3)]
@@ -158,6 +164,23 @@ class SameBatches(RemoteCase):
         for number, file in enumerate(sorted((self.cache / "remote").iterdir())):
             file.write_bytes(file.read_bytes()[:-9] if number % 2 else bytes(file.stat().st_size))
         self.assert_same(self.dump(graph, 15), expected)
+
+    def test_reads_are_signed_without_the_sdk_which_takes_over_if_that_is_refused(self):
+        for number in range(24):
+            (self.folder / "odd/a b").mkdir(parents=True, exist_ok=True)
+            (self.folder / f"odd/a b/{number} ä+%20=&?#.png").write_bytes(picture(number)["bytes"])
+        keys, url = "stage='folder_reader', root='{}'", self.upload(self.folder / "odd")
+
+        def readers():
+            return {headers["User-Agent"][:7] for _, _, headers in self.proxy.requests if "Range" in headers}
+
+        self.compare(keys, self.folder / "odd", url)
+        self.assertEqual(readers(), {"flowrun"})
+        shutil.rmtree(self.cache / "remote")
+        respond = self.proxy.respond
+        self.proxy.respond = lambda it: it.answer(403) if it.headers["User-Agent"] == "flowrun" else respond(it)
+        self.compare(keys, self.folder / "odd", url)
+        self.assertEqual(readers(), {"flowrun", "aws-sdk"})
 
     def test_a_new_loader_sees_a_changed_object_past_the_cache(self):
         def levels():
@@ -195,10 +218,13 @@ class Refusals(RemoteCase):
         del os.environ["AWS_SECRET_ACCESS_KEY"], os.environ["AWS_ACCESS_KEY_ID"]
         self.assertIn("no credentials were found", self.refusal(f"s3://{self.place}"))
 
-    def test_a_profile_names_the_keys(self):
+    def test_a_profile_names_the_keys_and_the_server(self):
         key, secret = map(os.environ.pop, ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"))
         (self.folder / "keys").write_text(f"[lab]\naws_access_key_id = {key}\naws_secret_access_key = {secret}\n")
+        (self.folder / "config").write_text(f"[profile lab]\nendpoint_url = {os.environ.pop('AWS_ENDPOINT_URL')}\n")
         os.environ.update(AWS_PROFILE="lab", AWS_SHARED_CREDENTIALS_FILE=str(self.folder / "keys"))
+        # Should the profile be ignored, the request for Amazon's server goes to a closed port here.
+        os.environ.update(AWS_CONFIG_FILE=str(self.folder / "config"), https_proxy="http://127.0.0.1:1")
         self.server.put(f"{self.place}/a/1.png", picture(1)["bytes"])
         self.assertEqual(len(self.dump(self.graph(f"stage='folder_reader', root='s3://{self.place}'"), 1)), 1)
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import turns
 from data_path import processor
-from dataloader import write_copies
+from photos import write_class_copies
 from training_clock import Clock, Training, started
 from verdicts import as_factor
 
@@ -100,7 +100,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="flowrun-bench-") as scratch:
         race = Race(Path(scratch), Path(scratch) / "photos", options.seconds)
         race.copies.mkdir()
-        write_copies(photos, IMAGES, race.copies)
+        write_class_copies(photos, IMAGES, race.copies)
         if options.only != "timm":
             trainings = [race.ours(options.model, {}), race.theirs(options.model, {})]
             race.compare(f"{options.model}, beside a plain loop on a resident batch", trainings, options.rounds, 0.97)
