@@ -145,8 +145,9 @@ void CheckpointStore::fetch(const std::string& which, Sample& snapshot) const {
 fs::path CheckpointStore::find(const std::string& which) const {
   std::vector<std::string> names = newest_first();
   // In a bucket, a checkpoint arrives file by file.
-  if (storage::is_remote(folder_))
+  if (storage::is_remote(folder_)) {
     std::erase_if(names, [&](const std::string& name) { return !storage::exists(folder_ / name / "state.json"); });
+  }
   if (which == "best" || which == "last") {
     if (storage::is_folder(folder_ / which)) return storage::resolve(folder_ / which);
     if (!names.empty() && which == "last") return folder_ / names[0];

@@ -56,7 +56,8 @@ class BlockCache {
   void change_holds(std::size_t block, int change) {
     std::shared_ptr<Slot>& slot = slots_[block];
     if (!slot) slot = std::make_shared<Slot>();
-    if ((slot->holds += change) <= 0) slots_.erase(block);
+    slot->holds += change;
+    if (slot->holds <= 0) slots_.erase(block);
   }
 
   std::shared_ptr<const Block> loaded(std::size_t block, const std::shared_ptr<Slot>& slot) const {

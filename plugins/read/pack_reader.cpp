@@ -65,8 +65,9 @@ class PackReader {
             ? Proposal(request, "WebDataset shards", -2, splits)
             : Proposal(request, first.format == PackFormat::indexed ? "a pack" : "RecordIO files", 3, splits);
     if (first.format == PackFormat::indexed) propose_task_of_pack(first.files[0], proposal.table);
-    if (storage::is_remote(request["folder"].text()))
+    if (storage::is_remote(request["folder"].text())) {
       proposal.table.entry("train").entry("shuffle_window") = usual_window;
+    }
     return proposal.table;
   }
 

@@ -110,10 +110,8 @@ class ParquetReader {
     for (const std::string& warning : check_numbering(names)) setup.warn(warning);
     std::vector<ParquetFile> files;
     const auto open = [&](std::size_t i) {
-      if (storage::is_file(names[i].path)) return ParquetFile(names[i].path);
-      throw Refusal(formatted(
-          "there is no {}\n  point `root` at {}one .parquet file, or at several, as in train-{{0..9}}.parquet",
-          names[i].path.string(), is_on_web(split_.root) ? "" : "a folder, at "));
+      require_parquet_file(names[i].path);
+      return ParquetFile(names[i].path);
     };
     load_in_order(names.size(), shards_at_once, setup.run, open,
                   [&](std::size_t, const auto& get) { files.push_back(get()); });

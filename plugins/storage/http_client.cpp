@@ -98,8 +98,9 @@ Answer HttpClient::send(const Request& request) const {
   }
   std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(nullptr, curl_slist_free_all);
   if (const std::optional<Signature>& signature = request.signature) {
-    for (const std::string& line : signature->headers)
+    for (const std::string& line : signature->headers) {
       headers.reset(curl_slist_append(headers.release(), line.c_str()));
+    }
     set(CURLOPT_HTTPHEADER, headers.get());
     if (!signature->key.empty()) {
       set(CURLOPT_AWS_SIGV4, formatted("aws:amz:{}:s3", signature->region).c_str());

@@ -13,7 +13,8 @@ constexpr std::string_view datasets_prefix = "hf://datasets/";
 void require_success(const Answer& answer) {
   if (answer.status == 200 || answer.status == 206) return;
   throw Error(
-      formatted("the hub answers {}\n  check the name; for a private or gated data set, set HF_TOKEN", answer.status));
+      formatted("the hub answers {}\n  check the name and the revision; for a private or gated data set, set HF_TOKEN",
+                answer.status));
 }
 
 Value json_of(const Answer& answer) {
@@ -59,8 +60,9 @@ HubFiles::Place HubFiles::locate(const HttpClient& client, const std::string& ur
   if (!url.starts_with(datasets_prefix) || parts.size() < 2) {
     throw Error("it names no data set\n  write hf://datasets/OWNER/NAME, perhaps followed by @REVISION and /FOLDER");
   }
-  if (is_on("HF_HUB_OFFLINE"))
+  if (is_on("HF_HUB_OFFLINE")) {
     throw Error("HF_HUB_OFFLINE is set\n  unset it, or download the data set and name its folder");
+  }
   std::string revision = take_revision(parts);
   if (revision == "~parquet") revision = "refs/convert/parquet";
   Place place{in_url(parts[0] + "/" + parts[1]), "", join(std::span(parts).subspan(2), "/")};

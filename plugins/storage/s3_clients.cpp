@@ -67,9 +67,13 @@ bool may_pass(const Aws::S3::S3Error& error) {
 Aws::S3::S3Client& S3Clients::client_for(const std::string& bucket) const {
   const std::scoped_lock lock(mutex_);
   if (!credentials_) {
-    start_sdk();
+    static std::once_flag started;
+    std::call_once(started, start_sdk);
     plain_client_.emplace(trusted_certificates());
     endpoint_ = setting({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"}, "endpoint_url");
+    if (endpoint_.find('@') != std::string::npos) {
+      throw Error("the endpoint's URL has a login\n  remove it, and set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
+    }
     credentials_ = std::make_shared<Aws::Auth::DefaultAWSCredentialsProviderChain>();
     // Otherwise every request would search for them again.
     is_anonymous_ = credentials_->GetAWSCredentials().IsEmpty();
@@ -77,8 +81,9 @@ Aws::S3::S3Client& S3Clients::client_for(const std::string& bucket) const {
   }
   const std::string& region = regions_[bucket];
   std::unique_ptr<Aws::S3::S3Client>& client = clients_[region];
-  if (!client)
+  if (!client) {
     client = std::make_unique<Aws::S3::S3Client>(credentials_, nullptr, configuration_for(endpoint_, region));
+  }
   return *client;
 }
 
@@ -101,7 +106,7 @@ S3Clients::Route S3Clients::route_to(const std::string& bucket) const {
 std::optional<Answer> S3Clients::get_plainly(const std::string& bucket, const std::string& key, std::uint64_t offset,
                                              std::span<char> target) const {
   const Route route = route_to(bucket);
-  if (route.url.empty()) return std::nullopt;
+  if (route.url.empty() || std::chrono::steady_clock::now() < route.closed_until) return std::nullopt;
   const Aws::Auth::AWSCredentials own = credentials_->GetAWSCredentials();
   Signature signature{route.region, own.GetAWSAccessKeyId(), own.GetAWSSecretKey()};
   if (!own.GetSessionToken().empty()) signature.headers.push_back("x-amz-security-token: " + own.GetSessionToken());
@@ -112,7 +117,9 @@ std::optional<Answer> S3Clients::get_plainly(const std::string& bucket, const st
 
 void S3Clients::leave_to_sdk(const std::string& bucket) const {
   const std::scoped_lock lock(mutex_);
-  routes_[bucket] = {};
+  if (const auto route = routes_.find(bucket); route != routes_.end()) {
+    route->second.closed_until = std::chrono::steady_clock::now() + std::chrono::minutes(1);
+  }
 }
 
 bool S3Clients::learn_region(const std::string& bucket, const Aws::S3::S3Error& error) const {
@@ -129,7 +136,7 @@ bool S3Clients::learn_region(const std::string& bucket, const Aws::S3::S3Error& 
 
 void S3Clients::raise(const Aws::S3::S3Error& error) const {
   const int status = int(error.GetResponseCode());
-  const std::string server = endpoint_.empty() ? "S3" : endpoint_.substr(endpoint_.rfind('@') + 1);
+  const std::string server = endpoint_.empty() ? "S3" : endpoint_;
   if (error.GetErrorType() == Aws::S3::S3Errors::NETWORK_CONNECTION) {
     throw StorageError(formatted("no whole answer from {}: {}", server, error.GetMessage()));
   }

@@ -37,7 +37,7 @@ class S3Clients {
   }
 
   // A GET through libcurl alone, which takes a third of the SDK's CPU time. The SDK gives the address and the
-  // credentials. Nothing if the bucket needs more than a plain signature, or after `leave_to_sdk`.
+  // credentials. Nothing if the bucket needs more than a plain signature, or for a minute after `leave_to_sdk`.
   std::optional<Answer> get_plainly(const std::string& bucket, const std::string& key, std::uint64_t offset,
                                     std::span<char> target) const;
   void leave_to_sdk(const std::string& bucket) const;
@@ -49,6 +49,7 @@ class S3Clients {
   struct Route {
     std::string url;  // empty if only the SDK can go there
     std::string region;
+    std::chrono::steady_clock::time_point closed_until;
   };
 
   Aws::S3::S3Client& client_for(const std::string& bucket) const;

@@ -70,8 +70,9 @@ void BlockFetcher::look_at_batch(std::size_t number, Reader& reader) {
 
 void BlockFetcher::release_before(std::int64_t window, Reader& reader) {
   for (; !reader.held.empty() && reader.held.begin()->first < window; reader.held.erase(reader.held.begin())) {
-    for (const std::int64_t block : reader.held.begin()->second)
+    for (const std::int64_t block : reader.held.begin()->second) {
       reader.functions->hold(reader.stage->instance(), block, -1);
+    }
   }
 }
 

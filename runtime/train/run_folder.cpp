@@ -38,8 +38,9 @@ bool make_folder(const fs::path& folder) {
 fs::path create_folder(const fs::path& wanted, bool fresh, const std::optional<fs::path>& mirror) {
   fs::path folder = wanted;
   const auto is_mirrored = [&] { return fresh && mirror && RunMirror(*mirror, folder).exists(); };
-  for (int number = 2; is_mirrored() || (!make_folder(folder) && fresh); ++number)
+  for (int number = 2; is_mirrored() || (!make_folder(folder) && fresh); ++number) {
     folder = formatted("{}-{}", wanted.string(), number);
+  }
   return folder;
 }
 
@@ -143,7 +144,9 @@ void RunFolder::open_mirror() const {
   if (!request_.mirror) return;
   const RunMirror mirror(*request_.mirror, path_);
   mirror.mend();
-  if (!is_finished()) mirror.update(true);
+  if (is_finished()) return;
+  mirror.update(true);
+  note(formatted("the run is mirrored in {}", mirror.url().string()));
 }
 
 void RunFolder::update_mirror() const {

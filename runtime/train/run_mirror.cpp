@@ -28,8 +28,9 @@ void add_run_files(const fs::path& folder, const std::string& prefix, Value& fil
     const std::string name = path.filename();
     const bool is_link = storage::with_retries([&] { return fs::is_symlink(path); });
     if (is_link || name.starts_with('.') || name.ends_with(".partial") || name == RunMirror::list_name ||
-        !is_utf8(name))
+        !is_utf8(name)) {
       continue;
+    }
     if (storage::is_folder(path)) add_run_files(path, prefix + name + "/", files);
     if (storage::is_file(path)) files.entry(prefix + name) = local_version(path);
   }
@@ -67,11 +68,11 @@ RunMirror::RunMirror(const fs::path& mirror, fs::path folder)
     : folder_(std::move(folder)),
       url_(mirror / (fs::absolute(folder_) / "").lexically_normal().parent_path().filename()) {}
 
-bool RunMirror::exists() const { return storage::exists(url_ / list_name); }
+bool RunMirror::exists() const { return storage::exists(url_); }
 
 Value RunMirror::read_list() const {
   forget_remote((url_ / list_name).c_str());
-  if (!exists()) return {};
+  if (!storage::exists(url_ / list_name)) return {};
   Value list = read_versioned_json(url_ / list_name, mirror_format);
   if (std::ranges::all_of(list["files"].texts(), stays_inside)) return list;
   throw Refusal(
@@ -127,8 +128,10 @@ void RunMirror::mend() const {
   Value files = state["files"];
   for (const std::string& name : listed) {
     const fs::path file = folder_ / name;
-    if (storage::exists(file) && (!name.starts_with("checkpoints/step-") || files[name] == Value(local_version(file))))
+    if (storage::exists(file) &&
+        (!name.starts_with("checkpoints/step-") || files[name] == Value(local_version(file)))) {
       continue;
+    }
     note(formatted("fetching {} from the mirror, since it is gone or changed here", printable(name)));
     fetch_file(url_ / name, file);
     files.entry(name) = local_version(file);
@@ -136,8 +139,20 @@ void RunMirror::mend() const {
   if (files != state["files"]) write_state(state["tokens"], files);
 }
 
+// The folder notes the place first, so that the files of a first copy that is cut off count as its own.
+void RunMirror::claim() const {
+  const Value state = read_state();
+  if (state.contains("url")) return;
+  if (exists()) {
+    throw Refusal(formatted("{} holds files, but no mirror of a run\n  choose another run.mirror, or remove them",
+                            url_.string()));
+  }
+  write_state(Value::list(state["tokens"].items()), Value::table());
+}
+
 void RunMirror::update(bool even_if_unchanged) const {
   const Value before = read_own_list();
+  if (before.is_null()) claim();
   const Value state = read_state();
   Value files = Value::table();
   add_run_files(folder_, "", files);

@@ -16,7 +16,9 @@ class RunMirror {
 
   RunMirror(const std::filesystem::path& mirror, std::filesystem::path folder);
 
-  bool exists() const;
+  const std::filesystem::path& url() const { return url_; }
+
+  bool exists() const;  // anything at all
 
   // Fetches the run, if there is one, and the folder holds none.
   void restore() const;
@@ -28,6 +30,7 @@ class RunMirror {
   void update(bool even_if_unchanged) const;
 
  private:
+  void claim() const;  // refuses a place with the files of others
   Value read_list() const;
   Value read_own_list() const;  // refuses one with another token
   Value read_state() const;

@@ -98,6 +98,10 @@ class Classes(ParquetCase):
             write_classes(self.folder / f"configurations/{name}/train-00000-of-00001.parquet", range(3))
         self.assertIn("add one to `root`: de-en, fr-en", self.refusal(self.folder / "configurations"))
 
+    def test_a_root_that_is_missing_is_not_taken_for_a_split(self):
+        for name in ("none", "*.parquet"):
+            self.assertIn(f"there is no {self.folder / name}", self.refusal(self.folder / name, "split='train'"))
+
     def test_damage_anywhere_ends_in_a_message_and_not_in_a_crash(self):
         whole = write_classes(self.folder / "a.parquet", range(20), compression="none").read_bytes()
         graph, chance = self.reader(self.folder / "a.parquet"), random.Random(1)

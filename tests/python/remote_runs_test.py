@@ -139,9 +139,10 @@ class Mirror(RunCase):
         self.assertIn(f"{run.name}-2", self.train(self.data, None, *self.flags, "--fresh", "--stop-after", "1").stderr)
 
         # Its weights start another run.
-        for out, weights in (("a", f"s3://{self.place}/runs/{run.name}"), ("b", self.folder / "unbroken")):
+        url = f"s3://{self.place}/runs/{run.name}"
+        for out, weights in (("a", url), ("b", self.folder / "unbroken"), ("c", f"{url}/checkpoints/last")):
             self.train(self.data, out, "--set", f"train.trainer.weights={weights}")
-        self.assertEqual(self.result("a"), self.result("b"))
+        self.assertEqual([self.result("a"), self.result("c")], 2 * [self.result("b")])
 
     def test_what_the_disk_has_lost_comes_back_from_the_mirror(self):
         self.train(self.data, "r", *self.flags, "--stop-after", "5")
@@ -173,6 +174,16 @@ class Mirror(RunCase):
             self.train(self.data, "three/r", *self.flags, "--set", "run.seed=9", status=2).stderr,
         )
         self.assertEqual(self.listed("r"), before)
+
+    def test_files_of_others_are_left_alone_and_those_of_a_first_copy_are_not(self):
+        self.server.put(f"{self.place}/runs/r/graph.toml", b"mine")
+        self.assertIn("holds files, but no mirror", self.train(self.data, "r", *self.flags, status=2).stderr)
+        self.assertEqual(self.server.request("GET", f"{self.place}/runs/r/graph.toml")[1], b"mine")
+        self.proxy.fault = lambda request: "503" if request.command == "PUT" and "mirror.json" in request.path else None
+        self.train(self.data, "s", *self.flags, "--set", "run.storage_timeout=0.2 s", status=1)
+        self.proxy.fault = lambda _: None
+        self.assertIn(f"mirrored in s3://{self.place}/runs/s", self.train(self.data, "s", *self.flags).stderr)
+        self.assertIn("fetch it first", self.run_flowrun("eval", f"s3://{self.place}/runs/s", status=2).stderr)
 
     def test_a_bucket_that_cannot_be_written_is_found_before_the_first_step(self):
         self.assertIn("NoSuchBucket", self.train(self.data, "r", "--set", "run.mirror=s3://none/x", status=1).stderr)

@@ -191,6 +191,26 @@ class SameBatches(RemoteCase):
             self.server.put(f"{self.place}/a/1.ppm", b"P6 1 1 255 " + bytes([level, 0, 0]))
             self.assertEqual([round(it) for it in levels()], [level])
 
+    def test_each_loader_has_its_own_limit_and_may_push_out_what_the_last_has_cached(self):
+        for number in range(48):
+            self.server.put(f"{self.place}/{number // 40}/a/{number}.png", picture(number, noise=9000)["bytes"])
+        script = self.script("""
+            import sys, flowrun
+            for graph, limit in zip(sys.argv[1::2], sys.argv[2::2]):
+                list(flowrun.Loader(graph, set={"run.storage_cache": limit}))
+        """)
+        large, small = (self.graph(f"stage='folder_reader', root='s3://{self.place}/{it}'") for it in (0, 1))
+
+        def ranges(*turns):
+            shutil.rmtree(self.cache / "remote", ignore_errors=True)
+            self.proxy.sizes.clear()
+            self.python(script, *turns)
+            return len(self.proxy.sizes)
+
+        first = (large, "200 KiB", small, "200 KiB")
+        self.assertEqual(ranges(*first, small, "200 KiB"), ranges(*first))
+        self.assertEqual(ranges(small, "0 KiB", large, "1 GiB", large, "1 GiB"), ranges(small, "0 KiB", large, "1 GiB"))
+
     def test_init_and_check_take_a_url(self):
         url = self.upload(self.pack())
         os.environ["HF_HUB_OFFLINE"] = "1"
@@ -238,6 +258,8 @@ class Refusals(RemoteCase):
                 message = self.run_flowrun(*words, status=2).stderr
                 self.assertIn(".netrc", message)
                 self.assertNotIn("hush", message)
+        os.environ["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:hush@127.0.0.1:{self.proxy.server_port}"
+        self.assertRegex(self.refusal(f"s3://{self.place}"), "^(?!.*hush).*has a login")
         self.assertEqual(self.proxy.requests, [])
 
     def test_s3_follows_no_redirect(self):

@@ -114,7 +114,8 @@ class Runs(TrainerCase):
         self.train("one")
         self.assertNotIn("depends on", self.train("two", "--replicas", "2").stderr)
         self.assert_same_losses("two", "one", 1e-5)
-        torch.testing.assert_close(self.saved("two"), self.saved("one"), rtol=1e-4, atol=1e-5)
+        # The bias before a BatchNorm has no gradient, and moves by rounding errors alone.
+        torch.testing.assert_close(self.saved("two"), self.saved("one"), rtol=1e-4, atol=5e-5)
 
     @slow
     def test_it_says_at_the_start_what_depends_on_the_replicas(self):

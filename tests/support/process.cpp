@@ -33,7 +33,7 @@ Value Outcome::json() const {
 Process::Process(const Arguments& command, const fs::path& working_folder) {
   // The child may be killed before it has run at all.
   for (const char* name : {"out", "err"}) ::close(::creat((streams_ / name).c_str(), 0600));
-  id_ = ::fork();  // NOLINT(cppcoreguidelines-prefer-member-initializer)
+  id_ = ::fork();
   if (id_ < 0) throw Error("cannot fork");
   if (id_ > 0) return;
   ::dup2(::creat((streams_ / "out").c_str(), 0600), STDOUT_FILENO);

@@ -73,8 +73,9 @@ int main(int count, char** words) {
     return 1;
   std::cout << ntohs(own.sin_port) << '\n' << std::flush;
   std::thread([=] {
-    for (int client = 0; (client = ::accept(listener, nullptr, nullptr)) >= 0;)
+    for (int client = 0; (client = ::accept(listener, nullptr, nullptr)) >= 0;) {
       std::thread(serve, client, port, delay).detach();
+    }
   }).detach();
   for (std::string line; std::getline(std::cin, line);) std::cout << answered_bytes.exchange(0) << '\n' << std::flush;
   std::_Exit(0);

@@ -19,8 +19,9 @@ Shards::Shards(std::vector<std::filesystem::path> paths, const Value& run)
       kept_(paths_.size()),
       room_(std::uint64_t(std::min(storage::concurrency() / 4, 4096))) {
   const auto look_at = [&](std::size_t shard) {
-    if (!storage::is_file(paths_[shard]))
+    if (!storage::is_file(paths_[shard])) {
       throw Refusal(formatted("there is no file {}\n  copy it again", paths_[shard].string()));
+    }
     if (can_unpack(paths_[shard])) sources_[shard] = unpacked(paths_[shard], run);
     return storage::status(sources_[shard]).size;
   };

@@ -42,8 +42,9 @@ class ShardWalk {
     const bool is_remote = shards_.is_remote(shard_);
     while (const std::optional<TarMember> member = next(archive)) {
       add(*member);
-      if (is_remote && is_small_text(*member))
+      if (is_remote && is_small_text(*member)) {
         samples_.small_members[{shard_, member->contents.offset}] = window.at(member->contents);
+      }
     }
     if (!archive.saw_end()) {
       node_.report({"shard_without_end", Action::noted, shards_.path(shard_).string(), 0,

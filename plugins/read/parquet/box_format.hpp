@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <flowrun/geometry.hpp>
 #include <span>
 #include <string>

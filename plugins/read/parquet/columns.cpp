@@ -51,8 +51,8 @@ void require_column(const ParquetFile& file, const char* key, const std::string&
 // Empty if there is none.
 std::string only_one(const ParquetFile& file, const char* key, const std::vector<std::string>& names) {
   if (names.size() < 2) return names.empty() ? "" : names[0];
-  throw Refusal(
-      formatted("in {}, `{}` could be any of {}\n  set that key", file.path().string(), key, join_some(names)));
+  throw Refusal(formatted("in {}, `{}` could be any of {}\n  set that key; for `init`, add --set {}=NAME",
+                          file.path().string(), key, join_some(names), key));
 }
 
 std::string find_labels(const ParquetFile& file, const std::string& boxes) {
@@ -101,8 +101,9 @@ void ParquetColumns::settle(const ParquetFile& file) {
   if (are_sentences() || (image.empty() && !languages_in(file).empty())) {
     require_column(file, "source_column", source, "sentences to translate", holds_sentences);
     require_column(file, "target_column", target, "translations", holds_sentences);
-    if (source == target)
+    if (source == target) {
       throw Refusal("`source_column` and `target_column` are the same\n  name one language in each");
+    }
     return;
   }
   if (image.empty()) image = only_one(file, "image_column", names_where(file, holds_files));

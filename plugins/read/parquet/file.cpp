@@ -86,11 +86,13 @@ std::vector<std::string> names_down_to(const parquet::schema::Node* node) {
 }
 
 // The hub has written a list's feature in three ways: in a list, and under "feature" of a Sequence or of a List.
+// NOLINTBEGIN(bugprone-return-const-ref-from-parameter): its callers pass parts of a value that outlives the result
 const Value& inside_lists(const Value& feature) {
   if (feature.type() == Value::Type::list && feature.size() == 1) return inside_lists(feature.items()[0]);
   return feature["_type"].type() == Value::Type::text && feature.contains("feature") ? inside_lists(feature["feature"])
                                                                                      : feature;
 }
+// NOLINTEND(bugprone-return-const-ref-from-parameter)
 
 Value features_in(const parquet::FileMetaData& footer, const std::filesystem::path& path) try {
   const auto& table = footer.key_value_metadata();
@@ -249,8 +251,9 @@ std::vector<Cells> ParquetFile::read(int group, std::span<const std::string> col
   for (const std::string& column : columns) {
     const std::unique_ptr<parquet::ColumnChunkMetaData> chunk = rows->ColumnChunk(number_of(column));
     all.push_back(decode_chunk(window.at(extent_of(*chunk)), *chunk, *footer_->schema()->Column(number_of(column))));
-    if (std::ssize(all.back().row_ends) != rows->num_rows())
+    if (std::ssize(all.back().row_ends) != rows->num_rows()) {
       throw Error(formatted("{} has too few or too many rows", column));
+    }
   }
   return all;
 } catch (const StorageError&) {
@@ -273,8 +276,9 @@ void require_like_columns(std::span<const ParquetFile> files, std::span<const st
     for (const std::string& name : columns) {
       const ParquetColumn& first = *files[0].find(name);
       const ParquetColumn* own = file.find(name);
-      if (own != nullptr && own->kind == first.kind && own->is_list == first.is_list && own->classes == first.classes)
+      if (own != nullptr && own->kind == first.kind && own->is_list == first.is_list && own->classes == first.classes) {
         continue;
+      }
       throw Refusal(
           formatted("{} has {} than {}\n  give each kind of file a reader of its own", file.path().string(),
                     formatted("other {} for the column {}",

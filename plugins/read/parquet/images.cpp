@@ -98,8 +98,9 @@ std::vector<ParquetImages::Labels> ParquetImages::read_labels(const Split& split
     groups_.push_back(all[i]);
     ends_.push_back(std::int64_t(count()));
     labels.emplace_back();
-    for (std::size_t column = 0; column < names.size(); ++column)
+    for (std::size_t column = 0; column < names.size(); ++column) {
       labels.back()[names[column]] = std::move(cells[column]);
+    }
   });
   return labels;
 }
@@ -187,8 +188,9 @@ Size ParquetImages::size_in(const Labels& labels, std::size_t row) const {
 
 bool ParquetImages::is_sorted_by_class() const {
   std::size_t changes = 0;
-  for (std::size_t index = 1; index < count(); ++index)
+  for (std::size_t index = 1; index < count(); ++index) {
     changes += std::ranges::equal(labels(index), labels(index - 1)) ? 0 : 1;
+  }
   return changes > 0 && 10 * changes < count();
 }
 

@@ -51,6 +51,13 @@ ParquetSplits parquet_splits_in(const fs::path& folder) {
   return own.empty() && storage::is_folder(folder / "data") ? own_splits_of(folder / "data") : own;
 }
 
+void require_parquet_file(const fs::path& file) {
+  if (storage::is_file(file)) return;
+  throw Refusal(
+      formatted("there is no {}\n  point `root` at {}one .parquet file, or at several, as in train-{{0..9}}.parquet",
+                file.string(), is_on_web(file) ? "" : "a folder, at "));
+}
+
 ParquetSplits find_parquet_splits(const fs::path& root) {
   ParquetSplits splits;
   if (is_listable(root)) {
@@ -74,6 +81,7 @@ ParquetSplits find_parquet_splits(const fs::path& root) {
   }
   const bool is_one = !is_on_web(root) && storage::is_file(root);
   for (const std::string& name : is_one ? std::vector{root.string()} : expand_braces(root.string())) {
+    if (splits.empty()) require_parquet_file(name);
     splits[numbered_parquet(name).split].push_back({name});  // which the user has chosen, so none is missing
   }
   return splits;

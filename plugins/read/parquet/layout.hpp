@@ -20,4 +20,7 @@ ParquetSplits parquet_splits_in(const std::filesystem::path& folder);
 // root without any.
 ParquetSplits find_parquet_splits(const std::filesystem::path& root);
 
+// Refuses one that does not exist.
+void require_parquet_file(const std::filesystem::path& file);
+
 }  // namespace flowrun::read

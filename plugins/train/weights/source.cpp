@@ -26,6 +26,11 @@ fs::path local_file(const fs::path& source) {
   for (const char* name : usual_files) {
     if (storage::is_file(source / name)) return source / name;
   }
+  // A copy of a run, as in a bucket, may lack these links.
+  if (const std::string link = source.filename(); link == "best" || link == "last") {
+    const output::CheckpointStore store(source.parent_path());
+    if (!store.is_empty()) return store.find(link) / "model.safetensors";
+  }
   throw Refusal(
       formatted("`weights` is {}, which {}\n  name a safetensors or PyTorch file, a run's folder, or hf:OWNER/NAME",
                 source.string(), storage::exists(source) ? "holds no checkpoint" : "does not exist"));

@@ -6,6 +6,13 @@
 namespace flowrun::runtime {
 namespace {
 
+constexpr const char* fetch_first = "fetch it first, as with `aws s3 sync`";
+
+std::function<std::string(const std::string&)> on_disk(const std::string& remedy) {
+  return
+      [remedy](const std::string& path) { return storage::is_remote(path) ? "it must be on a disk; " + remedy : ""; };
+}
+
 void add_json(CLI::App& command, Options& options) {
   command.add_flag("--json", options.json, "Print the result as JSON");
 }
@@ -22,14 +29,14 @@ void add_overrides(CLI::App& command, Options& options) {
 
 CLI::App& add_graph_command(CLI::App& app, Options& options, const std::string& name, const std::string& summary) {
   CLI::App& command = *app.add_subcommand(name, summary);
-  command.add_option("GRAPH", options.graph, "A TOML file, or builtin:NAME")->required();
+  command.add_option("GRAPH", options.graph, "A TOML file, or builtin:NAME")->required()->check(on_disk(fetch_first));
   add_overrides(command, options);
   return command;
 }
 
 CLI::App& add_run_command(CLI::App& app, Options& options, const std::string& name, const std::string& summary) {
   CLI::App& command = *app.add_subcommand(name, summary);
-  command.add_option("RUN", options.run, "A run folder")->required();
+  command.add_option("RUN", options.run, "A run folder")->required()->check(on_disk(fetch_first));
   command.add_option("--checkpoint", options.checkpoint, "best, last, or a step")->capture_default_str();
   command.add_option("--chain", options.chain, "The validation chain to go by; by default the first");
   command.add_flag("--trust", options.trust,
@@ -50,9 +57,7 @@ CLI::Option* add_out(CLI::App& command, Options& options, const std::string& typ
   return command
       .add_option_function<std::string>(
           "--out", [&](const std::string& path) { options.out = expand_home(path); }, help)
-      ->check([](const std::string& path) -> std::string {
-        return storage::is_remote(path) ? "it must be on a disk; run.mirror copies a run to a bucket" : "";
-      })
+      ->check(on_disk("copy it to a bucket afterwards; for a run, run.mirror copies it as it goes"))
       ->type_name(type);
 }
 
@@ -83,7 +88,7 @@ void add_diagnosis_commands(CLI::App& app, Options& options) {
   add_json(profile, options);
 
   CLI::App& report = *app.add_subcommand("report", "Write the page of a run, or one that compares several");
-  report.add_option("RUN", options.runs, "Run folders")->required();
+  report.add_option("RUN", options.runs, "Run folders")->required()->check(on_disk(fetch_first));
   add_out(report, options, "FILE", "The page; by default report.html");
   add_json(report, options);
 }
@@ -93,7 +98,7 @@ void add_input_commands(CLI::App& app, Options& options) {
   init.add_option("FOLDER", options.init.folder, "The data set")->required();
   add_out(init, options, "FILE", "The new graph; by default named after the folder");
   init.add_option("--format", options.init.format,
-                  "voc, coco, yolo, labelme, mask, csv, folder, mat, text or pack, if it holds several");
+                  "voc, coco, yolo, labelme, mask, csv, folder, mat, text, parquet or pack, if it holds several");
   init.add_option("--train", options.init.train, "The split to train on")->type_name("NAME");
   init.add_option("--val", options.init.val, "The split to validate on")->type_name("NAME");
   init.add_option("--holdout", options.init.holdout, "If there is none, the share to hold out; 0.2 by default")

@@ -30,6 +30,9 @@ inline constexpr DataKind figures{
 inline constexpr DataKind square_scenes{
     "generated images with boxes",
     "{stage='voc_reader', root='demo:shapes', split='val'}, {stage='decoder'}, {stage='resize', size=128}"};
+inline constexpr DataKind cells{
+    "generated images with a class for each pixel",
+    "{stage='mask_reader', root='demo:cells'}, {stage='decoder'}, {stage='resize', size=64}"};
 inline constexpr DataKind arrays{"generated arrays", "{stage='mat_reader', root='demo:spots', split='val'}"};
 inline constexpr DataKind sentences{
     "generated sentences",

@@ -28,7 +28,7 @@ std::vector<Procedure> procedures() {
           {FLOWRUN_BATCH_TRANSFORM, {&square_scenes, &figures, &arrays, &sentences}},
           {FLOWRUN_OBSERVER, {&none}},
           {FLOWRUN_MODEL,
-           {&square_scenes, &figures, &arrays, &sentences},
+           {&square_scenes, &figures, &cells, &arrays, &sentences},
            model_checks::first_pass,
            {model_checks::schema, model_checks::determinism, model_checks::threads, model_checks::restart}}};
 }

@@ -41,12 +41,14 @@ bool load_range(const File& file, const std::string& key, std::span<char> target
 
 }  // namespace
 
-RangeCache::RangeCache(fs::path folder, std::uint64_t limit) : folder_(std::move(folder)), limit_(limit) {
+void RangeCache::begin(std::uint64_t limit) {
+  written_ = 0;
+  limit_ = limit;
   if (limit == 0) return;
   try {
     // The data may be private.
     if (fs::create_directories(folder_)) fs::permissions(folder_, fs::perms::owner_all);
-    presence_ = ::open(folder_.c_str(), O_RDONLY | O_CLOEXEC);
+    if (presence_ < 0) presence_ = ::open(folder_.c_str(), O_RDONLY | O_CLOEXEC);
     struct flock shared{.l_type = F_RDLCK};
     ::fcntl(presence_, F_OFD_SETLK, &shared);
     std::uint64_t total = 0;

@@ -3,8 +3,9 @@
 // Each is a file of its bytes and a checksum, so one that a kill or a crash has left unfinished counts as absent. It is
 // locked while it is fetched, so that of several ranks only one asks the server. The oldest go first.
 //
-// A process that is alone stops adding once it has filled the cache. It would only push out ranges that its next epoch
-// needs as much as the new ones. Beside other processes it goes on, since they may be waiting for the same ranges.
+// A process that is alone stops adding once its graph has filled the cache. It would only push out ranges that its next
+// epoch needs as much as the new ones. Beside other processes it goes on, since they may be waiting for the same
+// ranges.
 #pragma once
 
 #include <flowrun/abi.h>
@@ -20,11 +21,14 @@ namespace flowrun::runtime {
 
 class RangeCache {
  public:
-  // It keeps to `limit` bytes, and to half of the room that its disk has for it. With 0 it keeps nothing.
-  RangeCache(std::filesystem::path folder, std::uint64_t limit);
+  explicit RangeCache(std::filesystem::path folder) : folder_(std::move(folder)) {}
   ~RangeCache();
   RangeCache(const RangeCache&) = delete;
   RangeCache& operator=(const RangeCache&) = delete;
+
+  // For each graph, whose ranges may then push out those of earlier ones. It keeps to `limit` bytes, and to half of
+  // its own size and the disk's free space together. With 0, and before the first call, it keeps nothing.
+  void begin(std::uint64_t limit);
 
   // Fills `target` with what is kept under `key`. Otherwise `fetch` must do that, and its status is returned. A disk
   // that fails only costs time. Any thread may call it.
@@ -37,11 +41,11 @@ class RangeCache {
   void give_up(const std::exception& error);
 
   std::filesystem::path folder_;
-  std::atomic<std::uint64_t> limit_;
+  std::atomic<std::uint64_t> limit_ = 0;
   std::mutex mutex_;
   std::atomic<std::int64_t> allowance_ = 0;  // counted in the folder's total, and not yet used
-  std::atomic<std::uint64_t> written_ = 0;
-  int presence_ = -1;  // a descriptor of the folder, on which every process holds a shared lock
+  std::atomic<std::uint64_t> written_ = 0;   // since `begin`
+  std::atomic<int> presence_ = -1;           // a descriptor of the folder, on which every process holds a shared lock
 };
 
 }  // namespace flowrun::runtime

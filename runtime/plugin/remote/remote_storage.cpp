@@ -15,7 +15,9 @@
 namespace flowrun::runtime {
 namespace {
 
-std::atomic<std::uint64_t> storage_cache_bytes = RunKeys::default_storage_cache;
+// Of a graph that has read nothing remote yet. The cache's folder is made only for one that does.
+std::mutex limit_mutex;
+std::optional<std::uint64_t> new_limit = RunKeys::default_storage_cache;
 
 // Neither is destroyed, since a read may outlast the process's clean-up.
 ObjectIndex& object_index() {
@@ -24,8 +26,9 @@ ObjectIndex& object_index() {
 }
 
 RangeCache& range_cache() {
-  static auto* const cache =
-      has_cache_folder() ? new RangeCache(cache_folder() / "remote", storage_cache_bytes) : new RangeCache({}, 0);
+  static auto* const cache = new RangeCache(has_cache_folder() ? cache_folder() / "remote" : "");
+  const std::scoped_lock lock(limit_mutex);
+  if (const auto limit = std::exchange(new_limit, std::nullopt); limit && has_cache_folder()) cache->begin(*limit);
   return *cache;
 }
 
@@ -42,7 +45,10 @@ std::uint64_t version_of(const RemoteObject& object) {
 
 }  // namespace
 
-void set_storage_cache(std::uint64_t bytes) { storage_cache_bytes = bytes; }
+void set_storage_cache(std::uint64_t bytes) {
+  const std::scoped_lock lock(limit_mutex);
+  new_limit = bytes;
+}
 
 void expire_remote_listings() { object_index().expire(); }
 
@@ -59,8 +65,9 @@ void check_url(const std::string& path) {
   }
   const std::string rest = path.substr(scheme + 3);
   const std::string host = rest.substr(0, rest.find('/'));
-  if (host.empty())
+  if (host.empty()) {
     throw Refusal("the URL names no bucket or server\n  write s3://BUCKET/FOLDER or https://SERVER/FILE");
+  }
   if (host.find('@') != std::string::npos || (!path.starts_with("s3:") && rest.find('?') != std::string::npos)) {
     throw Refusal(
         "the URL has a login or a query, and a run's folder would store that\n  put a server's login into ~/.netrc, "
