@@ -241,8 +241,9 @@ class S3Storage {
         const bool is_unknown =
             !outcome.IsSuccess() && outcome.GetError().GetErrorType() == Aws::S3::S3Errors::NO_SUCH_UPLOAD;
         if (!std::exchange(is_repeated, true) || !is_unknown ||
-            status(url).value_or(Object()).size != std::int64_t(file.size()))
+            status(url).value_or(Object()).size != std::int64_t(file.size())) {
           return outcome;
+        }
         return model::CompleteMultipartUploadResult();
       });
     } catch (...) {

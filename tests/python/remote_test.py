@@ -201,15 +201,15 @@ class SameBatches(RemoteCase):
         """)
         large, small = (self.graph(f"stage='folder_reader', root='s3://{self.place}/{it}'") for it in (0, 1))
 
-        def ranges(*turns):
+        def ranges(folder, *turns):
             shutil.rmtree(self.cache / "remote", ignore_errors=True)
-            self.proxy.sizes.clear()
+            self.proxy.requests.clear()
             self.python(script, *turns)
-            return len(self.proxy.sizes)
+            return sum(f"/{folder}/a/" in path and "Range" in headers for _, path, headers in self.proxy.requests)
 
-        first = (large, "200 KiB", small, "200 KiB")
-        self.assertEqual(ranges(*first, small, "200 KiB"), ranges(*first))
-        self.assertEqual(ranges(small, "0 KiB", large, "1 GiB", large, "1 GiB"), ranges(small, "0 KiB", large, "1 GiB"))
+        # The first loader may still be reading ahead, and push a few out.
+        self.assertLess(ranges(1, large, "300 KiB", *4 * [small, "300 KiB"]), 3 * 8)
+        self.assertEqual(ranges(0, small, "0 KiB", large, "1 GiB", large, "1 GiB"), 40)
 
     def test_init_and_check_take_a_url(self):
         url = self.upload(self.pack())
