@@ -10,6 +10,9 @@ add_library(flowrun_formats STATIC checksum.cpp encoding.cpp exact_json.cpp file
 target_include_directories(flowrun_formats PUBLIC "${PROJECT_SOURCE_DIR}")
 target_include_directories(flowrun_formats SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}" ${RapidJSON_INCLUDE_DIRS})
 target_link_libraries(flowrun_formats PUBLIC flowrun::sdk PRIVATE Boost::headers nlohmann_json::nlohmann_json)
+# Most plugins use a small part of it, and the wheel would hold all of it in each.
+target_compile_options(flowrun_formats PRIVATE $<$<CONFIG:Release>:-ffunction-sections>)
+target_link_options(flowrun_formats INTERFACE $<$<CONFIG:Release>:LINKER:--gc-sections>)
 # COCO's files have up to 4 GiB, which the parser reads faster with its parts inlined.
 set_source_files_properties(json_parser.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>
                             SKIP_PRECOMPILE_HEADERS ON)

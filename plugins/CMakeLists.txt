@@ -55,6 +55,7 @@ function(stage_library name)
   cmake_parse_arguments(PARSE_ARGV 1 LIBRARY "" "" "SOURCES;LIBRARIES")
   add_library(${name} STATIC ${LIBRARY_SOURCES})
   target_link_libraries(${name} PUBLIC flowrun_formats ${LIBRARY_LIBRARIES})
+  target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-ffunction-sections>)  # as for flowrun_formats
   use_precompiled_headers(${name})
 endfunction()
 

@@ -17,6 +17,7 @@ from pathlib import Path
 ROOT = Path.cwd()
 BUILD = ROOT / os.environ.get("FLOWRUN_BUILD", "build")
 
+IGNORED_FLAGS = ("-Winvalid-pch", "-Werror", "-ffunction-sections", "-fopenmp")  # clang cannot parse GCC's omp.h
 
 # Clang's own headers for CUDA need libraries that the build lacks, so it takes a kernel for plain C++.
 KERNEL_FLAGS = ["-x", "c++", "-include", "cuda_runtime.h", "-include", "device_launch_parameters.h"]
@@ -42,7 +43,7 @@ def read_unit(entry: dict[str, str]) -> Unit:
             next(arguments)
         elif word.startswith("-ccbin="):
             compiler = word.removeprefix("-ccbin=")
-        elif word not in ("-Winvalid-pch", "-Werror", "-fopenmp"):  # clang cannot parse GCC's omp.h
+        elif word not in IGNORED_FLAGS:
             flags.append(word)
     source = Path(entry["file"]).resolve()
     if source.suffix == ".cu":

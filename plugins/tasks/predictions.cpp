@@ -1,4 +1,5 @@
 #include <flowrun/contracts/batch.hpp>
+#include <flowrun/storage.hpp>
 #include <flowrun/task.hpp>
 
 #include "plugins/tasks/new_picture.hpp"
@@ -70,7 +71,9 @@ class Predictions {
       const std::optional<OriginalFrame> frame = OriginalFrame::of(batch, row);
       return frame && !picture.empty() ? frame->restored(picture) : picture;
     }
-    cv::Mat photo = cv::imread(file);
+    if (!storage::is_file(file)) return {};
+    const std::string bytes = storage::InputFile(file).contents();
+    cv::Mat photo = cv::imdecode(cv::_InputArray(bytes.data(), int(bytes.size())), cv::IMREAD_COLOR);
     if (!photo.empty()) cv::cvtColor(photo, photo, cv::COLOR_BGR2RGB);
     return photo;
   }

@@ -109,6 +109,15 @@ class Faults(RunCase):
         self.assertEqual(verdict(), "bandwidth")
 
 
+class Predictions(RunCase):
+    def test_photos_in_a_bucket_are_drawn_as_those_on_a_disk(self):
+        self.run_flowrun("builtin:ssd_voc", "--set", "size=64", "--set", "run.steps=1", "--out", "r")
+        for out, place in (("local", self.data), ("remote", self.upload(self.data))):
+            self.run_flowrun("predict", "r", f"{place}/1/7.png", "--out", out)
+        local, remote = ([file.read_bytes() for file in (self.folder / it).iterdir()] for it in ("local", "remote"))
+        self.assertEqual((len(remote), remote), (1, local))
+
+
 class Mirror(RunCase):
     def setUp(self):
         super().setUp()

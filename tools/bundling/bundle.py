@@ -22,8 +22,8 @@ EXTERNAL = {
     "libarrow.so.2400",
     "libparquet.so.2400",
 }
-# Large, and linked for what flowrun never asks of OpenCV and libcurl: linear algebra, writing AVIF, and cookies.
-LEFT_OUT = re.compile(r"lib(cblas|lapack|rav1e|SvtAv1Enc|aom|psl)\.so")
+# Large, and linked for what flowrun never asks of OpenCV and libcurl: linear algebra, writing AVIF, JPEG XL, cookies.
+LEFT_OUT = re.compile(r"lib(cblas|lapack|rav1e|SvtAv1Enc|aom|jxl|jxl_threads|psl)\.so")
 # Its licence allows no change.
 UNCHANGED = re.compile(r"libnvjpeg\.so")
 
