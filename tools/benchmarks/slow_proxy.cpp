@@ -69,8 +69,9 @@ int main(int count, char** words) {
   socklen_t length = sizeof own;
   auto* address = reinterpret_cast<sockaddr*>(&own);
   if (::bind(listener, address, length) != 0 || ::listen(listener, SOMAXCONN) != 0 ||
-      ::getsockname(listener, address, &length) != 0)
+      ::getsockname(listener, address, &length) != 0) {
     return 1;
+  }
   std::cout << ntohs(own.sin_port) << '\n' << std::flush;
   std::thread([=] {
     for (int client = 0; (client = ::accept(listener, nullptr, nullptr)) >= 0;) {
