@@ -171,6 +171,7 @@ class Wheel(ShellCase):
         system = ENVIRONMENT / "x86_64-conda-linux-gnu/sysroot/lib64"
         package = shutil.copytree(venvs.packages_of(for_training()) / "flowrun", self.folder / "flowrun")
         shutil.copy(system / "ld-2.28.so", package / "bin")
+        (self.folder / "pyarrow").symlink_to(venvs.packages_of(for_training()) / "pyarrow")
         self.use()
         self.variables["FLOWRUN_TORCH"] = str(venvs.packages_of(PYTORCH) / "torch")
         self.variables["FLOWRUN_CACHE"] = str(self.folder / "cache")
