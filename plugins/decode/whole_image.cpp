@@ -6,6 +6,7 @@
 #include <opencv2/imgproc.hpp>
 
 #include "formats/formatted.hpp"
+#include "plugins/decode/png_lengths.hpp"
 #include "plugins/decode/sample_format.hpp"
 
 namespace flowrun::decode {
@@ -27,6 +28,7 @@ class WholeImage {
     if (!format_.loses_channels.empty() && settings.alpha != "ignore") {
       give_up(format_.loses_channels, ", or set the decoder's alpha = \"ignore\" to drop the extra channels");
     }
+    check_png_lengths(file);
     try {
       values_ = cv::imdecode(cv::_InputArray(file.data(), int(file.size())),
                              format_.needs_conversion ? cv::IMREAD_COLOR : cv::IMREAD_UNCHANGED);

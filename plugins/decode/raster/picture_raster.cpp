@@ -4,11 +4,13 @@
 #include <opencv2/imgcodecs.hpp>
 
 #include "plugins/decode/jpeg_source.hpp"
+#include "plugins/decode/png_lengths.hpp"
 #include "plugins/decode/raster_kind.hpp"
 
 namespace flowrun::decode {
 
 StoredRaster read_picture_raster(Bytes file) {
+  check_png_lengths(file);
   const auto values = std::make_shared<cv::Mat>();
   try {
     *values = cv::imdecode(cv::_InputArray(file.data(), int(file.size())), cv::IMREAD_UNCHANGED);

@@ -8,6 +8,7 @@
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
 #include "plugins/decode/image_header.hpp"
+#include "plugins/decode/png_lengths.hpp"
 
 namespace flowrun::read {
 namespace {
@@ -35,6 +36,7 @@ bool add_picture(const LabelmeFile::Shape& shape, const Corners& corners, Outlin
   const bool fits =
       std::abs(size.width - (corners[2] - corners[0])) <= 1 && std::abs(size.height - (corners[3] - corners[1])) <= 1;
   if (!fits || double(size.width) * size.height > 256e6 || std::hypot(corners[0], corners[1]) > 1e9) return false;
+  decode::check_png_lengths(bytes);
   const cv::Mat picture = cv::imdecode(cv::_InputArray(bytes.data(), int(bytes.size())), cv::IMREAD_GRAYSCALE);
   if (picture.empty()) return false;
   const cv::Mat columns = picture.t();

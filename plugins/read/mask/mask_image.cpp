@@ -4,6 +4,7 @@
 #include <opencv2/imgcodecs.hpp>
 
 #include "formats/formatted.hpp"
+#include "plugins/decode/png_lengths.hpp"
 #include "plugins/read/mask/plain_png.hpp"
 
 namespace flowrun::read {
@@ -54,6 +55,7 @@ void turn_upright(cv::Mat& levels, int orientation) {
 }
 
 cv::Mat decode_with_opencv(decode::Bytes file, std::optional<int> threshold) try {
+  decode::check_png_lengths(file);
   const cv::Mat stored = cv::imdecode(cv::_InputArray(file.data(), int(file.size())), cv::IMREAD_UNCHANGED);
   if (stored.empty()) throw Unreadable("it is damaged, or cut short");
   Channels channels;
