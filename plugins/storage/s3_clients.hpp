@@ -36,7 +36,7 @@ class S3Clients {
     return outcome.GetResultWithOwnership();
   }
 
-  // A GET through libcurl alone, which takes a third of the SDK's CPU time. The SDK gives the address and the
+  // A GET through libcurl alone, which takes less CPU time than the SDK. The SDK gives the address and the
   // credentials. Nothing if the bucket needs more than a plain signature, or for a minute after `leave_to_sdk`.
   std::optional<Answer> get_plainly(const std::string& bucket, const std::string& key, std::uint64_t offset,
                                     std::span<char> target) const;
