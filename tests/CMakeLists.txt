@@ -127,7 +127,7 @@ add_tests(image_tests
           plugins/mask_reader_test.cpp
           cli/rasters_test.cpp plugins/raster_augment_test.cpp plugins/raster_decoder_test.cpp
           plugins/instance_markers_test.cpp plugins/instances_test.cpp plugins/labelme_reader_test.cpp
-  LIBRARIES flowrun::harness flowrun_pack_formats opencv_imgcodecs opencv_imgproc ZLIB::ZLIB)
+  LIBRARIES flowrun::harness flowrun_image_headers flowrun_pack_formats opencv_imgcodecs opencv_imgproc ZLIB::ZLIB)
 
 add_tests(recipe_tests
   SOURCES cli/batch_stages_test.cpp cli/partners_test.cpp cli/recipes_test.cpp cli/schedules_test.cpp

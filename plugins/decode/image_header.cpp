@@ -38,6 +38,24 @@ bool has_mark(Bytes file, std::size_t at, std::string_view mark) {
   return file.size() >= at && characters(file).substr(at).starts_with(mark);
 }
 
+struct Chunk {
+  std::string_view type;
+  std::optional<Bytes> data;  // if the file has all of it
+};
+
+// Of a PNG or a WebP: the first chunk of that type, or else the one that the file ends in, if any.
+Chunk walk_to_chunk(Bytes file, std::string_view type) {
+  const bool is_png = has_mark(file, 0, "\x89PNG");
+  for (std::size_t at = is_png ? 8 : 12; at + 8 <= file.size();) {
+    const std::size_t length = number_at(file, is_png ? at : at + 4, 4, !is_png);
+    const std::string_view own = characters(file).substr(is_png ? at + 4 : at, 4);
+    if (length > file.size() - at - 8) return {own, std::nullopt};
+    if (own == type) return {own, file.subspan(at + 8, length)};
+    at += 8 + length + (is_png ? 4 : length % 2);
+  }
+  return {};
+}
+
 // The first box lists the brands that the file keeps to.
 bool is_avif(Bytes file) {
   const std::string_view brands = characters(file).substr(0, std::min<std::size_t>(number_at(file, 0, 4), 256));
@@ -151,15 +169,12 @@ ImageHeader peek_image_header(const std::function<std::string(std::size_t)>& rea
 }
 
 // The chunks of a PNG have a length, a type, data and a checksum. Those of a WebP have a type, a length and even data.
-Bytes find_chunk(Bytes file, std::string_view type) {
-  const bool is_png = has_mark(file, 0, "\x89PNG");
-  for (std::size_t at = is_png ? 8 : 12; at + 8 <= file.size();) {
-    const std::size_t length = number_at(file, is_png ? at : at + 4, 4, !is_png);
-    if (length > file.size() - at - 8) break;
-    if (has_mark(file, is_png ? at + 4 : at, type)) return file.subspan(at + 8, length);
-    at += 8 + length + (is_png ? 4 : length % 2);
-  }
-  return {};
+Bytes find_chunk(Bytes file, std::string_view type) { return walk_to_chunk(file, type).data.value_or(Bytes()); }
+
+bool png_ends_in_pixels(Bytes file) {
+  if (!has_mark(file, 0, "\x89PNG")) return false;
+  const Chunk last = walk_to_chunk(file, "IEND");
+  return !last.data && (last.type == "IDAT" || last.type == "fdAT");
 }
 
 std::array<std::uint64_t, 3> pnm_numbers(Bytes file) {

@@ -36,6 +36,9 @@ ImageHeader peek_image_header(const std::function<std::string(std::size_t)>& rea
 // The data of a PNG's or a WebP's first chunk of that type. Empty if it has none.
 Bytes find_chunk(Bytes file, std::string_view type);
 
+// Whether it is a PNG with a chunk of pixels that claims more bytes than the file has left.
+bool png_ends_in_pixels(Bytes file);
+
 // A PNM's width, height and largest value.
 std::array<std::uint64_t, 3> pnm_numbers(Bytes file);
 

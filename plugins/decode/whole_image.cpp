@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
 
 #include "formats/formatted.hpp"
-#include "plugins/decode/png_lengths.hpp"
+#include "plugins/decode/opencv_decoding.hpp"
 #include "plugins/decode/sample_format.hpp"
 
 namespace flowrun::decode {
@@ -28,14 +27,7 @@ class WholeImage {
     if (!format_.loses_channels.empty() && settings.alpha != "ignore") {
       give_up(format_.loses_channels, ", or set the decoder's alpha = \"ignore\" to drop the extra channels");
     }
-    check_png_lengths(file);
-    try {
-      values_ = cv::imdecode(cv::_InputArray(file.data(), int(file.size())),
-                             format_.needs_conversion ? cv::IMREAD_COLOR : cv::IMREAD_UNCHANGED);
-    } catch (const cv::Exception& error) {
-      throw Unreadable("the image is damaged: " + error.err);
-    }
-    if (values_.empty()) throw Unreadable("it is damaged, or cut short");
+    values_ = decode_by_opencv(file, format_.needs_conversion ? cv::IMREAD_COLOR : cv::IMREAD_UNCHANGED);
     if (values_.channels() == 2) give_up("an image with two channels", "");
     if (settings.alpha != "ignore") take_alpha();
     if (values_.depth() != CV_8U || format_.white.value_or(255) != 255) reduce_to_bytes();

@@ -3,6 +3,7 @@
 #include <flowrun/canvases.h>
 
 #include "formats/formatted.hpp"
+#include "plugins/decode/image_header.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/image_files.hpp"
 #include "tests/support/process.hpp"
@@ -208,6 +209,18 @@ TEST(ImageLevels, AnAvifIsTurnedByItsRotationAndMirror) {
     ASSERT_EQ(found.size(), (orientation < 5 ? cv::Size(48, 32) : cv::Size(32, 48)));
     EXPECT_LE(largest_difference(found, expected), 1) << orientation;
   }
+}
+
+TEST(ImageLevels, APngWhosePixelsClaimMoreThanItHoldsIsKnownBeforeDecoding) {
+  const auto ends_in_pixels = [](const std::string& file) {
+    return decode::png_ends_in_pixels({reinterpret_cast<const std::uint8_t*>(file.data()), file.size()});
+  };
+  std::string png = encode(scene({64, 48}), ".png");
+  EXPECT_FALSE(ends_in_pixels(png));
+  EXPECT_FALSE(ends_in_pixels(png + "\x7F\xFF\xFF\xFFIDAT"));  // after its end
+  png[png.find("IDAT") - 4] = '\x7F';
+  EXPECT_TRUE(ends_in_pixels(png));
+  EXPECT_THAT(decoding_fault<Unreadable>(png), mentions("cut short"));
 }
 
 TEST(ImageLevels, AJpegThatLacksOnlyItsEndMarkerIsWhole) {

@@ -1,23 +1,15 @@
 #include "plugins/decode/raster/picture_raster.hpp"
 
 #include <algorithm>
-#include <opencv2/imgcodecs.hpp>
 
 #include "plugins/decode/jpeg_source.hpp"
-#include "plugins/decode/png_lengths.hpp"
+#include "plugins/decode/opencv_decoding.hpp"
 #include "plugins/decode/raster_kind.hpp"
 
 namespace flowrun::decode {
 
 StoredRaster read_picture_raster(Bytes file) {
-  check_png_lengths(file);
-  const auto values = std::make_shared<cv::Mat>();
-  try {
-    *values = cv::imdecode(cv::_InputArray(file.data(), int(file.size())), cv::IMREAD_UNCHANGED);
-  } catch (const cv::Exception& error) {
-    throw Unreadable("the image is damaged: " + error.err);
-  }
-  if (values->empty()) throw Unreadable("it is damaged, or cut short");
+  const auto values = std::make_shared<cv::Mat>(decode_by_opencv(file, cv::IMREAD_UNCHANGED));
   const auto held = std::size_t(values->channels());
   StoredRaster raster{
       {values->cols, values->rows}, {FLOWRUN_UINT, std::uint8_t(8 * values->elemSize1())}, values->step1(), held};

@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <map>
 #include <numbers>
-#include <opencv2/imgcodecs.hpp>
 
 #include "formats/formatted.hpp"
 #include "formats/text.hpp"
 #include "plugins/decode/image_header.hpp"
-#include "plugins/decode/png_lengths.hpp"
+#include "plugins/decode/opencv_decoding.hpp"
 
 namespace flowrun::read {
 namespace {
@@ -36,10 +35,7 @@ bool add_picture(const LabelmeFile::Shape& shape, const Corners& corners, Outlin
   const bool fits =
       std::abs(size.width - (corners[2] - corners[0])) <= 1 && std::abs(size.height - (corners[3] - corners[1])) <= 1;
   if (!fits || double(size.width) * size.height > 256e6 || std::hypot(corners[0], corners[1]) > 1e9) return false;
-  decode::check_png_lengths(bytes);
-  const cv::Mat picture = cv::imdecode(cv::_InputArray(bytes.data(), int(bytes.size())), cv::IMREAD_GRAYSCALE);
-  if (picture.empty()) return false;
-  const cv::Mat columns = picture.t();
+  const cv::Mat columns = decode::decode_by_opencv(bytes, cv::IMREAD_GRAYSCALE).t();
   std::vector<std::int64_t> runs{0};
   for (const std::uint8_t level : std::span(columns.data, columns.total())) {
     if ((level != 0) != (runs.size() % 2 == 0)) runs.push_back(0);
@@ -47,8 +43,6 @@ bool add_picture(const LabelmeFile::Shape& shape, const Corners& corners, Outlin
   }
   return outline.add_runs(runs, size, int(corners[0]), int(corners[1]));
 } catch (const Unreadable&) {
-  return false;
-} catch (const cv::Exception&) {
   return false;
 }
 

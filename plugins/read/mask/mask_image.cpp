@@ -1,10 +1,9 @@
 #include "plugins/read/mask/mask_image.hpp"
 
 #include <flowrun/error.hpp>
-#include <opencv2/imgcodecs.hpp>
 
 #include "formats/formatted.hpp"
-#include "plugins/decode/png_lengths.hpp"
+#include "plugins/decode/opencv_decoding.hpp"
 #include "plugins/read/mask/plain_png.hpp"
 
 namespace flowrun::read {
@@ -55,9 +54,7 @@ void turn_upright(cv::Mat& levels, int orientation) {
 }
 
 cv::Mat decode_with_opencv(decode::Bytes file, std::optional<int> threshold) try {
-  decode::check_png_lengths(file);
-  const cv::Mat stored = cv::imdecode(cv::_InputArray(file.data(), int(file.size())), cv::IMREAD_UNCHANGED);
-  if (stored.empty()) throw Unreadable("it is damaged, or cut short");
+  const cv::Mat stored = decode::decode_by_opencv(file, cv::IMREAD_UNCHANGED);
   Channels channels;
   cv::split(stored, channels);
   if (channels.size() % 2 == 0) drop_alpha(channels, decode::format_of(file) == decode::ImageFormat::bmp);
