@@ -59,8 +59,6 @@ void RangeCache::begin(std::uint64_t limit) {
   }
 }
 
-RangeCache::~RangeCache() { ::close(presence_); }
-
 bool RangeCache::is_alone() const {
   struct flock other{.l_type = F_WRLCK};
   return ::fcntl(presence_, F_OFD_GETLK, &other) == 0 && other.l_type == F_UNLCK;

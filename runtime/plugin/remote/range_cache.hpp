@@ -22,9 +22,7 @@ namespace flowrun::runtime {
 class RangeCache {
  public:
   explicit RangeCache(std::filesystem::path folder) : folder_(std::move(folder)) {}
-  ~RangeCache();
-  RangeCache(const RangeCache&) = delete;
-  RangeCache& operator=(const RangeCache&) = delete;
+  ~RangeCache() = delete;  // a read may outlast the process's clean-up
 
   // For each graph, whose ranges may then push out those of earlier ones. It keeps to `limit` bytes, and to half of
   // its own size and the disk's free space together. With 0, and before the first call, it keeps nothing.
