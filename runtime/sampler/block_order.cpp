@@ -18,6 +18,16 @@ std::size_t index_before(const std::vector<std::int64_t>& starts, std::int64_t p
   return std::size_t(std::ranges::upper_bound(starts, place) - starts.begin()) - 1;
 }
 
+// Nothing can fetch a run's first window ahead. So it is shuffled in parts that double in size, and the first step
+// waits only for the first of those. Returns the first and the end of the part that has the window's block `i`.
+std::pair<std::size_t, std::size_t> opening_part(std::size_t i, std::size_t blocks) {
+  constexpr std::size_t fewest = 16;
+  for (; blocks / 2 >= fewest; blocks /= 2) {
+    if (i >= blocks / 2) return {blocks / 2, blocks};
+  }
+  return {0, blocks};
+}
+
 }  // namespace
 
 BlockOrder::BlockOrder(const Mixture& reader, bool shuffle, const Random& key)
@@ -57,12 +67,14 @@ Draw BlockOrder::at(const Pass& pass, std::int64_t place, std::int64_t window) c
 
 Draw BlockOrder::draw(std::int64_t pass, std::int64_t place) const {
   const std::shared_ptr<const Pass> order = pass_of(pass);
-  const std::int64_t own =
-      (std::int64_t(index_before(order->starts, place) + 1) * windows_ - 1) / std::ssize(layout_->ends);
+  const std::size_t i = index_before(order->starts, place);
+  const std::int64_t own = (std::int64_t(i + 1) * windows_ - 1) / std::ssize(layout_->ends);
   const std::int64_t window = pass * windows_ + own;
   if (!shuffle_) return at(*order, place, window);
-  const std::int64_t begin = order->starts[first_of(own)];
-  const std::int64_t count = order->starts[first_of(own + 1)] - begin;
+  const auto [first, end] =
+      window == 0 && windows_ > 1 ? opening_part(i, first_of(1)) : std::pair(first_of(own), first_of(own + 1));
+  const std::int64_t begin = order->starts[first];
+  const std::int64_t count = order->starts[end] - begin;
   return at(*order, begin + permute(place - begin, count, key_.keyed("samples").keyed(std::uint64_t(window))), window);
 }
 

@@ -74,6 +74,21 @@ TEST(Sampler, AShuffleByBlocksMissesNothingAndNeedsEachBlockInOneWindow) {
   }
 }
 
+TEST(Sampler, ARunStartsOnAFewBlocksOfItsFirstWindow) {
+  Random random(4);
+  const auto blocks_in_first_draws = [&](std::int64_t blocks, std::int64_t epoch) {
+    const Sampler sampler(in_blocks(0, blocks, 256, random), true, Random(random.bits()), 8);
+    const std::vector<Pick> picks = epoch_of(sampler, epoch);
+    EXPECT_EQ(std::ssize(std::set(picks.begin(), picks.end())), sampler.samples_per_epoch());
+    std::set<std::int64_t> needed;
+    for (std::int64_t place = 0; place < 64; ++place) needed.insert(sampler.draw(epoch, place).block);
+    return needed.size();
+  };
+  EXPECT_THAT(blocks_in_first_draws(512, 0), ::testing::AllOf(::testing::Gt(10), ::testing::Le(16)));
+  EXPECT_GT(blocks_in_first_draws(512, 1), 40);
+  EXPECT_GT(blocks_in_first_draws(256, 0), 40);  // a window that holds all the data is a full shuffle
+}
+
 TEST(Sampler, UnderBlocksReadersKeepTheirSharesAndPartnersStayInTheWindow) {
   Random random(3);
   const Mixture blocked = in_blocks(0, 30, 5, random);
