@@ -96,7 +96,8 @@ def s3_server(program: Path, folder: Path, launcher: Sequence[str] = ()) -> Iter
         "volume.max": 64,
     }
     command = [*launcher, str(program), "server", "-s3", *(f"-{name}={value}" for name, value in options.items())]
-    variables = client_variables(0) | {"GOGC": "800"}  # so that it spends less of its core on collecting garbage
+    # So that it spends less of its core on collecting garbage, and on giving back pages that it soon needs again.
+    variables = client_variables(0) | {"GOGC": "off", "GOMEMLIMIT": "1GiB"}
     with (
         open(folder / "log", "w") as log,
         subprocess.Popen(command, cwd=folder, stdout=log, stderr=log, env=variables) as process,
