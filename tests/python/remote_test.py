@@ -56,6 +56,31 @@ class SameBatches(RemoteCase):
         text = "stage='text_reader', source='{0}/val.source', target='{0}/val.target'"
         self.compare(text, phrases, url, self.over_http(url), between="")
 
+    def test_a_reader_in_python(self):
+        (self.folder / "rows").mkdir()
+        for number in range(24):
+            (self.folder / f"rows/{number}").write_text(str(3 * number))
+        self.script("""
+            from dataclasses import dataclass
+            from pathlib import Path
+
+            import flowrun
+
+            @flowrun.stage("rows", makes={"value": "data"})
+            @dataclass
+            class Rows:
+                root: Path
+
+                def count(self):
+                    return 24
+
+                def read(self, index, sample):
+                    sample.add("value", "data", int(flowrun.read_file(self.root / str(index))))
+        """).rename(self.folder / "rows.py")
+        os.environ["FLOWRUN_PLUGIN_PATH"] = str(self.folder)
+        url = self.upload(self.folder / "rows")
+        self.compare("stage='rows', root='{}'", self.folder / "rows", url, self.over_http(url), between="")
+
     def pack(self):
         data = write_data_set(self.folder / "set", noise=100_000)
         graph = self.graph(f"stage='parquet_reader', root='{data}', split='train'")

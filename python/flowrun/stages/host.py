@@ -1,6 +1,7 @@
 """The runtime, as a stage reaches it during one call. runtime/plugin/python/requests.hpp is the other side."""
 
 import os
+import re
 import threading
 from typing import Any
 
@@ -64,6 +65,7 @@ class Host:
 
 
 def read_file(path: str | os.PathLike[str]) -> bytes:
-    """For a stage. Unlike `open`, it waits out a failure of the storage, and reads ahead if that is slow."""
+    """For a stage. Unlike `open`, it takes URLs, waits out a failure of the storage, and reads ahead if it is slow."""
     host = Host.of_this_call()
-    return bytes(host.channel.read([host.request("read_file", path=os.path.abspath(path))], "uint8"))
+    url, is_url = re.subn(r"^([a-z][a-z0-9]+):/+", r"\1://", os.fspath(path))  # a Path drops one of the slashes
+    return bytes(host.channel.read([host.request("read_file", path=url if is_url else os.path.abspath(path))], "uint8"))
