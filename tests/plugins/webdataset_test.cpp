@@ -55,6 +55,16 @@ TEST_F(WebDataset, MembersTakesFieldsFromJsonAndAttributesFromText) {
               mentions("did you mean \"label\"?"));
 }
 
+TEST_F(WebDataset, MasksAndKeypointsAreNeverLeftBehindByTheirImage) {
+  const fs::path file = shard({{"a.jpg", "A"}, {"a.json", R"({"m": [[0, 1], [1, 1]], "k": [[1, 2]]})"}});
+  EXPECT_EQ(open_pack(file, "members = { masks = 'json:m' }").read(0).read("masks").meaning, Meaning::mask);
+  EXPECT_THAT(refusal_of(file, "members = { keypoints = 'json:k' }"), mentions("`keypoints`", "points = \"json:k\""));
+  EXPECT_EQ(open_pack(file, "members = { points = 'json:k' }").read(0).read("points").meaning, Meaning::points);
+
+  const auto plain = open_pack(file, "members = { masks = 'json:m', keypoints = 'json:k', encoded = '' }").read(0);
+  for (const char* name : {"masks", "keypoints"}) EXPECT_EQ(plain.read(name).meaning, Meaning::data) << name;
+}
+
 TEST_F(WebDataset, LongKeysAndArraysComeOutOfEveryDialectOfTar) {
   std::string key;
   for (int i = 0; i < 14; ++i) key += "deep.er/";

@@ -72,6 +72,22 @@ std::optional<Binding> default_image(const WebSamples& samples) {
   return binding;
 }
 
+// Beside an image, a crop or a flip must not leave these behind. They are the names that other readers give them.
+void tie_to_image(std::vector<Binding>& bindings) {
+  const auto is_picture = [](const Binding& it) { return it.field == "encoded" || it.field == "image"; };
+  if (std::ranges::none_of(bindings, is_picture)) return;
+  for (Binding& binding : bindings) {
+    if (binding.form == Binding::Form::attribute) continue;
+    if (binding.field == "masks") binding.meaning = Meaning::mask;
+    if (binding.field != "keypoints") continue;
+    throw Refusal(
+        formatted("nothing says what the numbers of `keypoints` mean, so they would not move with the image\n  for "
+                  "pairs of x and "
+                  "y in pixels, write members = {{ points = \"{}{}\" }}; under any other name they stay as they are",
+                  binding.suffix, binding.json_key ? ":" + *binding.json_key : ""));
+  }
+}
+
 }  // namespace
 
 std::vector<Binding> bind_members(const WebSamples& samples, const TextMap& members, const Node& node) {
@@ -104,6 +120,7 @@ std::vector<Binding> bind_members(const WebSamples& samples, const TextMap& memb
         {"members_unread", Action::noted, suffix.example, 0,
          formatted("`members` could name \"{}\", of which it leaves {} unread", name, with_commas(suffix.members))});
   }
+  tie_to_image(bindings);
   const bool has_boxes = std::ranges::count(bindings, "boxes", &Binding::field) > 0;
   for (Binding& binding : bindings) {
     const bool is_per_box = binding.field == "crowd" || binding.field == "iscrowd" || binding.field == "area";
