@@ -85,7 +85,8 @@ class Regressor {
  public:
   void describe(Schema& schema) {
     schema.summary(
-        "Predict `targets` from `input`, with convolutions that halve it until 16 places are left. Inputs and targets "
+        "Predict `targets` from `input`, with convolutions that halve it down to at most 16 cells. Inputs and "
+        "targets "
         "may have any scale: it standardises both, and its `loss` is in deviations of the targets.");
     schema
         .param("width", settings_.width,

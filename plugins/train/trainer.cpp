@@ -25,7 +25,7 @@ class Trainer {
     schema.plugin("model", FLOWRUN_MODEL, "The network and its loss.").required();
     schema
         .param("weights", settings_.weights,
-               "Start from a safetensors or PyTorch file, an earlier run, or hf:OWNER/NAME. \"\" for none.")
+               "Start from a safetensors or PyTorch file, an earlier run, a URL, or hf:OWNER/NAME. \"\" for none.")
         .or_prefixed(weights::hub_prefix)
         .or_empty()
         .operational();

@@ -58,7 +58,7 @@ class RasterDecoder {
     schema.param("variable", variable_, "The array in a MAT-file. If empty, its only one that is no scalar.");
     schema
         .param("axes", axes_,
-               "Of an array with three: height, width and channels, or the channels first. `auto` takes the end that "
+               "The order of three axes: height, width and channels, or the channels first. `auto` takes the end that "
                "fits `channels`.")
         .one_of({"auto", "hwc", "chw"});
     schema.param("stated_size", stated_size_, "As for `decoder`.").one_of({"scale", "ignore"});

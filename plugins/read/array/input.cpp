@@ -43,7 +43,7 @@ void InputSettings::add_to(Schema& schema) {
   schema.param("variable", variable, "The sample's array in a MAT-file. If empty, its only one that is no scalar.");
   schema
       .param("axes", axes,
-             "Of an array with three: height, width and channels, as MATLAB has images, or the channels first. `auto` "
+             "The order of three axes: height, width and channels, as MATLAB has images, or the channels first. `auto` "
              "goes by the shape, and refuses one that leaves doubt.")
       .one_of({"auto", "hwc", "chw"});
   schema.param("target_variable", target_variable,

@@ -65,7 +65,7 @@ contract::Plot precision_recall(std::span<const ClassOutcomes> classes, const st
   std::erase_if(preferred, [&](std::int64_t label) { return classes[std::size_t(label)].objects == 0; });
   if (preferred.size() > most_classes) {
     preferred.resize(most_classes);
-    plot.note = "All classes together, and the most confused ones.";
+    plot.note = "All classes together, and the ones that fare worst.";
   }
   std::ranges::sort(preferred);
   if (classes.size() > 1) plot.curves.push_back(curve_of("(all classes)", classes));

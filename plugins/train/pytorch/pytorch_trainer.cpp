@@ -48,7 +48,8 @@ class PytorchTrainer {
                  "Further arguments for what builds the model, as in { drop_path_rate = 0.1 }.");
     schema
         .param("weights", recipe_.chosen_weights,
-               "Start from a safetensors or PyTorch file, an earlier run, or hf:OWNER/NAME. \"\" for none. If not set, "
+               "Start from a safetensors or PyTorch file, an earlier run, a URL, or hf:OWNER/NAME. \"\" for none. If "
+               "not set, "
                "a library's model has its published ones.")
         .or_prefixed(weights::hub_prefix)
         .or_empty()

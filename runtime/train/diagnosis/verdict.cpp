@@ -214,9 +214,10 @@ class Judge {
         "concurrency",
         formatted("{}runs on {} at most, which leaves {} of them idle", cost,
                   counted(owner.concurrency().value_or(1), "thread"), percent(share)),
-        {serial ? Remedy{{},
-                         "make the stage thread-safe and remove its `serial()`, or start several processes with mpirun"}
-                : by_setting("let it use all", owner.id, "concurrency", budget_.threads)}};
+        {serial
+             ? Remedy{{},
+                      "make the stage thread-safe and remove its `serial()`, or start several processes with torchrun"}
+             : by_setting("let it use all", owner.id, "concurrency", budget_.threads)}};
   }
 
   // Those of a node, or with null those of any.
