@@ -86,7 +86,8 @@ std::size_t Pipeline::depth() const {
   const std::int64_t reads = flow_.prefetcher().window();
   const std::int64_t size = std::max<std::int64_t>(1, path_.sampler.batch_size() / budget_.processes);
   const int held = (flow_.batch_flow().slices_at_once() + budget_.local_replicas() - 1) / budget_.local_replicas();
-  const std::int64_t enough = (feeds_.empty() ? 2 : 3) + engine_.threads() / size + (reads + size - 1) / size + held;
+  const std::int64_t being_read = reads == 0 ? 0 : (reads + size - 1) / size + 1;  // they may start within a batch
+  const std::int64_t enough = (feeds_.empty() ? 2 : 3) + engine_.threads() / size + being_read + held;
   return std::min(fitting_depth_, std::size_t(path_.batcher().keys.queue.value_or(int(enough))));
 }
 
