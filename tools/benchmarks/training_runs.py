@@ -69,9 +69,10 @@ class Runs:
 
     def in_two_processes(self, launcher: Launcher, *assignments: str) -> Training:
         folder = self.new_folder()
+        # With a grace period, a rank misses a suspension that comes within seconds of the end of the last one.
+        command = ["env", "FLOWRUN_GRACE_PERIOD=0", *self.flowrun(folder / "run", 1, assignments)]
         first, second = (
-            [*place, "-n", "1", *on_core(rank, folder, self.flowrun(folder / "run", 1, assignments))]
-            for rank, place in enumerate(launcher.places)
+            [*place, "-n", "1", *on_core(rank, folder, command)] for rank, place in enumerate(launcher.places)
         )
         return Training(folder, [[*launcher.start, *first, ":", *second]], [folder / "run"])
 
