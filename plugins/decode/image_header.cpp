@@ -43,7 +43,8 @@ struct Chunk {
   std::optional<Bytes> data;  // if the file has all of it
 };
 
-// Of a PNG or a WebP: the first chunk of that type, or else the one that the file ends in, if any.
+// The first chunk of that type, or else the one that the file ends in, if any.
+// The chunks of a PNG have a length, a type, data and a checksum. Those of a WebP have a type, a length and even data.
 Chunk walk_to_chunk(Bytes file, std::string_view type) {
   const bool is_png = has_mark(file, 0, "\x89PNG");
   for (std::size_t at = is_png ? 8 : 12; at + 8 <= file.size();) {
@@ -168,7 +169,6 @@ ImageHeader peek_image_header(const std::function<std::string(std::size_t)>& rea
   }
 }
 
-// The chunks of a PNG have a length, a type, data and a checksum. Those of a WebP have a type, a length and even data.
 Bytes find_chunk(Bytes file, std::string_view type) { return walk_to_chunk(file, type).data.value_or(Bytes()); }
 
 bool png_ends_in_pixels(Bytes file) {

@@ -86,8 +86,7 @@ class Regressor {
   void describe(Schema& schema) {
     schema.summary(
         "Predict `targets` from `input`, with convolutions that halve it down to at most 16 cells. Inputs and "
-        "targets "
-        "may have any scale: it standardises both, and its `loss` is in deviations of the targets.");
+        "targets may have any scale: it standardises both, and its `loss` is in deviations of the targets.");
     schema
         .param("width", settings_.width,
                "The channels of the first layers. They double with each halving, three times.")

@@ -81,9 +81,9 @@ void tie_to_image(std::vector<Binding>& bindings) {
     if (binding.field == "masks") binding.meaning = Meaning::mask;
     if (binding.field != "keypoints") continue;
     throw Refusal(
-        formatted("nothing says what the numbers of `keypoints` mean, so they would not move with the image\n  for "
-                  "pairs of x and "
-                  "y in pixels, write members = {{ points = \"{}{}\" }}; under any other name they stay as they are",
+        formatted("nothing says what the numbers of `keypoints` mean, so they would not move with the image\n"
+                  "  for pairs of x and y in pixels, write members = {{ points = \"{}{}\" }}; under any other name "
+                  "they stay as they are",
                   binding.suffix, binding.json_key ? ":" + *binding.json_key : ""));
   }
 }
