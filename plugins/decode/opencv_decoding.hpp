@@ -1,4 +1,4 @@
-// The one call of OpenCV's decoders.
+// OpenCV's decoders, as the readers and the decoding stages call them.
 #pragma once
 
 #include <flowrun/error.hpp>
