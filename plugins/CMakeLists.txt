@@ -200,7 +200,7 @@ builtin_stages(flowrun_drawing_stages
          tasks/exhibits.cpp tasks/instances/instances.cpp tasks/multilabel/multilabel.cpp tasks/predictions.cpp
          tasks/segmentation/segmentation.cpp
   SOURCES tasks/detection/scores.cpp tasks/instances/instance_scores.cpp tasks/instances/pasted_mask.cpp
-  LIBRARIES flowrun_metrics flowrun_pixel_classes opencv_imgcodecs opencv_imgproc OpenSSL::Crypto)
+  LIBRARIES flowrun_image_headers flowrun_metrics flowrun_pixel_classes opencv_imgcodecs opencv_imgproc OpenSSL::Crypto)
 
 stage_library(flowrun_checkpoint SOURCES checkpoint/checkpoint.cpp checkpoint/checkpoint_store.cpp)
 builtin_stage(checkpointer SOURCES checkpoint/checkpointer.cpp LIBRARIES flowrun_checkpoint)

@@ -2,6 +2,7 @@
 #include <flowrun/storage.hpp>
 #include <flowrun/task.hpp>
 
+#include "plugins/decode/opencv_decoding.hpp"
 #include "plugins/tasks/new_picture.hpp"
 #include "plugins/tasks/outputs.hpp"
 #include "plugins/tasks/scene.hpp"
@@ -73,9 +74,12 @@ class Predictions {
     }
     if (!storage::is_file(file)) return {};
     const std::string bytes = storage::InputFile(file).contents();
-    cv::Mat photo = cv::imdecode(cv::_InputArray(bytes.data(), int(bytes.size())), cv::IMREAD_COLOR);
-    if (!photo.empty()) cv::cvtColor(photo, photo, cv::COLOR_BGR2RGB);
-    return photo;
+    try {
+      return decode::decode_by_opencv({reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size()},
+                                      cv::IMREAD_COLOR_RGB);
+    } catch (const Unreadable&) {
+      return {};
+    }
   }
 
   Task task_;
