@@ -18,25 +18,38 @@ namespace flowrun::runtime {
 
 class IoPool {
  public:
+  IoPool() = default;
+  IoPool(const IoPool&) = delete;
+  IoPool& operator=(const IoPool&) = delete;
+
+  ~IoPool() {
+    const std::scoped_lock lock(mutex_);
+    is_closing_ = true;
+    submitted_.notify_all();
+  }
+
   // `job` must not throw. If this throws, the job will not run.
   void submit(std::function<void()> job) {
-    const std::scoped_lock lock(mutex_);
+    std::unique_lock lock(mutex_);
     if (jobs_.size() >= free_ && threads_.size() < most_threads_) {
-      threads_.emplace_back([this](const std::stop_token& closing) { serve(closing); });
+      threads_.emplace_back([this] { serve(); });
       ++free_;
     }
     jobs_.push_back(std::move(job));
+    lock.unlock();  // or the thread would wake up only to wait for the lock
     submitted_.notify_one();
   }
 
  private:
-  void serve(const std::stop_token& closing) {
+  void serve() {
     thread_role = "I/O";
     // So that waking up, twice for each read, does not interrupt a worker. It is only advice.
     const sched_param no_priority{};
     ::sched_setscheduler(0, SCHED_BATCH, &no_priority);
     std::unique_lock lock(mutex_);
-    while (submitted_.wait(lock, closing, [this] { return !jobs_.empty(); })) {
+    while (true) {
+      submitted_.wait(lock, [this] { return !jobs_.empty() || is_closing_; });
+      if (jobs_.empty()) return;
       std::function<void()> job = std::move(jobs_.front());
       jobs_.pop_front();
       --free_;
@@ -49,8 +62,9 @@ class IoPool {
 
   std::size_t most_threads_ = std::size_t(storage::concurrency());
   std::mutex mutex_;
-  std::condition_variable_any submitted_;
+  std::condition_variable submitted_;  // the one that takes a stop_token has a second lock, which all threads fight for
   std::deque<std::function<void()>> jobs_;
+  bool is_closing_ = false;
   std::size_t free_ = 0;               // threads without a job
   std::vector<std::jthread> threads_;  // last, so that they end first
 };
