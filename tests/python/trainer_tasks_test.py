@@ -33,7 +33,7 @@ def build(classes, kind, keypoints=3):
         return own.MaskRCNN(backbone, mask_roi_pool=pool, mask_head=nn.ReLU(), mask_predictor=predictor, **keys)
     if kind == "keypoints":
         keys["keypoint_predictor"] = own.keypoint_rcnn.KeypointRCNNPredictor(4, keypoints)
-        return own.KeypointRCNN(backbone, keypoint_roi_pool=pool, keypoint_head=nn.ReLU(), **keys)
+        return own.KeypointRCNN(backbone, keypoint_roi_pool=pool, keypoint_head=nn.Conv2d(4, 4, 3, 1, 1), **keys)
     return own.FasterRCNN(backbone, **keys)
 """
 
@@ -176,6 +176,11 @@ class Instances(TaskCase):
         boxes, points = outputs["detections"][real][:, None], outputs["detection_keypoints"][real][:, :, :2]
         self.assertTrue(real.any() and (points >= boxes[:, :, :2]).all() and (points <= boxes[:, :, 2:4] + 1).all())
         self.assertEqual(self.rcnn("boxes")[1]["stream"]["task"], "detection")
+
+    def test_masks_and_keypoints_train_with_channels_last(self):
+        twice = {name: rows[[0, 0]] for name, rows in self.scenes().items()}  # one object would fit either layout
+        for kind, figure in ("masks", "loss_mask"), ("keypoints", "loss_keypoint"):
+            self.assertGreater(self.step(self.replica(self.rcnn(kind)[0], channels_last=True), twice)[figure], 0)
 
     def test_a_crowd_is_no_target(self):
         batch = self.scenes() | {"crowd": torch.ones(2, 2, dtype=torch.uint8)}

@@ -26,7 +26,7 @@ MODELS = {
     "keypoint_rcnn": (
         f"model='torchvision:keypointrcnn_resnet50_fpn', {RCNN}",
         "keypoints=true",
-        40,
+        80,
         "keypoint_ap",
         0.6,
     ),

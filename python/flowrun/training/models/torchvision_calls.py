@@ -56,6 +56,11 @@ def keep_masks_small(_layer: Any, _given: Any, output: Any) -> None:
         found["detection_masks"] = found.pop("masks")[:, 0]
 
 
+def make_contiguous(_layer: Any, _given: Any, output: torch.Tensor) -> torch.Tensor:
+    """The loss of keypoints takes a view of their maps, which fails with channels last."""
+    return output.contiguous()
+
+
 class Detector(Objective):
     def __init__(self, model: torch.nn.Module, request: Request, normalization: Normalization | None) -> None:
         super().__init__(model, request, normalization)
@@ -79,6 +84,7 @@ class Detector(Objective):
                     f"the detector has {count} keypoints, and the data has {wanted}\n"
                     f"  build it with num_keypoints={wanted}"
                 )
+            heads.keypoint_predictor.register_forward_hook(make_contiguous)
             self.detects.append("keypoints")
 
     def compiled_part(self) -> torch.nn.Module:
