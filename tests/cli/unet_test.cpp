@@ -114,11 +114,16 @@ TEST_F(Unet, ThreeReplicasTakeTheStepOfOne) {
   }
 }
 
-TEST_F(Unet, PredictsWithoutTheRandomScaleOfItsTraining) {
-  segment("r", {"val.evaluator.enabled=false", "train.resize={stage='resize', shorter_side=40, scale=[0.5, 2.0]}",
-                "train.crop={stage='random_crop', size=32, before='flip'}"});
-  const Outcome outcome = flowrun({"predict", "r", "d/images/0.png"});
-  EXPECT_EQ(outcome.status, 0) << outcome.err;
+TEST_F(Unet, WithoutValidationItPredictsTheWholePhotoAtTheScaleOfItsCrops) {
+  const auto sides_after = [&](const std::string& run, const std::string& resize, const std::string& crop) {
+    segment(run, {"val.evaluator.enabled=false", "train.resize={stage='resize', " + resize + "}",
+                  "train.crop={stage='random_crop', size=32, " + crop + "}"});
+    const Value logits = flowrun({"predict", run, "d/images/0.png", "--raw"}).json()["outputs"]["logits"].items()[0];
+    return Size{int(logits.items()[0].size()), int(logits.size())};
+  };
+  EXPECT_EQ(sides_after("own", "scale=[1.0, 2.0]", "after='resize'"), (Size{width, height}));
+  EXPECT_EQ(sides_after("twice", "shorter_side=74, scale=[0.5, 2.0]", "after='resize'"), (Size{2 * width, 2 * height}));
+  EXPECT_EQ(sides_after("stretched", "size=40", "before='resize'"), (Size{40, 40}));
 }
 
 TEST_F(Unet, TakesRastersOfAnyScale) {

@@ -82,6 +82,17 @@ class BuiltInModels(ExportCase):
         np.testing.assert_allclose(scores.sum(axis=1), 1, atol=1e-5)
 
     @unittest.skipUnless(LONG, "slow; set FLOWRUN_LONG=1")
+    def test_a_segmenter_of_crops_without_validation_takes_one_crop_at_its_scale(self):
+        sets = ["weights=", "train.trainer.freeze=[]", "val.evaluator.enabled=false"]
+        sets += ["train.resize={stage='random_crop', width=40, height=32}"]
+        self.flowrun("builtin:segment", "--out", "r", "--stop-after", "2", sets=sets)
+        session = self.export("r")
+        self.assertEqual(session.get_inputs()[0].shape[1:], [3, 32, 40])
+        steps = [step["stage"] for step in metadata_of(session)["preprocessing"]]
+        self.assertIn("center_crop", steps)
+        self.assertNotIn("resize", steps)
+
+    @unittest.skipUnless(LONG, "slow; set FLOWRUN_LONG=1")
     def test_the_scores_of_several_labels_are_sigmoids(self):
         reader = "{stage='csv_reader', root='demo:table', label_columns='labels', shuffle=true, split='train'}"
         sets = ["size=32", "weights=", "val.folder_reader.enabled=false", f"train.folder_reader={reader}"]

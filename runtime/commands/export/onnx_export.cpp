@@ -57,7 +57,7 @@ CutGraph cut_for_onnx(Document document, const Value& stored, const std::string&
   document.run.erase("replicas");
   apply_override(document, {"run", "devices"}, Setting::of(Value("cpu"), document.origin));
   const std::vector<std::string> stand_in{document.origin.source};  // a reader needs a file, and this one is not read
-  return cut_for_prediction(std::move(document), stored, chain, inputs.empty() ? stand_in : inputs);
+  return cut_for_prediction(std::move(document), stored, chain, inputs.empty() ? stand_in : inputs, InputSizes::one);
 }
 
 Exported export_onnx(StoredPlan& plan, bool has_inputs, const std::filesystem::path& file,

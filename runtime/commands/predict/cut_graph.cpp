@@ -82,13 +82,14 @@ Value reader_of(const Value& stored, const Ids& inputs) {
   return reader;
 }
 
-// A model that has learnt from a class map predicts one, which must not take padding for the image.
-Value frame_node(const Value& stored) {
-  const bool has_map = std::ranges::any_of(stored["stream"]["fields"].items(), [](const Value& field) {
+bool has_class_map(const Value& stored) {
+  return std::ranges::any_of(stored["stream"]["fields"].items(), [](const Value& field) {
     return field[&contract::FieldDescription::meaning] == Value(name_of(Meaning::class_map));
   });
-  return Value::table({{"stage", "frame"}, {"mask", has_map}});
 }
+
+// A model that has learnt from a class map predicts one, which must not take padding for the image.
+Value frame_node(const Value& stored) { return Value::table({{"stage", "frame"}, {"mask", has_class_map(stored)}}); }
 
 void copy_keys(const Value& from, const Ids& keys, Value& to) {
   for (const std::string& key : keys) {
@@ -120,9 +121,23 @@ Value last_scaling(const Value& stored) {
   return node;
 }
 
+// Such a model has learnt at the scale of its crops, and takes larger images too.
+bool segments_crops(const Value& stored) {
+  const auto chains = get_key(stored, &contract::Snapshot::preprocessing);
+  if (chains.empty() || !has_class_map(stored)) return false;
+  bool is_crop = false;
+  for (const contract::PreprocessingStep& step : chains.front().second) {
+    const Value& keys = step.parameters;
+    const bool sets_size = !keys["size"].is_null() || !keys["width"].is_null() || keys["sizes"].size() > 0;
+    if (sets_size && step.stage != "pad") is_crop = step.stage.ends_with("_crop");
+  }
+  return is_crop;
+}
+
 // What brings a photo to the size that the trainer got, or to the middle one of several. Null if nothing does.
 Value scaling_node(const Value& stored) {
-  const auto image = from_value<contract::FieldDescription>(scene_of(stored["stream"]));
+  auto image = from_value<contract::FieldDescription>(scene_of(stored["stream"]));
+  if (segments_crops(stored)) image.size.reset();
   Value node = last_scaling(stored);
   auto sizes = from_value<std::vector<int>>(node["sizes"]);
   node.erase("sizes");
@@ -175,7 +190,7 @@ void warn_of_absent_batch_stages(const Value& stored) {
   }
 }
 
-CutGraph with_plain_chain(Document document, const Value& stored, const Ids& inputs) {
+CutGraph with_plain_chain(Document document, const Value& stored, const Ids& inputs, InputSizes sizes) {
   warn_of_absent_batch_stages(stored);
   keep_only(document, stored, {});
   Value nodes = Value::list({reader_of(stored, inputs)});
@@ -192,8 +207,13 @@ CutGraph with_plain_chain(Document document, const Value& stored, const Ids& inp
   if (decoder.contains("stage") || scene_of(stored["stream"]).contains(&contract::FieldDescription::moved_by)) {
     const Value scaling = scaling_node(stored);
     if (!scaling.is_null()) nodes.append(scaling);
-    note(formatted("the run has no validation chain, so each image is {}, and normalised as in training",
-                   scaling_text(scaling)));
+    std::string text = scaling_text(scaling);
+    if (const auto crop = get_key(scene_of(stored["stream"]), &contract::FieldDescription::size);
+        crop && sizes == InputSizes::one && segments_crops(stored)) {
+      nodes.append(Value::table({{"stage", "center_crop"}, {"width", (*crop)[0]}, {"height", (*crop)[1]}}));
+      text += formatted(", cropped to {} by {}", (*crop)[0], (*crop)[1]);
+    }
+    note(formatted("the run has no validation chain, so each image is {}, and normalised as in training", text));
   }
   if (Value normalize = normalization_of(stored["stream"]); !normalize.is_null()) {
     normalize.entry("stage") = "normalize";
@@ -214,8 +234,9 @@ CutGraph cut_for_evaluation(Document document, const Value& stored, const std::s
   return {std::move(document), batcher_among(stored, kept)};
 }
 
-CutGraph cut_for_prediction(Document document, const Value& stored, const std::string& chain, const Ids& inputs) {
-  if (stored["layout"]["validations"].size() == 0) return with_plain_chain(std::move(document), stored, inputs);
+CutGraph cut_for_prediction(Document document, const Value& stored, const std::string& chain, const Ids& inputs,
+                            InputSizes sizes) {
+  if (stored["layout"]["validations"].size() == 0) return with_plain_chain(std::move(document), stored, inputs, sizes);
   Ids kept = validation_of(stored, document, chain);
   const bool own_normalization = allows_own_normalization(document, kept.back());
   kept.pop_back();

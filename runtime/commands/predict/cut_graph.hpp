@@ -18,8 +18,10 @@ struct CutGraph {
 // `chain` is empty for the first that was evaluated.
 CutGraph cut_for_evaluation(Document document, const Value& stored, const std::string& chain);
 
+enum class InputSizes : std::uint8_t { any, one };
+
 // That chain reads `inputs` in place of its data. For a run without one, a chain is made from what the trainer got.
 CutGraph cut_for_prediction(Document document, const Value& stored, const std::string& chain,
-                            const std::vector<std::string>& inputs);
+                            const std::vector<std::string>& inputs, InputSizes sizes = InputSizes::any);
 
 }  // namespace flowrun::runtime
