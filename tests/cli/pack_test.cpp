@@ -207,6 +207,16 @@ TEST_F(Packs, APackOfTheFirstFormatIsStillRead) {
   expect_picture(sample, 1);
 }
 
+TEST_F(Packs, APackOfTheSecondFormatIsStillRead) {
+  const Harness reader = open_pack(project_folder() / "tests/compat/pack-2");
+  EXPECT_THAT(keys_of(reader), ElementsAre("0", "1"));
+  EXPECT_EQ(to_json(reader.stream()["fields"]["mask"]["levels"]), R"({"sea":[0],"sand":[128]})");
+  auto sample = reader.read(1);
+  Harness("decoder").apply(sample);
+  EXPECT_THAT(values_of<std::int16_t>(sample, "mask"), ElementsAre(0, 0, 1, 1, -1, 1, 0, 0));
+  EXPECT_THAT(values_of<std::uint8_t>(sample, "image"), ::testing::Each(20));
+}
+
 TEST_F(Packs, TheFilesDependOnTheSamplesAloneAndTheFingerprintNotOnTheShards) {
   graph("stage = 'numbers', count = 200");
   pack({"--threads", "1"});

@@ -1,5 +1,5 @@
 // What the folders beside this file hold was released, so it never changes. A later release adds folders.
-// cli/pack_test.cpp reads the pack.
+// cli/pack_test.cpp reads the packs.
 #include <algorithm>
 #include <set>
 
