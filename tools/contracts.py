@@ -44,6 +44,9 @@ back. Keys that the struct does not know survive that round trip, so a stage may
 `set_key` reach one key of a table, or one attribute of a sample. A missing key reads as its member's default.
 A `Value` also takes a member wherever it takes a key, as in `setup.run[&contract::Run::seed]`.
 
+Below, the *host* is the runtime, as a stage sees it. A *slice* is one replica's part of a batch. A *painter* is a stage
+that draws samples, as for `flowrun preview`.
+
 This page is generated from the structs' comments, by `python3 tools/contracts.py > docs/contracts.md`."""
 
 

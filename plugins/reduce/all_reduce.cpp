@@ -27,7 +27,9 @@ class AllReduce {
                "Train asynchronously: each replica follows its own gradients, and the weights are averaged in the "
                "background once in that many steps. The result then depends on the number of replicas.")
         .between(1, 1e6);
-    schema.param("timeout", timeout_, "How long to wait for a process or a GPU that is silent.").above(0).operational();
+    schema.param("timeout", timeout_, "How long to wait for a process or a GPU that is silent, as a time.")
+        .above(0)
+        .operational();
   }
 
   void setup(flowrun::Setup& setup) {
