@@ -5,8 +5,9 @@ find_path(DEFLATE_INCLUDE_DIR libdeflate.h REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 # File formats that both the runtime and plugins speak. They depend on the SDK alone.
-add_library(flowrun_formats STATIC checksum.cpp encoding.cpp exact_json.cpp files.cpp formatted.cpp json.cpp
-            json_parser.cpp limits.cpp log_file.cpp made_once.cpp new_files.cpp safetensors.cpp step_log.cpp text.cpp)
+add_library(flowrun_formats STATIC
+  checksum.cpp checksum_list.cpp encoding.cpp exact_json.cpp files.cpp formatted.cpp json.cpp json_parser.cpp limits.cpp
+  log_file.cpp made_once.cpp new_files.cpp safetensors.cpp step_log.cpp text.cpp)
 target_include_directories(flowrun_formats PUBLIC "${PROJECT_SOURCE_DIR}")
 target_include_directories(flowrun_formats SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}" ${RapidJSON_INCLUDE_DIRS})
 target_link_libraries(flowrun_formats PUBLIC flowrun::sdk PRIVATE Boost::headers nlohmann_json::nlohmann_json)

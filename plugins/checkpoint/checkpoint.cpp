@@ -3,7 +3,7 @@
 #include <map>
 
 #include "formats/bytes.hpp"
-#include "formats/checksum.hpp"
+#include "formats/checksum_list.hpp"
 #include "formats/formatted.hpp"
 #include "formats/json.hpp"
 #include "formats/safetensors.hpp"
@@ -16,11 +16,6 @@ namespace fs = std::filesystem;
 
 // Its fields are plain files, which people can use.
 constexpr std::string_view attachment_group = "attachments/";
-
-// As `xxhsum -H3` writes it, and `xxhsum -c` checks it. state.json comes last, so a list that is cut off lacks it.
-std::string checksum_line(const fs::path& folder, const std::string& name) {
-  return formatted("XXH3_{:016x}  {}\n", checksum_of_file(folder / name), name);
-}
 
 // Returns the groups' names.
 std::vector<std::string> write_tensors(const Sample& snapshot, const fs::path& folder,
@@ -90,12 +85,8 @@ bool write_checkpoint(const fs::path& folder, const Sample& snapshot, Checkpoint
 
 std::string find_damage(const fs::path& folder) {
   try {
+    if (std::string mismatch = find_mismatch(folder, "state.json"); !mismatch.empty()) return mismatch;
     const std::string checksums = read_file(folder / "checksums");
-    if (!checksums.ends_with("  state.json\n")) return "its list of checksums is cut off";
-    for (const std::string& line : split(checksums, '\n')) {
-      const std::string name = line.substr(line.find("  ") == std::string::npos ? 0 : line.find("  ") + 2);
-      if (!line.empty() && checksum_line(folder, name) != line + "\n") return name + " does not match its checksum";
-    }
     for (const std::string& file : files_of(from_json(read_file(folder / "state.json")))) {
       if (checksums.find("  " + file + "\n") == std::string::npos) return file + " has no checksum";
     }

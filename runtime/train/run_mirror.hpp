@@ -23,7 +23,8 @@ class RunMirror {
   // Fetches the run, if there is one, and the folder holds none.
   void restore() const;
 
-  // Fetches what the folder has lost since the last copy, so that the next one does not lose it too.
+  // Fetches what the folder has lost since the last copy, so that the next one does not lose it too. What the mirror
+  // has lost goes into that next copy.
   void mend() const;
 
   // Copies what has changed, and removes what has gone. No checkpoint may be written meanwhile.
@@ -31,6 +32,9 @@ class RunMirror {
 
  private:
   void claim() const;  // refuses a place with the files of others
+  // `copied` has the version that each file here had when it was copied.
+  bool is_damaged(const std::string& checkpoint, const std::vector<std::string>& parts, const Value& copied) const;
+  void fetch_checkpoint(const std::string& checkpoint, const std::vector<std::string>& parts, Value& copied) const;
   Value read_list() const;
   Value read_own_list() const;  // refuses one with another token
   Value read_state() const;

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import shutil
+import tempfile
 import time
 
 from parquet_cases import picture, write_classes
@@ -165,6 +166,65 @@ class Mirror(RunCase):
             self.assertIn("is finished", self.train(self.data, out, *self.flags).stderr)
             self.assertTrue(all((self.folder / out / name).is_file() for name in before))
         self.assertLessEqual({method for method, _, _ in self.proxy.requests}, {"GET", "HEAD"})
+
+    def resumes_elsewhere(self, step):
+        out = tempfile.mkdtemp(dir=self.folder) + "/r"
+        self.assertIn(f"resuming after step {step}", self.train(self.data, out, *self.flags).stderr)
+        self.train(self.data, "unbroken")
+        self.assertEqual(self.result(out), self.result("unbroken"))
+
+    def test_checkpoints_behind_a_link_are_copied_and_other_links_are_not(self):
+        self.train(self.data, "r", *self.flags, "--stop-after", "3")
+        (self.folder / "r/checkpoints").rename(self.folder / "scratch")
+        (self.folder / "r/checkpoints").symlink_to(self.folder / "scratch")
+        (self.folder / "r/photos").symlink_to(self.data)
+        self.train(self.data, "r", *self.flags, "--stop-after", "5")
+        self.assertEqual([name for name in self.listed("r") if "photos" in name or "/last" in name], [])
+        self.resumes_elsewhere(5)
+
+    def test_a_sound_checkpoint_here_mends_the_mirror(self):
+        self.train(self.data, "one/r", *self.flags, "--stop-after", "5")
+        shutil.copytree(self.folder / "one", self.folder / "two", symlinks=True, copy_function=shutil.copy)
+        self.server.put(f"{self.place}/runs/r/checkpoints/step-000005/model.safetensors", b"wrong")
+        self.assertIn("resuming after step 5", self.train(self.data, "two/r", *self.flags, "--stop-after", "6").stderr)
+        lost = f"{self.place}/runs/r/checkpoints/step-000006/model.safetensors"
+        self.server.request("DELETE", lost)
+        self.train(self.data, "two/r", *self.flags, "--stop-after", "7")
+        self.assertEqual(self.server.request("GET", lost)[0], 200)
+        self.resumes_elsewhere(7)
+
+    def test_a_new_machine_goes_on_from_the_newest_sound_checkpoint(self):
+        self.train(self.data, "r", *self.flags, "--stop-after", "5")
+        self.server.request("DELETE", f"{self.place}/runs/r/checkpoints/step-000005/model.safetensors")
+        self.resumes_elsewhere(4)
+
+    def test_a_mirror_that_has_lost_all_checkpoints_is_no_new_run(self):
+        self.train(self.data, "r", *self.flags, "--stop-after", "3")
+        for name in self.listed("r"):
+            if name.startswith("checkpoints/"):
+                self.server.request("DELETE", f"{self.place}/runs/r/{name}")
+        self.assertIn("no sound checkpoint", self.train(self.data, "two/r", *self.flags, status=2).stderr)
+
+    def test_files_that_are_cut_short_here_do_not_replace_their_copies(self):
+        self.train(self.data, "r", *self.flags, "--stop-after", "5")
+        graph = (self.folder / "r/graph.toml").read_bytes()
+        os.truncate(self.folder / "r/graph.toml", 0)
+        os.truncate(self.folder / "r/metrics.jsonl", 100)
+        self.train(self.data, "r", *self.flags, "--stop-after", "6")
+        self.assertEqual(self.server.request("GET", f"{self.place}/runs/r/graph.toml")[1], graph)
+        self.resumes_elsewhere(6)
+
+    def test_a_checkpoint_that_is_damaged_during_the_run_does_not_replace_its_copy(self):
+        name, sound = "r/checkpoints/step-000004/model.safetensors", []
+
+        def damage_after_its_copy(request):
+            if request.command == "PUT" and "step-000004/state.json" in request.path:
+                sound.append((self.folder / name).read_bytes())
+                (self.folder / name).write_bytes(b"cut")
+
+        self.proxy.fault = damage_after_its_copy
+        self.train(self.data, "r", *self.flags, "--stop-after", "8")
+        self.assertEqual([self.server.request("GET", f"{self.place}/runs/{name}")[1]], sound)
 
     def test_a_copy_that_is_cut_off_leaves_the_one_before(self):
         self.proxy.fault = lambda request: "503" if "step-000008/state.json" in request.path else None
