@@ -123,6 +123,7 @@ TEST_F(Unet, WithoutValidationItPredictsTheWholePhotoAtTheScaleOfItsCrops) {
   };
   EXPECT_EQ(sides_after("own", "scale=[1.0, 2.0]", "after='resize'"), (Size{width, height}));
   EXPECT_EQ(sides_after("twice", "shorter_side=74, scale=[0.5, 2.0]", "after='resize'"), (Size{2 * width, 2 * height}));
+  EXPECT_EQ(sides_after("large", "scale=[1.5, 2.5]", "after='resize'"), (Size{2 * width, 2 * height}));
   EXPECT_EQ(sides_after("stretched", "size=40", "before='resize'"), (Size{40, 40}));
 }
 

@@ -134,6 +134,18 @@ bool segments_crops(const Value& stored) {
   return is_crop;
 }
 
+// The factor of the training's random scales: 1 for a range that holds it, and otherwise the range's middle.
+double usual_scale(const Value& stored) {
+  const auto chains = get_key(stored, &contract::Snapshot::preprocessing);
+  double factor = 1;
+  for (const contract::PreprocessingStep& step : chains.at(0).second) {
+    if (step.stage != "resize" || step.parameters["scale"].is_null()) continue;
+    const auto [low, high] = from_value<std::array<double, 2>>(step.parameters["scale"]);
+    if (low > 1 || high < 1) factor *= (low + high) / 2;
+  }
+  return factor;
+}
+
 // What brings a photo to the size that the trainer got, or to the middle one of several. Null if nothing does.
 Value scaling_node(const Value& stored) {
   auto image = from_value<contract::FieldDescription>(scene_of(stored["stream"]));
@@ -208,6 +220,10 @@ CutGraph with_plain_chain(Document document, const Value& stored, const Ids& inp
     const Value scaling = scaling_node(stored);
     if (!scaling.is_null()) nodes.append(scaling);
     std::string text = scaling_text(scaling);
+    if (const double factor = segments_crops(stored) ? usual_scale(stored) : 1; factor != 1) {
+      nodes.append(Value::table({{"stage", "resize"}, {"name", "scale"}, {"scale", Value::list({factor, factor})}}));
+      text = formatted("{}scaled by {:.3g}", scaling.is_null() ? "" : text + ", ", factor);
+    }
     if (const auto crop = get_key(scene_of(stored["stream"]), &contract::FieldDescription::size);
         crop && sizes == InputSizes::one && segments_crops(stored)) {
       nodes.append(Value::table({{"stage", "center_crop"}, {"width", (*crop)[0]}, {"height", (*crop)[1]}}));
