@@ -141,6 +141,7 @@ ImageFormat format_of(Bytes file) {
   if (has_mark(file, 0, "\x93NUMPY") || has_mark(file, 0, "MATLAB")) {
     throw Unreadable("it holds an array, not an image; the stage `raster_decoder` reads it");
   }
+  if (has_mark(file, 0, "PAR1")) throw Unreadable("it is a Parquet file, not an image; only `parquet_reader` reads it");
   if (const char* name = foreign_format(file)) {
     throw Unreadable(formatted("it is in {}, which flowrun does not decode; convert it to JPEG or PNG", name));
   }

@@ -90,6 +90,7 @@ TEST(Decoder, ABrokenFileIsSkippedAndNeverPadded) {
   const std::string png = encode(scene({200, 200}), ".png");
   EXPECT_THAT(unreadable(""), mentions("empty"));
   EXPECT_THAT(unreadable("<html>404</html>"), mentions("web page"));
+  EXPECT_THAT(unreadable("PAR1...PAR1"), mentions("parquet_reader"));
   EXPECT_THAT(unreadable(png.substr(0, png.size() / 2)), mentions("damaged"));
   for (std::size_t length = 3; length < jpeg.size() - 3; length += 97) {
     ASSERT_THAT(unreadable(jpeg.substr(0, length)), mentions("cut short"));

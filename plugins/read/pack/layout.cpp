@@ -181,7 +181,7 @@ PackFiles find_pack(const fs::path& root, const std::optional<std::string>& spli
   const std::optional<Candidate> file = candidate_of(root);
   if (!file && is_on_web(root)) {
     throw Refusal(formatted(
-        "{} {}\n  set `split` for a pack's folder; or point `root` at one .index, .tar or .rec file, or at "
+        "{} {}\n  name a pack's folder and its `split`; or point `root` at one .index, .tar or .rec file, or at "
         "a pattern such as train-{{000..009}}.tar",
         root.string(),
         split ? formatted("has no {}{}", *split, pack_index_extension) : "is on a web server, which lists no folders"));
