@@ -7,10 +7,12 @@ import signal
 import threading
 import time
 from pathlib import Path
+from unittest import mock
 
 import flowrun
 import torch
 from dataloader_cases import Calls, DataLoaderCase, Draws, epochs
+from flowrun.dataloader.workers import Workers as WorkerGroup
 from torch.utils.data import get_worker_info
 
 
@@ -139,17 +141,22 @@ class Workers(DataLoaderCase):
         def sample(index):
             if index == 1:
                 signal.signal(signal.SIGTERM, signal.SIG_IGN)
-                has_first.wait()
+                is_awaited.wait()
                 os.kill(os.getppid(), signal.SIGINT)
                 signal.pause()
             return index
 
-        has_first = multiprocessing.Event()
+        def take(*arguments, plain=WorkerGroup._take):
+            is_awaited.set()  # no sooner, or the interrupt might arrive outside the loader
+            return plain(*arguments)
+
+        is_awaited = multiprocessing.Event()
         self.addCleanup(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler))
         loader = flowrun.DataLoader(Calls(sample, 3), num_workers=1, persistent_workers=True)
-        with self.assertRaises(KeyboardInterrupt):
-            for _ in loader:
-                has_first.set()
+        loop = iter(loader)
+        next(loop)
+        with self.assertRaises(KeyboardInterrupt), mock.patch.object(WorkerGroup, "_take", take):
+            next(loop)
         loader.dataset.function = abs
         loader.load_state_dict(loader.state_dict())
         self.assertEqual(epochs(loader), [[1], [2]])
